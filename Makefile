@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: run test lint schema test-local-model test-agents soak fuzz bench
+
+run: .venv/installed
+	@$(BIN)/gateway serve $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schema: .venv/installed
+	$(BIN)/python -m gateway.config.json_schema > docs/config.schema.json
+
+# The rest take minutes or download programs, and keep what they install in .cache/.
+
+test-local-model: .venv/installed-dev
+	$(BIN)/python -m tests.local_model.install
+	$(BIN)/python -m tests.support.offline $(BIN)/python -m pytest -q -s tests/local_model $(ARGS)
+
+test-agents: .venv/installed-dev
+	$(BIN)/python -m tests.agents.install
+	$(BIN)/python -m tests.support.offline $(BIN)/python -m pytest -v tests/agents $(ARGS)
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.soak.run $(ARGS)
+
+fuzz: .venv/installed-dev
+	$(INSTALL) atheris
+	$(BIN)/python -m tests.fuzz.run $(ARGS)
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.bench.peers $(PEERS)
+	$(BIN)/python -m tests.support.offline $(BIN)/python -m tests.bench.run $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.[dev]'
+	@touch $@ .venv/installed

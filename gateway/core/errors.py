@@ -1,0 +1,67 @@
+"""One error type for everything that a client can be told. Each dialect words it its own way."""
+
+from enum import StrEnum
+
+from gateway.core.jsontext import Json
+
+
+class Fault(StrEnum):
+    BAD_REQUEST = "bad_request"
+    CONTEXT_OVERFLOW = "context_overflow"
+    REASONING_REJECTED = "reasoning_rejected"
+    AUTH = "auth"
+    QUOTA = "quota"
+    RATE_LIMIT = "rate_limit"
+    CONNECTION = "connection"
+    TIMEOUT = "timeout"
+    UPSTREAM = "upstream_error"
+    BROKEN_CALL = "broken_call"
+    LIMIT = "limit"
+    UNSUPPORTED = "unsupported"  # this target cannot take the request; another may
+    UNAVAILABLE = "unavailable"  # the gateway itself is full, stopping or at fault
+
+
+class GatewayError(Exception):
+    def __init__(
+        self,
+        fault: Fault,
+        status: int,
+        message: str,
+        *,
+        code: str | None = None,
+        param: str | None = None,
+        retry_after: float | None = None,
+        body: Json | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.status = status
+        self.message = message
+        self.code = code
+        self.param = param
+        self.retry_after = retry_after
+        self.body = body  # the provider's own error, kept for a client of the same wire
+
+
+def bad_request(
+    message: str, param: str | None = None, *, status: int = 400, code: str | None = None
+) -> GatewayError:
+    return GatewayError(Fault.BAD_REQUEST, status, message, param=param, code=code)
+
+
+def unsupported(what: str, param: str | None = None) -> GatewayError:
+    message = f"This model's provider cannot take {what}."
+    return GatewayError(Fault.UNSUPPORTED, 400, message, param=param, code="unsupported_content")
+
+
+def bad_reply(message: str) -> GatewayError:
+    return GatewayError(Fault.UPSTREAM, 502, message, code="bad_upstream_reply")
+
+
+def broken_call(message: str) -> GatewayError:
+    return GatewayError(Fault.BROKEN_CALL, 502, message, code="broken_tool_call")
+
+
+def over_limit(what: str, setting: str, limit: int) -> GatewayError:
+    message = f"{what} is larger than limits.{setting} ({limit} bytes)."
+    return GatewayError(Fault.LIMIT, 502, message, code="reply_too_large")

@@ -1,0 +1,166 @@
+"""JSON that keeps every digit and every character, and a scanner for JSON that is still arriving.
+
+msgspec does the work. The standard library takes the rare documents that msgspec refuses:
+lone surrogates, NaN, and numbers past the range of a float.
+"""
+
+import gc
+import json
+import re
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 256
+
+strict_loads = msgspec.json.Decoder().decode
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+exact_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
+def loads(data: bytes | str) -> Any:
+    """Raises ValueError for anything that is not JSON."""
+    try:
+        try:
+            return strict_loads(data)
+        except ValueError:
+            return json.loads(data)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return _encode(_escape_surrogates(value))
+
+
+def _escape_surrogates(value: Any) -> Any:
+    if isinstance(value, str):
+        return msgspec.Raw(json.dumps(value))
+    if isinstance(value, list):
+        return [_escape_surrogates(item) for item in value]
+    if isinstance(value, dict):
+        return {
+            key.encode(errors="replace").decode(): _escape_surrogates(item)
+            for key, item in value.items()
+        }
+    return value
+
+
+def text_of(value: Any) -> str:
+    """A parsed value as JSON text. NaN stays NaN, so that it fails later and is not made null."""
+    text = dumps(value).decode()
+    return mend(json.dumps(value, ensure_ascii=False)) if "null" in text else text
+
+
+def embedded(text: str) -> msgspec.Raw:
+    """Valid JSON text, to be placed in a document unparsed. A line break would end an event."""
+    one_line = text.replace("\n", " ").replace("\r", " ")
+    return msgspec.Raw(one_line.encode(errors="backslashreplace"))
+
+
+def mend(text: str) -> str:
+    """JSON text with split surrogate pairs joined, and lone ones escaped."""
+    if text.isascii():
+        return text
+    return join_surrogates(text).encode(errors="backslashreplace").decode()
+
+
+def join_surrogates(text: str) -> str:
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def is_plain_json(data: bytes | str) -> bool:
+    """A quick check that builds nothing. It says no to the documents of the slow path."""
+    try:
+        _skim(data)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def is_object(text: str) -> bool:
+    if not text.lstrip().startswith("{"):
+        return False
+    if is_plain_json(text):
+        return True
+    try:
+        exact_decoder.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        # One C call lists the children of a whole level; a Python walk costs ten times as much.
+        level = gc.get_referents(*level)
+        if not level:
+            return False
+    return True
+
+
+_STRING_BODY = re.compile(r'(?:[^"\\]++|\\.)*+', re.DOTALL)
+_STRUCTURE = re.compile(r'[{}\[\]"]')
+_STRUCTURE_OR_PROSE = re.compile(r"[^\s:,0-9+\-.eEtrufalsn]")
+
+
+class Scanner:
+    """Finds where an object or array ends, looking at each character once."""
+
+    __slots__ = ("_escaped", "_search", "depth", "in_string")
+
+    def __init__(self, *, stop_at_prose: bool = False) -> None:
+        self.depth = 0
+        self.in_string = False
+        self._escaped = False
+        self._search = (_STRUCTURE_OR_PROSE if stop_at_prose else _STRUCTURE).search
+
+    def scan(self, text: str, at: int = 0) -> int:
+        """The offset after the value's end, or -1 if the text ran out first.
+
+        With `stop_at_prose`, it stops before a character that JSON cannot hold; `depth` is
+        then still above zero.
+        """
+        end = len(text)
+        while at < end:
+            if self.in_string:
+                at = self._skip_string(text, at)
+                continue
+            found = self._search(text, at)
+            if found is None:
+                break
+            char, at = found[0], found.end()
+            if char == '"':
+                self.in_string = True
+            elif char in "{[":
+                self.depth += 1
+            elif char in "}]":
+                self.depth -= 1
+                if self.depth <= 0:
+                    self.depth = 0
+                    return at
+            else:
+                return at - 1
+        return -1
+
+    def _skip_string(self, text: str, at: int) -> int:
+        body = _STRING_BODY.match(text, at + self._escaped)
+        assert body is not None
+        at = body.end()
+        last = text[at : at + 1]
+        self._escaped = last == "\\"
+        self.in_string = last != '"'
+        return at + 1

@@ -1,0 +1,112 @@
+"""Every repair and every loss has a name. docs/repairs.md explains each one."""
+
+from collections import Counter
+from enum import StrEnum, auto
+
+from gateway.core.errors import over_limit
+
+
+class Repair(StrEnum):
+    # Calls
+    INDEX_MISSING = auto()
+    INDEX_REUSED = auto()
+    INDEX_RENUMBERED = auto()
+    ID_MISSING = auto()
+    ID_DUPLICATE = auto()
+    ID_UNUSABLE = auto()
+    ID_CHANGED = auto()
+    HEADER_REPEATED = auto()
+    NAME_JOINED = auto()
+    NAME_CLEANED = auto()
+    ARGUMENTS_EMPTY = auto()
+    ARGUMENTS_OBJECT = auto()
+    ARGUMENTS_PLACEHOLDER = auto()
+    ARGUMENTS_CUMULATIVE = auto()
+    ARGUMENTS_RESENT = auto()
+    ARGUMENTS_DOUBLE_ENCODED = auto()
+    ARGUMENTS_GLUED = auto()
+    ARGUMENTS_CONTROL_CHARACTERS = auto()
+    ARGUMENTS_LATE = auto()
+    CALL_CONTINUED = auto()
+    CALL_DUPLICATE = auto()
+    LEGACY_FUNCTION_CALL = auto()
+    MARKUP_RECOVERED = auto()
+    # The rest of a reply
+    THINK_TAGS = auto()
+    CHANNEL_TAGS = auto()
+    FINISH_CORRECTED = auto()
+    FINISH_MISSING = auto()
+    CHOICES_MERGED = auto()
+    SURROGATES_JOINED = auto()
+    USAGE_CORRECTED = auto()
+    # Requests
+    HISTORY_ID_REWRITTEN = auto()
+    TOOL_NAME_REWRITTEN = auto()
+    RESULT_MISSING = auto()
+    RESULT_ORPHANED = auto()
+    RESULT_MOVED = auto()
+    RESULT_MEDIA_MOVED = auto()
+    BLANK_DROPPED = auto()
+    HISTORY_ARGUMENTS_WRAPPED = auto()
+    TOOL_HISTORY_AS_TEXT = auto()
+    SYSTEM_AS_USER = auto()
+    USER_TURN_ADDED = auto()
+    SCHEMA_ADAPTED = auto()
+    SIGNATURE_PLACEHOLDER = auto()
+    SETTING_ADJUSTED = auto()
+
+
+REPLY_REPAIRS = frozenset(list(Repair)[: list(Repair).index(Repair.HISTORY_ID_REWRITTEN)])
+
+
+class Loss(StrEnum):
+    SETTING_DROPPED = auto()
+    HOSTED_TOOL_DROPPED = auto()
+    HISTORY_ITEM_DROPPED = auto()
+    CACHE_MARK_DROPPED = auto()
+    THINKING_DISABLED = auto()
+    STATE_FOREIGN = auto()
+    STATE_UNREADABLE = auto()
+    STATE_REJECTED = auto()
+    STATE_DROPPED = auto()
+    OUTPUT_DROPPED = auto()
+    CALL_TRUNCATED = auto()
+    REASONING_CUT = auto()
+
+
+_MOST_DETAILS = 16
+
+
+class Ledger:
+    """What one attempt repaired and lost, and how much of the reply it holds in memory."""
+
+    __slots__ = ("calls", "details", "held", "held_limit", "losses", "repairs")
+
+    def __init__(self, held_limit: int = 2**25) -> None:
+        self.repairs: dict[Repair, int] = {}
+        self.losses: dict[Loss, int] = {}
+        self.calls: list[str] = []  # clean, repaired, recovered, invalid or truncated
+        self.details: list[str] = []
+        self.held = 0
+        self.held_limit = held_limit
+
+    def repair(self, kind: Repair) -> None:
+        self.repairs[kind] = self.repairs.get(kind, 0) + 1
+
+    def repair_once(self, kind: Repair) -> None:
+        self.repairs.setdefault(kind, 1)
+
+    def lose(self, kind: Loss, what: str = "") -> None:
+        """`what` names a field or a type for the log. It is never content."""
+        self.losses[kind] = self.losses.get(kind, 0) + 1
+        if what and len(self.details) < _MOST_DETAILS and what[:64] not in self.details:
+            self.details.append(what[:64])
+
+    def call_outcomes(self) -> dict[str, int]:
+        return dict(Counter(self.calls)) if self.calls else {}
+
+    def hold(self, size: int) -> None:
+        """Accounts for memory that a reply takes up; a negative size gives it back."""
+        self.held += size
+        if self.held > self.held_limit:
+            raise over_limit("The held part of the reply", "held_bytes", self.held_limit)

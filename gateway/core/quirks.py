@@ -1,0 +1,79 @@
+"""How a provider or a model departs from its wire. A quirk is named for the behaviour."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+WireName = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+def _about(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
+    streams: Annotated[bool, _about("False asks for JSON even when the client streams.")] = True
+    stream_usage: Annotated[bool, _about("Takes Chat's `stream_options`.")] = True
+    native_calls: Annotated[
+        bool, _about("Never writes calls or think tags as text, so `auto` leaves text alone.")
+    ] = False
+    choices: Annotated[bool, _about("Takes `n` above 1, on a wire that has choices.")] = True
+    max_tokens_field: Annotated[
+        Literal["max_tokens", "max_completion_tokens"] | None,
+        _about("Chat's name for the output cap. Unset keeps the client's, else `max_tokens`."),
+    ] = None
+    max_output_tokens: Annotated[int | None, _about("A larger output cap is lowered to it.")] = None
+    max_temperature: Annotated[float | None, _about("A higher one is lowered to it.")] = None
+    refused_fields: Annotated[
+        tuple[str, ...], _about("Settings to drop, by their Chat name or top-level field name.")
+    ] = ()
+    refused_while_reasoning: Annotated[
+        tuple[str, ...], _about("Settings to drop unless reasoning is off.")
+    ] = ()
+    renamed_fields: Annotated[
+        dict[str, str], _about("Top-level Chat fields that go by another name.")
+    ] = {}
+    temperature_excludes_top_p: Annotated[bool, _about("Takes one of the two at most.")] = False
+    call_id_pattern: Annotated[
+        str | None, _about("Call ids must match it; others become nine letters and digits.")
+    ] = None
+    sends_call_ids: Annotated[bool, _about("False leaves call ids out of Gemini history.")] = True
+    developer_role: Annotated[bool | None, _about("Takes the `developer` role.")] = None
+    late_system: Annotated[
+        bool | None, _about("Takes system messages after the first; else they become user text.")
+    ] = None
+    prefill: Annotated[bool, _about("Takes a conversation that ends with the assistant.")] = True
+    forced_tool_choice: Annotated[
+        Literal["always", "without_thinking", "never"], _about("When a call can be required.")
+    ] = "always"
+    tools_wire: Annotated[
+        WireName | None, _about("The wire for requests with tools, if the provider has it.")
+    ] = None
+    replays_reasoning: Annotated[
+        str | None,
+        _about("Wants `reasoning_content` back; the value stands in where it is missing."),
+    ] = None
+    efforts: Annotated[
+        tuple[Effort, ...] | None,
+        _about("Reasoning efforts that it takes; the nearest is sent. Empty: it does not reason."),
+    ] = None
+    thinking: Annotated[
+        tuple[Literal["adaptive", "budget", "level", "switch"], ...],
+        _about(
+            "Ways to ask for thinking, the preferred first. `switch` is Chat's `thinking.type`."
+        ),
+    ] = ()
+    thinks_by_default: Annotated[bool, _about("Reasons when the request does not say.")] = False
+    thinking_off: Annotated[
+        Literal["disabled", "between_tools", "never"], _about("How thinking is turned off.")
+    ] = "disabled"
+    max_thinking_budget: Annotated[int | None, _about("A larger budget is lowered to it.")] = None
+    signed_calls: Annotated[
+        bool, _about("Demands a Gemini thought signature on calls in the history.")
+    ] = False
+    documents: Annotated[bool, _about("Takes Chat's `file` parts.")] = True
+    media_in_results: Annotated[
+        bool, _about("False moves a tool result's images into a user message after it.")
+    ] = True
+    cache_marks: Annotated[bool, _about("Caches a prompt only where it is marked.")] = False
