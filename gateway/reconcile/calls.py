@@ -1,0 +1,278 @@
+"""The tool-call reconciler: fragments go in, and whole calls or an error come out."""
+
+import re
+
+from msgspec import Struct
+
+from gateway.core.errors import GatewayError, broken_call
+from gateway.core.events import (
+    Break,
+    Call,
+    CallClose,
+    CallOpen,
+    CallText,
+    Event,
+    Finish,
+    Fragment,
+    FragmentsEnd,
+    Native,
+)
+from gateway.core.jsontext import is_object, loads, mend
+from gateway.core.ledger import Ledger, Loss, Repair
+from gateway.reconcile.arguments import fingerprint, is_placeholder, read_arguments
+from gateway.reconcile.drafts import Draft, Drafts
+from gateway.reconcile.live import LiveArguments
+from gateway.reconcile.names import mint_id
+from gateway.reconcile.toolbox import Toolbox
+
+
+class CallRules(Struct, frozen=True):
+    usable_id: re.Pattern[str]  # what the client can be given
+    live: bool = False
+    serial: bool = False  # nothing else may be written while a live call is open
+    pass_invalid: bool = False
+
+
+class Calls:
+    """Releases calls in order: each when its wire says that it has ended, else at the finish."""
+
+    def __init__(self, toolbox: Toolbox, rules: CallRules, ledger: Ledger) -> None:
+        self._toolbox = toolbox
+        self._rules = rules
+        self._ledger = ledger
+        self._drafts = Drafts(toolbox, ledger)
+        self._next = 0  # the first draft not yet released
+        self._delivered = 0
+        self._ids: set[str] = set()
+        self._native: dict[str, list[Draft]] = {}  # released drafts, by the provider's id
+        self._live: LiveArguments | None = None
+        self._queued: list[Event] = []
+        self._stuck = False  # the next draft has ended, but only the finish can say how
+
+    @property
+    def begun(self) -> bool:
+        return bool(self._drafts.all)
+
+    @property
+    def holding(self) -> bool:
+        return self._next < len(self._drafts.all)
+
+    @property
+    def incomplete(self) -> bool:
+        """A held call may still be waiting for arguments."""
+        return any(
+            draft.midway or (self._bare(draft) and bool(self._toolbox.required(draft.name)))
+            for draft in self._drafts.all[self._next :]
+        )
+
+    def feed(self, event: Event, out: list[Event]) -> None:
+        if type(event) is Fragment:
+            self._drafts.add(event)
+            self._advance(out, moved_on=False)
+        elif type(event) is FragmentsEnd:
+            if draft := self._drafts.by_index.get(event.index):
+                draft.ended = True
+                self._advance(out, moved_on=False)
+        elif type(event) is Finish:
+            self._finish(event, out)
+        else:
+            if self.holding and type(event) not in (Break, Native):
+                self._advance(out, moved_on=True)
+            if self._live and self._rules.serial:
+                self._ledger.hold(len(getattr(event, "text", "")))
+                self._queued.append(event)
+            else:
+                out.append(event)
+
+    def _advance(self, out: list[Event], moved_on: bool) -> None:
+        drafts = self._drafts.all
+        while self._next < len(drafts) and not self._stuck:
+            draft = drafts[self._next]
+            followed = draft is not drafts[-1]
+            closed = self._rules.live and followed and not draft.midway and not self._bare(draft)
+            if draft.recovered or not (draft.ended or closed):
+                if self._rules.live:
+                    self._forward(draft, out)
+                return
+            # A call with no arguments may be one that the token limit cut before they began.
+            if self._bare(draft) and not (followed or moved_on):
+                return
+            texts = self._read(draft)
+            if texts is None or not draft.name:
+                self._stuck = True
+                return
+            self._release(draft, texts, out)
+
+    @staticmethod
+    def _bare(draft: Draft) -> bool:
+        return is_placeholder(draft.whole) and all(map(is_placeholder, draft.pieces))
+
+    def _forward(self, draft: Draft, out: list[Event]) -> None:
+        if self._live is None:
+            tool = self._toolbox.tools.get(draft.name)
+            if not draft.pieces or draft.freeform or not tool or tool.kind != "function":
+                return
+            self._live = LiveArguments()
+            out.append(CallOpen(self._call(draft, "")))
+        if text := self._live.safe_text(draft.pieces):
+            out.append(CallText(text))
+
+    def _finish(self, finish: Finish, out: list[Event]) -> None:
+        cut = finish.reason in ("length", "content_filter")
+        waiting = self._drafts.all[self._next :]
+        readings = [self._read(draft) for draft in waiting]
+        twins = self._twins_of_recovered(waiting, readings)
+        for draft, texts in zip(waiting, readings, strict=True):
+            if draft in twins or (not draft.name and draft.empty and not draft.id):
+                continue
+            if cut and (texts is None or not draft.name or self._may_be_cut(draft)):
+                self._withhold(out)
+            elif not draft.name:
+                raise self._invalid("The provider sent a tool call with no name.")
+            elif texts is not None:
+                self._release(draft, texts, out)
+            elif self._rules.pass_invalid:
+                text = mend("".join(draft.pieces) or draft.whole)
+                self._deliver(draft, text, "invalid", out)
+            else:
+                name = draft.name[:128]
+                raise self._invalid(f"The arguments of tool call '{name}' are not a JSON object.")
+        self._next = len(self._drafts.all)
+        reason = finish.reason if cut else "tool_calls" if self._delivered else "stop"
+        if reason != finish.reason:
+            self._ledger.repair(Repair.FINISH_CORRECTED)
+            finish = Finish(reason)
+        out.append(finish)
+
+    def _may_be_cut(self, draft: Draft) -> bool:
+        if draft.recovered:
+            return False
+        if draft.freeform:
+            return not draft.ended
+        last = draft is self._drafts.all[-1]
+        return self._bare(draft) and (last or bool(self._toolbox.required(draft.name)))
+
+    def _twins_of_recovered(
+        self, waiting: list[Draft], readings: list[list[str] | None]
+    ) -> set[Draft]:
+        """Calls found in text that the provider also sent natively."""
+        if not any(draft.recovered for draft in waiting):
+            return set()
+        native = {
+            (self._toolbox.resolve(draft.name), fingerprint(text))
+            for draft in self._drafts.all
+            if not draft.recovered
+            for text in self._read(draft) or ()
+        }
+        twins = set()
+        for draft, texts in zip(waiting, readings, strict=True):
+            if draft.recovered and texts and (draft.name, fingerprint(texts[0])) in native:
+                self._ledger.repair(Repair.CALL_DUPLICATE)
+                twins.add(draft)
+        return twins
+
+    def _read(self, draft: Draft) -> list[str] | None:
+        pieces = draft.pieces
+        if draft.freeform:
+            return [draft.whole or "".join(pieces)]
+        use_whole = draft.whole_is_later and not is_placeholder(draft.whole)
+        if draft.whole and (use_whole or all(map(is_placeholder, pieces))):
+            pieces = [draft.whole]
+        reading = read_arguments(pieces)
+        if reading is None:
+            return None
+        texts, repair = reading
+        if len(texts) > 1:
+            # Halves of one object, or another call's arguments, must not run as calls.
+            required = self._toolbox.required(draft.name)
+            if draft.guessed or any(key not in loads(text) for text in texts for key in required):
+                return None
+        if repair:
+            draft.repairs.add(repair)
+        return texts
+
+    def _release(self, draft: Draft, texts: list[str], out: list[Event]) -> None:
+        self._next += 1
+        draft.released = True
+        if not self._live and self._was_sent(draft, texts):
+            self._ledger.repair(Repair.CALL_DUPLICATE)
+            return
+        if draft.id:
+            self._native.setdefault(draft.id, []).append(draft)
+        for text in texts:
+            self._deliver(draft, text, "recovered" if draft.recovered else "", out)
+            draft.state = draft.raw = None
+        for repair in draft.repairs:
+            self._ledger.repair(repair)
+
+    def _was_sent(self, draft: Draft, texts: list[str]) -> bool:
+        """The same id, name and arguments again are one call sent twice."""
+        earlier = self._native.get(draft.id, [])[-8:]
+        return any(
+            other.name == draft.name
+            and list(map(fingerprint, self._read(other) or ())) == list(map(fingerprint, texts))
+            for other in earlier
+        )
+
+    def _deliver(self, draft: Draft, text: str, outcome: str, out: list[Event]) -> None:
+        if self._live is None:
+            out.append(self._call(draft, text))
+        else:
+            rest = self._live.rest_of(text)
+            if rest is None:
+                raise self._invalid("A tool call's arguments changed after they were forwarded.")
+            out.append(CallText(rest))
+            self._close_live(True, out)
+        self._delivered += 1
+        self._ledger.calls.append(outcome or ("repaired" if draft.repairs else "clean"))
+
+    def _withhold(self, out: list[Event]) -> None:
+        self._ledger.lose(Loss.CALL_TRUNCATED)
+        self._ledger.calls.append("truncated")
+        if self._live:
+            self._close_live(False, out)
+
+    def _close_live(self, complete: bool, out: list[Event]) -> None:
+        out += [CallClose(complete), *self._queued]
+        self._live, self._queued = None, []
+
+    def _call(self, draft: Draft, text: str) -> Call:
+        name = self._toolbox.resolve(draft.name) or draft.name
+        if name != draft.name:
+            draft.repairs.add(Repair.NAME_CLEANED)
+        call = Call(draft.id, name, text, state=draft.state, raw=draft.raw)
+        if tool := self._toolbox.tools.get(name):
+            call.name, call.namespace = tool.name, tool.namespace
+            call.kind = "function" if tool.kind == "hosted" else tool.kind
+        if draft.freeform:
+            call.kind = "custom"
+        elif call.kind == "custom":
+            call.arguments = self._free_text(call)
+        self._settle_id(call, draft)
+        return call
+
+    def _free_text(self, call: Call) -> str:
+        fields = loads(call.arguments) if is_object(call.arguments) else {}
+        values = [fields["input"]] if "input" in fields else list(fields.values())
+        if len(values) != 1 or not isinstance(values[0], str):
+            raise self._invalid(f"Tool call '{call.name}' does not hold the one text it takes.")
+        return values[0]
+
+    def _settle_id(self, call: Call, draft: Draft) -> None:
+        given = call.id
+        if not given.strip():
+            # Text has no ids, and neither has a wire that numbers its calls for us.
+            if not draft.recovered and not isinstance(draft.index, str):
+                draft.repairs.add(Repair.ID_MISSING)
+            call.id = mint_id()
+        elif given in self._ids or given in self._toolbox.used_ids:
+            draft.repairs.add(Repair.ID_DUPLICATE)
+            call.id = mint_id()
+        elif not self._rules.usable_id.fullmatch(given):
+            draft.repairs.add(Repair.ID_UNUSABLE)
+            call.id, call.own_id = mint_id(), given
+        self._ids.add(given)
+
+    def _invalid(self, message: str) -> GatewayError:
+        self._ledger.calls.append("invalid")
+        return broken_call(message)

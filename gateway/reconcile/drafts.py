@@ -1,0 +1,238 @@
+"""Decides which call each fragment belongs to.
+
+An index, an id and a name are each only evidence: providers omit, repeat and reuse all three.
+Where the evidence fits more than one call, the reply fails.
+"""
+
+from typing import Any
+
+from gateway.core.errors import broken_call
+from gateway.core.events import Fragment
+from gateway.core.jsontext import Json, Scanner, is_object
+from gateway.core.ledger import Ledger, Repair
+from gateway.reconcile.toolbox import Toolbox
+
+# About what an empty draft and one more piece cost in memory.
+_DRAFT_BYTES = 256
+_PIECE_BYTES = 8
+
+
+class Draft:
+    """A call that is still arriving."""
+
+    def __init__(self, first: Fragment) -> None:
+        self.index = first.index
+        self.id = ""
+        self.name = ""
+        self.pieces: list[str] = []
+        self.whole = ""  # a complete value that the wire sent besides the pieces
+        self.whole_is_later = False
+        self.freeform = first.freeform
+        self.recovered = first.recovered
+        self.state: Json | None = None
+        self.raw: Json | None = None
+        self.repairs: set[Repair] = set()
+        self.size = 0
+        self.ended = False
+        self.released = False
+        self.guessed = False  # it took a fragment that named no call, while others lay empty
+        self._scanner: Scanner | None = None
+        self._scanned = 0
+
+    @property
+    def empty(self) -> bool:
+        return not self.pieces and not self.whole
+
+    @property
+    def midway(self) -> bool:
+        """The arguments have begun and their brackets are not yet closed."""
+        return self._scan().depth > 0
+
+    def _scan(self) -> Scanner:
+        # Only odd streams and live mode ask, so scanning waits until then.
+        scanner = self._scanner = self._scanner or Scanner()
+        for piece in self.pieces[self._scanned :]:
+            at = 0
+            while at >= 0:
+                at = scanner.scan(piece, at)
+        self._scanned = len(self.pieces)
+        return scanner
+
+    def continues_with(self, arguments: str) -> bool:
+        """Whether text reads as more of these arguments, and not as the start of others."""
+        if not arguments or not self.midway:
+            return False
+        if not arguments.lstrip().startswith("{") or self._scan().in_string:
+            return True
+        return self.pieces[-1].rstrip().endswith((":", "[", ",")) or arguments.startswith(
+            self.pieces[-1]
+        )
+
+
+class Drafts:
+    def __init__(self, toolbox: Toolbox, ledger: Ledger) -> None:
+        self.all: list[Draft] = []
+        self.by_index: dict[Any, Draft] = {}
+        self._by_id: dict[str, Draft] = {}
+        self._unfinished: dict[Draft, None] = {}
+        self._last: Draft | None = None
+        self._toolbox = toolbox
+        self._ledger = ledger
+
+    def add(self, fragment: Fragment) -> None:
+        draft = self.by_index.get(fragment.index)
+        if draft is None or fragment.id or fragment.name:
+            draft = self._place(fragment, draft)
+            if draft is None:
+                return
+        if text := fragment.arguments:
+            if draft.released:
+                if fragment.whole:
+                    return
+                raise broken_call("Arguments arrived for a tool call that had already ended.")
+            if fragment.whole:
+                draft.whole, draft.whole_is_later = text, True
+            else:
+                draft.pieces.append(text)
+                draft.whole_is_later = False
+            draft.size += len(text) + _PIECE_BYTES
+            self._ledger.hold(len(text) + _PIECE_BYTES)
+        if fragment.state:
+            draft.state = _merged(draft.state, fragment.state)
+        if fragment.raw:
+            draft.raw = {**(draft.raw or {}), **fragment.raw}
+
+    def _place(self, fragment: Fragment, indexed: Draft | None) -> Draft | None:
+        if not (fragment.id or fragment.name or fragment.arguments or fragment.state):
+            return None
+        draft = self._find(fragment, indexed)
+        if draft is None:
+            draft = self._open(fragment)
+            if indexed is not None:
+                draft.repairs.add(Repair.INDEX_REUSED)
+        if fragment.index is None:
+            draft.repairs.add(Repair.INDEX_MISSING)
+        else:
+            self.by_index[fragment.index] = draft
+        self._name(draft, fragment)
+        return draft
+
+    def _find(self, fragment: Fragment, indexed: Draft | None) -> Draft | None:
+        if fragment.recovered:
+            return None
+        if indexed is not None and fragment.id in ("", indexed.id):
+            return indexed if self._belongs(fragment, indexed) else None
+        known = self._by_id.get(fragment.id)
+        if known is not None:
+            if fragment.index in (None, known.index):
+                return known if self._belongs(fragment, known) else None
+            # Under a new index, a known id is more often a second call that shares it.
+            same_name = fragment.name == known.name and known.continues_with(fragment.arguments)
+            if same_name or not fragment.name:
+                known.repairs.add(Repair.INDEX_RENUMBERED)
+                return known
+            return None
+        if indexed is not None:
+            return indexed if self._belongs(fragment, indexed) else None
+        if not fragment.id and not fragment.name:
+            return self._sole_unfinished(fragment)
+        last = self._last
+        if fragment.index is None and last is not None and self._belongs(fragment, last):
+            return last
+        return None
+
+    def _belongs(self, fragment: Fragment, draft: Draft) -> bool:
+        """Whether a fragment that points at a draft continues it, or opens another call."""
+        text, name = fragment.arguments, fragment.name
+        new_id = bool(fragment.id and draft.id and fragment.id != draft.id)
+        if not name:
+            return not new_id or draft.empty or draft.midway or not text.lstrip().startswith("{")
+        if not draft.name:
+            return not new_id or draft.empty
+        if name != draft.name:
+            return self._longer_name(draft, name) is not None and (draft.empty or not new_id)
+        if new_id:
+            if draft.empty and text:
+                return not is_object(text) or bool(self._toolbox.required(name))
+            return draft.continues_with(text)
+        if fragment.id or fragment.whole or len(draft.pieces) != 1:
+            return True
+        # With no id to tell by, one whole call after another is two calls, even if they are equal.
+        return draft.midway or not is_object(text) or draft.pieces[0].strip() == "{}" != text
+
+    def _longer_name(self, draft: Draft, piece: str) -> str | None:
+        tools = self._toolbox
+        if tools.starts_a_name(draft.name + piece) and piece not in tools.tools:
+            return draft.name + piece
+        if draft.name in tools.tools:
+            return draft.name + piece if piece.startswith("<|") else None
+        if piece.startswith(draft.name) and tools.starts_a_name(piece):
+            return piece
+        if draft.empty and not tools.starts_a_name(piece):
+            return draft.name + piece
+        return None
+
+    def _sole_unfinished(self, fragment: Fragment) -> Draft | None:
+        last = self._last
+        if last is None or not fragment.arguments:
+            return last
+        for draft in [d for d in self._unfinished if d.released or not (d.empty or d.midway)]:
+            del self._unfinished[draft]
+        opens_object = fragment.arguments.lstrip().startswith("{")
+        if fragment.index is not None and opens_object and not self._unfinished:
+            return None  # its name may follow
+        others = [draft for draft in self._unfinished if draft is not last]
+        if any(draft.midway or self._toolbox.required(draft.name) for draft in others):
+            raise broken_call("A tool call fragment fits more than one call.")
+        last.guessed = last.guessed or bool(others)
+        for draft in others:
+            del self._unfinished[draft]
+        if fragment.index is not None:
+            last.repairs.add(Repair.INDEX_RENUMBERED)
+        return last
+
+    def _open(self, fragment: Fragment) -> Draft:
+        self._ledger.hold(_DRAFT_BYTES)
+        draft = Draft(fragment)
+        self.all.append(draft)
+        if not fragment.recovered:
+            if type(fragment.index) is int and fragment.index not in (0, len(self.by_index)):
+                draft.repairs.add(Repair.INDEX_RENUMBERED)
+            self._unfinished[draft] = None
+            self._last = draft
+        return draft
+
+    def _name(self, draft: Draft, fragment: Fragment) -> None:
+        name, joined = fragment.name, False
+        self._ledger.hold(0 if name == draft.name else len(name))
+        if name and not draft.name:
+            draft.name = name
+        elif name and name != draft.name:
+            draft.name, joined = self._longer_name(draft, name) or draft.name, True
+            draft.repairs.add(Repair.NAME_JOINED)
+        elif name and not fragment.whole:
+            draft.repairs.add(Repair.HEADER_REPEATED)
+        if not fragment.id or fragment.id == draft.id:
+            return
+        if not draft.id or (joined and fragment.id.startswith(draft.id)):
+            draft.id = fragment.id
+        elif draft.empty and not fragment.arguments and (joined or not name):
+            draft.id += fragment.id
+        else:
+            draft.repairs.add(Repair.ID_CHANGED)
+            return
+        self._ledger.hold(len(fragment.id))
+        self._by_id[draft.id] = draft
+
+
+def _merged(earlier: Json | None, later: Json) -> Json:
+    """Joins state that came in pieces. A value that repeats or extends the last replaces it."""
+    merged = dict(earlier or {})
+    for key, value in later.items():
+        old = merged.get(key)
+        if isinstance(old, dict) and isinstance(value, dict):
+            value = _merged(old, value)
+        elif isinstance(old, str) and isinstance(value, str) and not value.startswith(old):
+            value = old + value
+        merged[key] = value
+    return merged

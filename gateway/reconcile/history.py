@@ -1,0 +1,248 @@
+"""Makes a conversation valid for its target, for every dialect and wire alike.
+
+Each rule looks only backwards, or one turn ahead, so adding a turn leaves the earlier ones as
+they were: prompt caches hit, and signed reasoning stays valid.
+"""
+
+import re
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateway.core.errors import unsupported
+from gateway.core.jsontext import Json, is_object, text_of
+from gateway.core.ledger import Loss, Repair
+from gateway.core.prompt import (
+    Call,
+    HistoryRules,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Prompt,
+    Result,
+    Target,
+    Text,
+    Thought,
+    Tool,
+    ToolChoice,
+)
+from gateway.reconcile.names import ToolNames
+from gateway.reconcile.pairing import Pairing, result_as_text
+from gateway.reconcile.state import StateRestorer
+from gateway.reconcile.toolbox import Toolbox
+
+_FREE_TEXT_SCHEMA: Json = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "description": "The whole input, as plain text."}},
+    "required": ["input"],
+}
+_COMPACT = (
+    "Summarise this conversation so that the work can go on from the summary alone: the goal, "
+    "decisions, results so far, the names of files and other details, and what remains."
+)
+_SYSTEM_ROLES = ("system", "developer")
+
+
+class Repaired(Struct):
+    prompt: Prompt
+    toolbox: Toolbox
+    replays_state: bool
+
+
+def repair_history(prompt: Prompt, target: Target, rules: HistoryRules) -> Repaired:
+    if not target.native:
+        if prompt.essential:
+            raise unsupported(f"'{prompt.essential[0]}'", prompt.essential[0])
+        for name in prompt.untranslated:
+            target.ledger.lose(Loss.SETTING_DROPPED, name)
+    history = _History(prompt, target, rules)
+    toolbox = Toolbox()
+    tools = history.tools(toolbox)
+    choice = history.tool_choice()
+    toolbox.callable = bool(toolbox.tools) and (choice is None or choice.mode != "none")
+
+    restorer = StateRestorer(target)
+    messages = [history.fit(restorer.restore(message)) for message in prompt.messages]
+    toolbox.used_ids = restorer.client_ids
+    call_id = target.quirks.call_id_pattern
+    pairing = Pairing(
+        target, re.compile(call_id) if call_id else rules.call_id, prompt.dialect == "gemini"
+    )
+    messages = pairing.repair([m for m in messages if m.parts or not m.edited], prompt.partial)
+    if rules.calls_need_tools and not toolbox.callable:
+        messages, tools = history.without_tool_blocks(messages), []
+    messages = history.framed(messages)
+    fitted = replace(prompt, messages=messages, tools=tools, tool_choice=choice)
+    return Repaired(fitted, toolbox, restorer.replayed)
+
+
+class _History:
+    def __init__(self, prompt: Prompt, target: Target, rules: HistoryRules) -> None:
+        self._prompt = prompt
+        self._quirks = target.quirks
+        self._native = target.native
+        self._ledger = target.ledger
+        self._rules = rules
+        self._names = ToolNames(prompt.tools, rules.tool_name, flatten=not target.native)
+        self._drops_blanks = rules.refuses_blanks or not target.native
+        self._compacting = prompt.compacting and not target.native
+
+    def tools(self, toolbox: Toolbox) -> list[Tool]:
+        tools: dict[str | int, Tool] = {}
+        for position, tool in enumerate(self._prompt.tools):
+            if tool.kind == "hosted":
+                if self._native:
+                    tools[position] = tool
+                else:
+                    self._ledger.lose(Loss.HOSTED_TOOL_DROPPED, tool.name)
+                continue
+            name = self._names.upstream(tool.name, tool.namespace)
+            toolbox.declare(name, tool)
+            if name != tool.name:
+                if not tool.namespace:
+                    self._ledger.repair(Repair.TOOL_NAME_REWRITTEN)
+                tool = replace(tool, name=name)
+            if tool.kind == "custom" and not self._native:
+                tool = replace(tool, schema=_FREE_TEXT_SCHEMA)
+                toolbox.tools[name].schema = _FREE_TEXT_SCHEMA
+            tools[position if self._native else name] = tool
+        return list(tools.values())
+
+    def tool_choice(self) -> ToolChoice | None:
+        choice = self._prompt.tool_choice
+        if self._compacting:
+            return ToolChoice("none")
+        if choice is None or not choice.names:
+            return choice
+        namespaces = {tool.name: tool.namespace for tool in reversed(self._prompt.tools)}
+        names = (self._names.upstream(name, namespaces.get(name, "")) for name in choice.names)
+        return ToolChoice(choice.mode, tuple(names))
+
+    def fit(self, message: Message) -> Message:
+        parts = self._fit_parts(message.parts)
+        if parts is message.parts and (parts or not self._drops_blanks):
+            return message
+        return Message(message.role, parts, message.raw, edited=True)
+
+    def _fit_parts(self, parts: list[Part]) -> list[Part]:
+        """The same list, if every part may stay as it is."""
+        fitted: list[Part] | None = None
+        for position, part in enumerate(parts):
+            new = self._fit_part(part)
+            if new is not part and fitted is None:
+                fitted = parts[:position]
+            if fitted is not None and new is not None:
+                fitted.append(new)
+        return parts if fitted is None else fitted
+
+    def _fit_part(self, part: Part) -> Part | None:
+        if type(part) is Text:
+            if self._drops_blanks and (not part.text or part.text.isspace()):
+                if self._native:
+                    self._ledger.repair(Repair.BLANK_DROPPED)
+                return None
+        elif type(part) is Call:
+            return self._fit_call(part)
+        elif type(part) is Result:
+            inner = self._fit_parts(part.parts)
+            name = part.name and self._names.upstream(part.name)
+            if inner is not part.parts:
+                return replace(part, parts=inner, name=name, raw=_without_content(part.raw))
+            if name != part.name:
+                return replace(part, name=name)
+        elif type(part) is Thought:
+            if not part.signature and not self._keeps_unsigned(part):
+                return None
+        elif type(part) is Opaque and not self._native:
+            if part.essential:
+                raise unsupported(part.kind)
+            self._ledger.lose(Loss.HISTORY_ITEM_DROPPED, part.kind)
+            return None
+        return part
+
+    def _keeps_unsigned(self, thought: Thought) -> bool:
+        if self._quirks.replays_reasoning is not None and self._rules.unsigned_reasoning:
+            return bool(thought.text)
+        return self._native and thought.raw is not None and self._rules.unsigned_reasoning
+
+    def _fit_call(self, call: Call) -> Call:
+        name = self._names.upstream(call.name, call.namespace)
+        arguments = call.arguments
+        if self._native:
+            pass
+        elif call.freeform:
+            arguments = text_of({"input": arguments})
+        elif not arguments.strip():
+            arguments = "{}"
+        elif self._rules.object_arguments and not is_object(arguments):
+            self._ledger.repair(Repair.HISTORY_ARGUMENTS_WRAPPED)
+            arguments = text_of({"invalid_arguments": arguments})
+        if name == call.name and arguments is call.arguments:
+            return call
+        return replace(call, name=name, arguments=arguments)
+
+    def without_tool_blocks(self, messages: list[Message]) -> list[Message]:
+        def as_text(part: Part) -> list[Part]:
+            if type(part) is Call:
+                self._ledger.repair(Repair.TOOL_HISTORY_AS_TEXT)
+                return [Text(f"[Called the tool {part.name} with {part.arguments}]")]
+            return result_as_text(part) if type(part) is Result else [part]
+
+        return [Message(m.role, [new for p in m.parts for new in as_text(p)]) for m in messages]
+
+    def framed(self, messages: list[Message]) -> list[Message]:
+        """Puts system messages, result media, and the first and last turn where they may be."""
+        rules, quirks = self._rules, self._quirks
+        lead = next((i for i, m in enumerate(messages) if m.role not in _SYSTEM_ROLES), None)
+        system, turns = (messages, []) if lead is None else (messages[:lead], messages[lead:])
+        late_system = rules.late_system if quirks.late_system is None else quirks.late_system
+        # A wire that allows them only in some places gets them only from its own clients.
+        if not late_system or not (rules.late_system or self._native):
+            turns = [self._as_user(m) if m.role in _SYSTEM_ROLES else m for m in turns]
+            if len(system) > 1:
+                system = [Message("system", [part for m in system for part in m.parts])]
+        if not (rules.media_in_results and quirks.media_in_results):
+            turns = self._media_after_results(turns)
+        if self._compacting:
+            turns.append(Message("user", [Text(_COMPACT)]))
+        if not self._native and rules.user_first and (not turns or turns[0].role != "user"):
+            self._ledger.repair(Repair.USER_TURN_ADDED)
+            turns.insert(0, Message("user", [Text("Begin.")]))
+        if not self._native and not quirks.prefill and turns and turns[-1].role == "assistant":
+            self._ledger.repair(Repair.USER_TURN_ADDED)
+            turns.append(Message("user", [Text("Continue.")]))
+        return system + turns
+
+    def _as_user(self, message: Message) -> Message:
+        self._ledger.repair(Repair.SYSTEM_AS_USER)
+        parts: list[Part] = [
+            Text(f"<system>\n{p.text}\n</system>", cache=p.cache) if type(p) is Text else p
+            for p in message.parts
+        ]
+        return Message("user", parts)
+
+    def _media_after_results(self, messages: list[Message]) -> list[Message]:
+        out: list[Message] = []
+        moved: list[Part] = []
+        for message in messages:
+            if moved and not (message.parts and type(message.parts[0]) is Result):
+                out.append(Message("user", moved))
+                moved = []
+            for position, part in enumerate(message.parts):
+                if type(part) is Result and any(type(inner) is Media for inner in part.parts):
+                    self._ledger.repair(Repair.RESULT_MEDIA_MOVED)
+                    moved.append(Text(f"[Attached to the result of call {part.id}]"))
+                    moved += [inner for inner in part.parts if type(inner) is Media]
+                    rest = [inner for inner in part.parts if type(inner) is not Media]
+                    rest = rest or [Text("[The result is attached below.]")]
+                    parts = list(message.parts)
+                    parts[position] = replace(part, parts=rest, raw=_without_content(part.raw))
+                    message = Message(message.role, parts, message.raw, edited=True)
+            out.append(message)
+        return [*out, Message("user", moved)] if moved else out
+
+
+def _without_content(raw: Json | None) -> Json | None:
+    """A writer fills in a result's content again where its `raw` has none."""
+    return raw and {key: raw[key] for key in raw if key not in ("content", "output", "parts")}

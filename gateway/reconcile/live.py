@@ -1,0 +1,50 @@
+"""Which argument text can be forwarded before its call is complete."""
+
+from gateway.core.jsontext import Scanner
+from gateway.reconcile.arguments import is_placeholder
+
+
+class LiveArguments:
+    """Forwards pieces while they read as one growing object, and holds the rest for the end.
+
+    The piece that closes the object is always held, so a client never has arguments that parse
+    before the reconciler has accepted them.
+    """
+
+    def __init__(self) -> None:
+        self._sent: list[str] = []
+        self._seen = 0
+        self._scanner = Scanner()
+        self._holding = False
+
+    def safe_text(self, pieces: list[str]) -> str:
+        before = len(self._sent)
+        for piece in pieces[self._seen :]:
+            if not self._sent and is_placeholder(piece):
+                continue
+            if self._holding or self._suspect(piece) or self._scanner.scan(piece) >= 0:
+                self._holding = True
+                break
+            self._sent.append(piece)
+        self._seen = len(pieces)
+        return "".join(self._sent[before:])
+
+    def _suspect(self, piece: str) -> bool:
+        if not self._sent:
+            return not piece.lstrip().startswith("{")
+        # A piece that repeats all so far may be cumulative. The first test keeps this linear.
+        return len(piece) >= len(self._sent) and self._repeats(piece)
+
+    def _repeats(self, piece: str) -> bool:
+        at = 0
+        for sent in self._sent:
+            if not piece.startswith(sent, at):
+                return False
+            at += len(sent)
+        return True
+
+    def rest_of(self, arguments: str) -> str | None:
+        """What remains to be sent; None if the arguments do not begin with what was."""
+        sent = "".join(self._sent).lstrip()
+        arguments = arguments.lstrip()
+        return arguments[len(sent) :] if arguments.startswith(sent) else None

@@ -1,0 +1,127 @@
+"""Recovers tool calls that a model wrote as text."""
+
+from gateway.core.events import (
+    Break,
+    Event,
+    Finish,
+    Fragment,
+    Native,
+    Reasoning,
+    Refusal,
+    Text,
+)
+from gateway.core.ledger import Ledger, Repair
+from gateway.reconcile.markup.cursor import Found
+from gateway.reconcile.markup.splitter import Splitter
+from gateway.reconcile.toolbox import Toolbox
+
+
+class Markup:
+    def __init__(self, toolbox: Toolbox, ledger: Ledger) -> None:
+        self._toolbox = toolbox
+        self._ledger = ledger
+        self._text: Splitter | None = None
+        self._reasoning: Splitter | None = None
+        self._in_analysis = False  # the text is a harmony message that holds reasoning
+        self._answered = False
+        # Markup that so far ends the reasoning, and what came after it. It is a draft if an
+        # answer follows, and a call if the reply ends.
+        self._drafted: list[Found | Event] = []
+        self._count = 0
+
+    def feed(self, event: Event, out: list[Event]) -> None:
+        if type(event) is Text:
+            self._feed_text(event, out)
+        elif type(event) is Reasoning and not self._answered:
+            self._reasoning = self._reasoning or Splitter(self._toolbox, self._ledger)
+            if not self._drafted and self._reasoning.passes(event.text):
+                out.append(event)
+            else:
+                self._take_reasoning(self._reasoning.feed(event.text), out)
+        elif type(event) in (Fragment, Refusal):
+            self._answer_follows(out)
+            out.append(event)
+        elif type(event) is Finish:
+            self._end_blocks(out)
+            self._release_drafts(event.reason in ("stop", "tool_calls"), out)
+            called = self._count and event.reason == "stop"
+            out.append(Finish("tool_calls") if called else event)
+        else:
+            if type(event) is Break:
+                self._end_blocks(out)
+            elif type(event) is not Native:
+                self._end_reasoning(out)
+            (self._drafted if self._drafted else out).append(event)
+
+    def _feed_text(self, event: Text, out: list[Event]) -> None:
+        if not self._answered:
+            if not event.text.isspace():
+                self._answer_follows(out)
+            elif self._reasoning:
+                self._end_reasoning(out)
+            if self._drafted:
+                self._ledger.hold(len(event.text))
+                self._drafted.append(event)
+                return
+        self._text = self._text or Splitter(self._toolbox, self._ledger)
+        if not self._in_analysis and self._text.passes(event.text):
+            out.append(event)
+        else:
+            self._take_text(self._text.feed(event.text), out)
+
+    def _take_text(self, pieces: list[str | Found], out: list[Event]) -> None:
+        for piece in pieces:
+            if isinstance(piece, str):
+                out.append(Reasoning(piece) if self._in_analysis else Text(piece))
+                continue
+            if piece.channel:
+                self._ledger.repair_once(Repair.CHANNEL_TAGS)
+                self._in_analysis = piece.channel == "reasoning"
+            if self._in_analysis and piece.calls:
+                out.append(Reasoning(piece.source))
+            else:
+                self._call(piece, out)
+
+    def _take_reasoning(self, pieces: list[str | Found], out: list[Event]) -> None:
+        for piece in pieces:
+            if isinstance(piece, Found):
+                self._ledger.hold(len(piece.source))
+                self._drafted.append(piece)
+            elif self._drafted and piece.isspace():
+                self._ledger.hold(len(piece))
+                self._drafted.append(Reasoning(piece))
+            else:
+                self._release_drafts(False, out)
+                out.append(Reasoning(piece))
+
+    def _end_reasoning(self, out: list[Event]) -> None:
+        if self._reasoning:
+            self._take_reasoning(self._reasoning.feed("", last=True), out)
+            self._reasoning = None
+
+    def _end_blocks(self, out: list[Event]) -> None:
+        self._end_reasoning(out)
+        if self._text:
+            self._take_text(self._text.feed("", last=True), out)
+
+    def _answer_follows(self, out: list[Event]) -> None:
+        if not self._answered:
+            self._answered = True
+            self._end_reasoning(out)
+            self._release_drafts(False, out)
+
+    def _release_drafts(self, run: bool, out: list[Event]) -> None:
+        for held in self._drafted:
+            if not isinstance(held, Found):
+                out.append(held)
+            elif run and held.channel in ("", "between"):
+                self._call(held, out)
+            else:
+                out.append(Reasoning(held.source))
+        self._drafted = []
+
+    def _call(self, found: Found, out: list[Event]) -> None:
+        for name, arguments in found.calls:
+            self._count += 1
+            self._ledger.repair(Repair.MARKUP_RECOVERED)
+            out.append(Fragment(f"text {self._count}", "", name, arguments, True, recovered=True))

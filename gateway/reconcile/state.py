@@ -1,0 +1,124 @@
+"""Takes provider state out of a conversation's envelopes. It returns only to its issuer."""
+
+from msgspec.structs import replace
+
+from gateway.core.errors import bad_request
+from gateway.core.ledger import Loss
+from gateway.core.prompt import (
+    Call,
+    Message,
+    Opaque,
+    Part,
+    Replay,
+    Result,
+    Target,
+    Text,
+    Thought,
+)
+from gateway.reconcile.envelope import Envelope, Opener, is_envelope, split_id
+
+_SUMMARY_LEAD = "The conversation so far was compacted into this summary:\n\n"
+
+
+class StateRestorer:
+    """Afterwards no envelope is left, and only the target's own state is."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._without_reasoning = target.without_reasoning
+        self._opener = Opener()
+        self._for_calls: dict[str, Envelope] = {}
+        self._own_ids: dict[str, str] = {}
+        self.client_ids: set[str] = set()
+        self.replayed = False  # some state is being sent
+
+    def restore(self, message: Message) -> Message:
+        """The same object, if nothing in it had to change."""
+        for part in message.parts:
+            if type(part) is not Text:
+                break
+        else:
+            return message
+        parts: list[Part] = []
+        for part in message.parts:
+            if type(part) is Result:
+                parts.append(self._result(part))
+            elif type(part) is Call:
+                self._call(part, parts)
+            elif type(part) is Thought:
+                parts += self._thought(part)
+            elif type(part) is Opaque and is_envelope(part.sealed):
+                return Message("user", self._summary(part))
+            else:
+                parts.append(part)
+        if parts == message.parts:
+            return message
+        return Message(message.role, parts, message.raw, edited=True)
+
+    def _open(self, text: str) -> Envelope | None:
+        envelope = self._opener.open(text)
+        if envelope is None:
+            self._target.ledger.lose(Loss.STATE_UNREADABLE)
+        elif envelope.issuer != self._target.issuer:
+            self._target.ledger.lose(Loss.STATE_FOREIGN)
+        elif self._without_reasoning:
+            self._target.ledger.lose(Loss.STATE_REJECTED)
+            return Envelope(own_id=envelope.own_id, for_id=envelope.for_id)
+        else:
+            self.replayed = self.replayed or bool(envelope.before or envelope.call)
+            return envelope
+        return None
+
+    def _takes_bare(self, accepted: bool) -> bool:
+        """State outside an envelope names no issuer, so any provider of its wire gets it."""
+        if self._without_reasoning or not accepted:
+            self._target.ledger.lose(Loss.STATE_REJECTED if accepted else Loss.STATE_FOREIGN)
+            return False
+        self.replayed = True
+        return True
+
+    def _thought(self, thought: Thought) -> list[Part]:
+        if is_envelope(thought.signature):
+            envelope = self._open(thought.signature) or Envelope()
+            if envelope.for_id:
+                self._for_calls[envelope.for_id] = envelope
+            return [Thought(thought.text), *map(Replay, envelope.before)]
+        if thought.signature and not self._takes_bare(self._target.native):
+            return [Thought(thought.text)]
+        return [thought]
+
+    def _call(self, call: Call, parts: list[Part]) -> None:
+        short_id, sealed = split_id(call.id)
+        self.client_ids.add(short_id)
+        if is_envelope(call.signature):
+            sealed = call.signature
+        envelope = self._for_calls.pop(short_id, None)
+        if not sealed and envelope is None:
+            self._own_ids.pop(short_id, None)
+            # Only Gemini signs calls, whichever dialect the signature came back in.
+            target = self._target
+            if call.signature and not self._takes_bare(target.native or target.wire == "gemini"):
+                call = replace(call, signature="", state={})
+            parts.append(call)
+            return
+        if sealed:
+            envelope = self._open(sealed)
+            # The envelope knows whose state this is; what the client kept beside it does not.
+            parts[:] = [Thought(p.text) if type(p) is Thought else p for p in parts]
+            if envelope and envelope.before:
+                first = not any(type(part) in (Call, Replay) for part in parts)
+                parts[0 if first else len(parts) : 0] = map(Replay, envelope.before)
+        envelope = envelope or Envelope()
+        call_id = self._own_ids[short_id] = envelope.own_id or short_id
+        parts.append(replace(call, id=call_id, signature="", state=envelope.call or {}))
+
+    def _result(self, result: Result) -> Result:
+        short_id, _ = split_id(result.id)
+        call_id = self._own_ids.get(short_id, short_id)
+        return result if call_id == result.id else replace(result, id=call_id)
+
+    def _summary(self, item: Opaque) -> list[Part]:
+        envelope = self._opener.open(item.sealed)
+        if envelope is None:
+            raise bad_request("A compaction item is damaged, and its history cannot be read.")
+        return [Text(_SUMMARY_LEAD + envelope.summary)]
