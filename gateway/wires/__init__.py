@@ -1,0 +1,14 @@
+"""The wires that the gateway speaks. Nothing here does I/O."""
+
+from gateway.wires import anthropic, bedrock, gemini, openai_chat, openai_responses
+from gateway.wires.base import Dialect, Wire
+
+WIRES: dict[str, Wire] = {
+    module.WIRE.name: module.WIRE
+    for module in (openai_chat, openai_responses, anthropic, gemini, bedrock)
+}
+
+DIALECTS: dict[str, Dialect] = {
+    module.DIALECT.name: module.DIALECT
+    for module in (openai_chat, openai_responses, anthropic, gemini)
+}

@@ -1,0 +1,227 @@
+import secrets
+from typing import Protocol
+
+from gateway.core.errors import GatewayError
+from gateway.core.events import (
+    Break,
+    Call,
+    CallClose,
+    CallOpen,
+    CallText,
+    Event,
+    Finish,
+    Native,
+    Reasoning,
+    Refusal,
+    Seal,
+    Start,
+    State,
+    Text,
+    Usage,
+)
+from gateway.core.jsontext import Json, dumps, embedded, is_object
+from gateway.core.prompt import Prompt
+from gateway.wires.anthropic.errors import write_error
+from gateway.wires.base import Writer, mapping, without
+
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "tool_calls": "tool_use",
+    "length": "max_tokens",
+    "content_filter": "refusal",
+}
+
+
+def _frame(event: Json) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), dumps(event))
+
+
+class _Blocks(Protocol):
+    def open(self, block: Json) -> None: ...
+    def add(self, delta: Json) -> None: ...
+    def close(self) -> None: ...
+
+
+class _StreamedBlocks:
+    def __init__(self) -> None:
+        self.out: list[bytes] = []
+        self._index = -1
+
+    def open(self, block: Json) -> None:
+        self._index += 1
+        self._send("content_block_start", content_block=block)
+
+    def add(self, delta: Json) -> None:
+        self._send("content_block_delta", delta=delta)
+
+    def close(self) -> None:
+        self._send("content_block_stop")
+
+    def _send(self, kind: str, **fields: Json) -> None:
+        self.out.append(_frame({"type": kind, "index": self._index, **fields}))
+
+
+class _FoldedBlocks:
+    def __init__(self) -> None:
+        self.content: list[Json] = []
+        self._pieces: dict[str, list[str]] = {}
+
+    def open(self, block: Json) -> None:
+        self.content.append(dict(block))
+
+    def add(self, delta: Json) -> None:
+        for name, value in without(delta, "type").items():
+            if name == "citation":
+                self.content[-1].setdefault("citations", []).append(value)
+            elif type(value) is str:
+                self._pieces.setdefault(name, []).append(value)
+            else:
+                self.content[-1][name] = value
+
+    def close(self) -> None:
+        texts = {name: "".join(pieces) for name, pieces in self._pieces.items()}
+        arguments = texts.pop("partial_json", "")
+        self.content[-1].update(texts)
+        if is_object(arguments):
+            self.content[-1]["input"] = embedded(arguments)
+        self._pieces = {}
+
+
+class MessagesWriter(Writer):
+    slot = "block"
+
+    def __init__(self, prompt: Prompt, model: str) -> None:
+        # Claude Code drops thinking whose model is not the one that it asked for.
+        self._model = model
+        self._stream = _StreamedBlocks()
+        self._blocks: _Blocks = self._stream
+        self._open = ""  # the type of the one open block
+        self._started = False
+        self._usage = Usage()
+        self._finish = Finish("stop")
+
+    def _message(self, start: Start) -> Json:
+        return {
+            "id": start.id
+            if start.raw is not None and start.id
+            else f"msg_{secrets.token_hex(12)}",
+            "type": "message",
+            "role": "assistant",
+            "model": self._model,
+            **(start.raw or {}),
+            "content": [],
+            "stop_reason": None,
+            "stop_sequence": None,
+            "usage": _usage(start.usage or Usage()),
+        }
+
+    def write(self, events: list[Event]) -> bytes:
+        out = self._stream.out = []
+        if events and not self._started:
+            self._started = True
+            start = events[0] if type(events[0]) is Start else Start()
+            out.append(_frame({"type": "message_start", "message": self._message(start)}))
+        for event in events:
+            self._write(event)
+        return b"".join(out)
+
+    def _write(self, event: Event) -> None:
+        if type(event) is Text or type(event) is Refusal:
+            self._enter("text", text="")
+            self._blocks.add({"type": "text_delta", "text": event.text})
+        elif type(event) is Reasoning:
+            self._enter("thinking", thinking="", signature="")
+            self._blocks.add({"type": "thinking_delta", "thinking": event.text})
+        elif type(event) is Call:
+            for step in (CallOpen(event), CallText(event.arguments), CallClose()):
+                self._write(step)
+        elif type(event) is CallOpen:
+            call = event.call
+            block = {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}
+            self._begin({**block, **(call.raw or {})})
+        elif type(event) is CallText:
+            self._blocks.add({"type": "input_json_delta", "partial_json": event.text})
+        elif type(event) is Seal and self._open == "thinking":
+            self._sign(event.envelope)
+        elif type(event) is Seal:
+            self._write(State({"type": "redacted_thinking", "data": event.envelope}))
+        elif type(event) is State and event.data["type"] == "thinking":
+            self._sign(event.data["signature"])
+        elif type(event) is State:
+            self._begin(event.data)
+            self._leave()
+        elif type(event) is Native:
+            self._write_native(event)
+        elif type(event) is Usage:
+            self._usage = event
+        elif type(event) in (Break, CallClose, Finish):
+            self._leave()
+            self._finish = event if type(event) is Finish else self._finish
+
+    def _write_native(self, native: Native) -> None:
+        if native.kind == "event":
+            self._stream.out.append(_frame(native.data))
+        elif native.kind == "block_start":
+            self._begin(native.data)
+        elif native.kind == "text_delta":
+            self._enter("text", text="")
+            self._blocks.add(native.data)
+        elif self._open:
+            self._blocks.add(native.data)
+
+    def _sign(self, signature: str) -> None:
+        self._enter("thinking", thinking="", signature="")
+        self._blocks.add({"type": "signature_delta", "signature": signature})
+        self._leave()
+
+    def _enter(self, kind: str, **fields: str) -> None:
+        if self._open != kind:
+            self._begin({"type": kind, **fields})
+
+    def _begin(self, block: Json) -> None:
+        self._leave()
+        self._open = str(block.get("type"))
+        self._blocks.open(block)
+
+    def _leave(self) -> None:
+        if self._open:
+            self._open = ""
+            self._blocks.close()
+
+    def _ending(self) -> Json:
+        own = self._finish.raw or {}
+        stop = {"stop_reason": _STOP_REASONS[self._finish.reason], "stop_sequence": None}
+        return {**own, "delta": {**stop, **mapping(own.get("delta"))}, "usage": _usage(self._usage)}
+
+    def end(self) -> bytes:
+        return _frame({"type": "message_delta", **self._ending()}) + _frame(
+            {"type": "message_stop"}
+        )
+
+    def fail(self, error: GatewayError) -> list[bytes]:
+        return [_frame(write_error(error))]
+
+    def keepalive(self, start: Start | None) -> bytes:
+        return _frame({"type": "ping"}) if self._started else b": keep-alive\n\n"
+
+    def fold(self, events: list[Event]) -> Json:
+        folded = self._blocks = _FoldedBlocks()
+        for event in events:
+            self._write(event)
+        message = self._message(events[0] if type(events[0]) is Start else Start())
+        ending = self._ending()
+        return {**message, "content": folded.content, **ending.pop("delta"), **ending}
+
+
+def _usage(usage: Usage) -> Json:
+    if usage.raw is not None:
+        return {"input_tokens": 0, "output_tokens": 0, **usage.raw}
+    written: Json = {
+        "input_tokens": max(0, usage.input - usage.cache_read - usage.cache_write),
+        "cache_read_input_tokens": usage.cache_read,
+        "cache_creation_input_tokens": usage.cache_write,
+        "output_tokens": usage.output,
+    }
+    if usage.reasoning:
+        written["output_tokens_details"] = {"thinking_tokens": usage.reasoning}
+    return written

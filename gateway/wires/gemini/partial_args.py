@@ -1,0 +1,88 @@
+"""Builds a call's arguments from Gemini's `partialArgs`: values addressed by JSON path."""
+
+import re
+from itertools import pairwise
+from typing import Any
+
+from gateway.core.errors import broken_call
+from gateway.core.jsontext import MAX_DEPTH, Json
+from gateway.wires.base import string
+
+_STEP = re.compile(
+    r"""\.(?P<name>[^.\[]+)|\[(?P<index>\d{1,9})\]|\[(?P<quote>['"])(?P<key>(?:[^\\]|\\.)*?)(?P=quote)\]"""
+)
+
+
+class PartialArguments:
+    def __init__(self) -> None:
+        self._root: Json = {}
+        self._open: dict[str, list[str]] = {}  # strings that are still growing, by path
+
+    @property
+    def midway(self) -> bool:
+        return bool(self._open)
+
+    def add(self, piece: Json) -> None:
+        path = string(piece.get("jsonPath"))
+        value: Any
+        if "stringValue" in piece or path in self._open:
+            first = path not in self._open
+            self._open.setdefault(path, []).append(string(piece.get("stringValue")))
+            if piece.get("willContinue"):
+                if first:
+                    self._set(path, _PENDING)
+                return
+            value = "".join(self._open.pop(path))
+        elif kind := next((name for name in ("numberValue", "boolValue") if name in piece), None):
+            value = piece[kind]
+        elif "nullValue" in piece:
+            value = None
+        else:
+            raise broken_call("A piece of a tool call's arguments has no value.")
+        self._set(path, value)
+
+    def merge(self, arguments: Json) -> None:
+        for name, value in arguments.items():
+            _put(self._root, name, value)
+
+    def value(self) -> Json:
+        return self._root
+
+    def _set(self, path: str, value: Any) -> None:
+        steps = _steps(path)
+        node: Any = self._root
+        for step, following in pairwise(steps):
+            node = _child(node, step, [] if type(following) is int else {})
+        _put(node, steps[-1], value)
+
+
+_PENDING = object()
+
+
+def _steps(path: str) -> list[Any]:
+    steps: list[Any] = []
+    at = 1
+    while path.startswith("$") and len(steps) < MAX_DEPTH // 2 and (step := _STEP.match(path, at)):
+        key = step["key"] and re.sub(r"\\(['\"\\])", r"\1", step["key"])
+        steps.append(int(step["index"]) if step["index"] else step["name"] or key)
+        at = step.end()
+    if not steps or at != len(path):
+        raise broken_call("A piece of a tool call's arguments has a path that cannot be read.")
+    return steps
+
+
+def _child(node: Any, step: Any, empty: Any) -> Any:
+    if type(node) is dict and type(step) is str:
+        return node.setdefault(step, empty)
+    if type(node) is list and type(step) is int and step <= len(node):
+        if step == len(node):
+            node.append(empty)
+        return node[step]
+    raise broken_call("The pieces of a tool call's arguments do not fit together.")
+
+
+def _put(node: Any, step: Any, value: Any) -> None:
+    earlier = _child(node, step, value)
+    if earlier is not _PENDING and earlier is not value and earlier != value:
+        raise broken_call("A tool call has two values for one argument.")
+    node[step] = value

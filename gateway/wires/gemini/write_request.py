@@ -1,0 +1,250 @@
+from typing import Any
+
+from gateway.core.jsontext import Json, embedded
+from gateway.core.ledger import Loss, Repair
+from gateway.core.prompt import (
+    MINTED_ID_PREFIX,
+    Call,
+    Media,
+    Message,
+    Part,
+    Prompt,
+    Result,
+    Target,
+    Text,
+    Thought,
+    Tool,
+)
+from gateway.wires import media, settings
+from gateway.wires.base import mapping, present, without
+from gateway.wires.gemini.names import PLACEHOLDER, SETTINGS, camel, own_name
+from gateway.wires.schemas import object_root
+
+_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+_LEVELS = ("low", "high")
+_LEAST_BUDGET = 128  # of a model that cannot stop thinking
+
+
+def write_request(prompt: Prompt, target: Target) -> Json:
+    body = dict(prompt.body) if target.native else {}
+    system = [m for m in prompt.messages if m.role in ("system", "developer")]
+    if system and not target.native:
+        text = [part for message in system for part in message.parts]
+        if shown := next((part for part in text if type(part) is Media), None):
+            raise media.refusal(shown)
+        body["systemInstruction"] = {"parts": [{"text": p.text} for p in text if type(p) is Text]}
+    body["contents"] = _Contents(target).write(prompt.messages[len(system) :])
+    if target.native:
+        _rename_tools(body, prompt)
+    else:
+        _write_tools(body, prompt, target)
+        settings.drop_cache_marks(prompt, target)
+    name = own_name(body, "generationConfig")
+    given = camel(mapping(body.get(name)))
+    config = _config(dict(given), prompt, target)
+    if config != given:
+        body[name] = config
+    return body
+
+
+def _config(config: Json, prompt: Prompt, target: Target) -> Json:
+    settings.put(config, "maxOutputTokens", settings.fit_cap(prompt.max_tokens, target))
+    if not target.native:
+        if prompt.choices > 1:
+            config["candidateCount"] = prompt.choices
+        if prompt.output:
+            config["responseMimeType"] = "application/json"
+            if prompt.output.schema:
+                config["responseJsonSchema"] = without(prompt.output.schema, "$schema")
+    if target.quirks.thinking or target.quirks.efforts == () or not target.native:
+        _write_thinking(config, prompt, target)
+    settings.apply_settings(config, prompt, target, SETTINGS, reasoning=False, most_stops=5)
+    return config
+
+
+def _write_thinking(config: Json, prompt: Prompt, target: Target) -> None:
+    quirks, effort = target.quirks, settings.asked_effort(prompt)
+    given = camel(mapping(config.get("thinkingConfig")))
+    thinking = without(given, "thinkingBudget", "thinkingLevel")
+    if quirks.efforts == ():
+        settings.fit_effort(prompt, target, ())
+        config.pop("thinkingConfig", None)
+        return
+    if not target.native and (prompt.wants_reasoning or effort not in (None, "none")):
+        thinking["includeThoughts"] = True
+    keeps_budget = target.native and "budget" in quirks.thinking and not prompt.effort
+    if keeps_budget:
+        thinking = given
+    elif effort and quirks.thinking[:1] == ("level",):
+        level = settings.fit_effort(prompt, target, _LEVELS)
+        thinking.update(present(thinkingLevel=level and level.upper()))
+    elif effort:
+        budget = prompt.thinking_budget or settings.BUDGETS.get(effort, -1)
+        if budget == 0 and quirks.thinking_off == "never":
+            budget = _LEAST_BUDGET
+        thinking["thinkingBudget"] = min(budget, quirks.max_thinking_budget or budget)
+    if thinking != given:
+        settings.put(config, "thinkingConfig", thinking or None)
+
+
+def _write_tools(body: Json, prompt: Prompt, target: Target) -> None:
+    if not prompt.tools:
+        return
+    choice = prompt.tool_choice
+    tools = prompt.tools if choice and choice.mode == "required" else settings.allowed_tools(prompt)
+    body["tools"] = [{"functionDeclarations": [_declaration(tool, target) for tool in tools]}]
+    if choice:
+        config: Json = {"mode": _MODES[choice.mode]}
+        if choice.mode == "required" and choice.names:
+            config["allowedFunctionNames"] = list(choice.names)
+        body["toolConfig"] = {"functionCallingConfig": config}
+    if prompt.parallel_calls is False:
+        target.ledger.lose(Loss.SETTING_DROPPED, "parallel_tool_calls")
+
+
+def _declaration(tool: Tool, target: Target) -> Json:
+    if tool.strict:
+        target.ledger.lose(Loss.SETTING_DROPPED, "strict")
+    schema = without(object_root(tool.schema, target.ledger), "$schema")
+    return present(name=tool.name, description=tool.description, parametersJsonSchema=schema)
+
+
+def _rename_tools(body: Json, prompt: Prompt) -> None:
+    if all(tool.raw is None or tool.raw["name"] == tool.name for tool in prompt.tools):
+        return
+    groups = []
+    for group in map(camel, _listed(body["tools"])):
+        if declared := _listed(group.get("functionDeclarations")):
+            group = {
+                **group,
+                "functionDeclarations": settings.renamed_tools(declared, prompt.tools),
+            }
+        groups.append(group)
+    body["tools"] = groups
+    if prompt.tool_choice and prompt.tool_choice.names:
+        config = camel(body.pop(own_name(body, "toolConfig")))
+        calling = camel(config["functionCallingConfig"])
+        calling = {**calling, "allowedFunctionNames": list(prompt.tool_choice.names)}
+        body["toolConfig"] = {**config, "functionCallingConfig": calling}
+
+
+def _listed(value: Any) -> list[Json]:
+    return value if type(value) is list else [value] if value else []
+
+
+def _has(message: Message, kind: type) -> bool:
+    return any(type(part) is kind for part in message.parts)
+
+
+class _Contents:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._native = target.native
+        self._names: dict[str, str] = {}  # of calls, by id
+
+    def write(self, messages: list[Message]) -> list[Json]:
+        # Only the turn in progress is checked for signatures. A translated history gets
+        # placeholders throughout, so that it stays the same as the conversation grows.
+        asked = [i for i, m in enumerate(messages) if m.role == "user" and _has(m, Text)]
+        checked_from = asked[-1] if asked and self._native else 0
+        contents = []
+        for position, run in _runs(messages, self._native):
+            first = run[0]
+            untouched = self._native and len(run) == 1 and not first.edited
+            parts = [part for message in run for part in message.parts]
+            calls = [part for part in parts if type(part) is Call]
+            self._names.update({call.id: call.name for call in calls})
+            unsigned = bool(calls) and not (calls[0].signature or calls[0].state)
+            needs_placeholder = unsigned and self._target.quirks.signed_calls
+            if needs_placeholder and untouched:
+                given = camel(calls[0].raw or {}).get("thoughtSignature")
+                needs_placeholder = not given and position >= checked_from
+            minted = any(
+                isinstance(part, Call | Result) and part.id.startswith(MINTED_ID_PREFIX)
+                for part in parts
+            )
+            if untouched and first.raw and not needs_placeholder and not minted:
+                contents.append(first.raw)
+                continue
+            written = self._parts(parts)
+            if needs_placeholder:
+                self._target.ledger.repair(Repair.SIGNATURE_PLACEHOLDER)
+                next(p for p in written if "functionCall" in p)["thoughtSignature"] = PLACEHOLDER
+            role = "model" if first.role == "assistant" else "user"
+            contents.append({"role": role, "parts": written})
+        return contents
+
+    def _parts(self, parts: list[Part]) -> list[Json]:
+        written: list[Json] = []
+        signature = ""  # of the next part
+        for part in parts:
+            if type(part) is Thought and part.raw is None:
+                signature = part.signature
+                continue
+            new = self._part(part)
+            if signature:
+                new, signature = {**new, "thoughtSignature": signature}, ""
+            if new.keys() == {"thoughtSignature"}:  # it signed the text before it
+                follows_text = bool(written) and written[-1].keys() == {"text"}
+                new = {**(written.pop() if follows_text else {"text": ""}), **new}
+            written.append(new)
+        return written
+
+    def _part(self, part: Part) -> Json:
+        if type(part) is Call:
+            return self._call(part)
+        if type(part) is Result:
+            return {"functionResponse": self._response(part)}
+        if type(part) is Text and not (self._native and part.raw):
+            return {"text": part.text}
+        if type(part) is Media and not (self._native and part.raw):
+            return _media(part)
+        return part.raw or {}
+
+    def _id(self, call_id: str) -> Json:
+        """Gemini wants back the ids that it gave, and has no need of others."""
+        unwanted = call_id.startswith(MINTED_ID_PREFIX) or not self._target.quirks.sends_call_ids
+        return {} if unwanted or not call_id else {"id": call_id}
+
+    def _call(self, call: Call) -> Json:
+        function = {**self._id(call.id), "name": call.name, "args": embedded(call.arguments)}
+        own = without(camel(call.raw), "thoughtSignature") if self._native and call.raw else {}
+        signed = call.state or present(thoughtSignature=call.signature)
+        return {**own, "functionCall": function, **signed}
+
+    def _response(self, result: Result) -> Json:
+        head = {**self._id(result.id), "name": self._names.get(result.id) if result.id else None}
+        head["name"] = head["name"] or result.name
+        if self._native and result.raw:
+            own = without(camel(camel(result.raw)["functionResponse"]), "id")
+            if not any(type(part) is Media for part in result.parts):
+                own.pop("parts", None)
+            return {**own, **head}
+        text = media.joined_text(result.parts)
+        response = {**head, "response": {"error" if result.failed else "output": text}}
+        if attached := [_media(part) for part in result.parts if type(part) is Media]:
+            response["parts"] = attached
+        return response
+
+
+def _runs(messages: list[Message], native: bool) -> list[tuple[int, list[Message]]]:
+    """Messages that must share one content: a step's calls, and its results."""
+    runs: list[tuple[int, list[Message]]] = []
+    open_run = False
+    for position, message in enumerate(messages):
+        if not message.parts:
+            continue
+        model = message.role == "assistant"
+        same_role = bool(runs) and runs[-1][1][0].role == message.role
+        if same_role and open_run and (model or _has(message, Result)):
+            runs[-1][1].append(message)
+        else:
+            runs.append((position, [message]))
+            open_run = (model and not native) or _has(message, Call if model else Result)
+    return runs
+
+
+def _media(part: Media) -> Json:
+    if part.url:
+        return {"fileData": {"mimeType": part.mime, "fileUri": part.url}}
+    return {"inlineData": {"mimeType": part.mime, "data": part.data}}

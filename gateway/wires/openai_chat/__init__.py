@@ -1,0 +1,39 @@
+"""OpenAI Chat Completions, and the many servers that copy it."""
+
+import re
+
+from gateway.core.prompt import HistoryRules
+from gateway.wires import openai
+from gateway.wires.base import Dialect, Wire
+from gateway.wires.openai_chat.read_reply import ChatReader
+from gateway.wires.openai_chat.read_request import read_request
+from gateway.wires.openai_chat.write_reply import ChatWriter
+from gateway.wires.openai_chat.write_request import write_request
+
+WIRE = Wire(
+    name="openai-chat",
+    rules=HistoryRules(
+        call_id=re.compile(r"[ -~]{1,40}"),
+        tool_name=re.compile(r"[A-Za-z0-9_-]{1,64}"),
+        unsigned_reasoning=True,
+        late_system=True,
+        media_in_results=False,
+    ),
+    write_request=write_request,
+    reader=ChatReader,
+    path=lambda model, stream: "/chat/completions",
+    key_header="authorization",
+    has_choices=True,
+)
+
+DIALECT = Dialect(
+    name=WIRE.name,
+    read_request=read_request,
+    writer=ChatWriter,
+    write_error=openai.write_error,
+    write_model=openai.write_model,
+    write_models=openai.write_models,
+    live_calls="interleaved",
+    carries_invalid_arguments=True,
+    keeps_own_state=False,
+)

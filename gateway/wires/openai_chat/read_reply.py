@@ -1,0 +1,267 @@
+from typing import Any
+
+from gateway.core.errors import bad_reply
+from gateway.core.events import (
+    PROGRESS,
+    Choice,
+    Event,
+    Finish,
+    FinishReason,
+    Fragment,
+    Native,
+    Reasoning,
+    Refusal,
+    Start,
+    State,
+    Text,
+    Usage,
+)
+from gateway.core.jsontext import Json, text_of
+from gateway.core.ledger import Loss, Repair
+from gateway.core.prompt import Target
+from gateway.wires import openai
+from gateway.wires.base import Reader, count, mapping, objects, string
+from gateway.wires.errors import provider_error
+from gateway.wires.openai_chat.state import MessageState
+
+_FINISHES: dict[str, FinishReason] = {
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
+    **dict.fromkeys(("model_context_window_exceeded", "token_limit"), "length"),
+    **dict.fromkeys(("content_filter", "sensitive", "safety", "refusal"), "content_filter"),
+    **dict.fromkeys(("recitation", "prohibited_content", "guardrail_intervened"), "content_filter"),
+    **dict.fromkeys(("tool_calls", "function_call", "tool_call", "tool_use"), "tool_calls"),
+}
+_FAILURES = ("error", "abort", "insufficient_system_resource", "malformed", "cancel", "timeout")
+
+_CHUNK_FIELDS = {"id", "object", "created", "model", "choices", "usage", "obfuscation", "p"}
+_CONSTANT_FIELDS = ("created", "system_fingerprint", "service_tier", "provider")
+_PLAIN_CHUNK = _CHUNK_FIELDS | set(_CONSTANT_FIELDS)
+_CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
+_PLAIN_CHOICE = {"index", "delta", "finish_reason", "logprobs"}
+_DELTA_FIELDS = {
+    *("role", "content", "refusal", "tool_calls", "function_call", "index"),
+    *("reasoning", "reasoning_content"),
+}
+_CALL_FIELDS = {"index", "id", "type", "function", "custom"}
+_MEDIA = ("audio", "images")
+_CALL_STATE = ("extra_content", "thought_signature")
+
+
+class ChatReader(Reader):
+    def __init__(self, target: Target, client_streams: bool) -> None:
+        super().__init__(target, client_streams)
+        self._copies = target.native and client_streams
+        self._started = False
+        self._saw_choice = False
+        self._saw_delta = False
+        self._choice = 0
+        self._states: dict[int, MessageState] = {}
+        self._reasons: set[int] = set()  # the choices that have had a finish reason
+        self._extras: Json = {}
+        self._usage_from_timings: Usage | None = None
+        self._has_usage = False
+
+    def read(self, document: Json, source: bytes, out: list[Event]) -> None:
+        if self._saw_choice and not self._reasons and self._plain(document, source, out):
+            return
+        if document.get("error") or document.get("object") == "error":
+            raise provider_error(document)
+        choices = objects(document.get("choices"))
+        if "choices" not in document and (document.get("message") or document.get("detail")):
+            raise provider_error(document)
+        if not self._started and (choices or document.get("id")):
+            self._start(document, out)
+        self._read_extras(document, out)
+        for position, choice in enumerate(choices):
+            self._read_choice(choice, position, out)
+        usage = document.get("usage") or mapping(document.get("x_groq")).get("usage")
+        if type(usage) is dict:
+            read = openai.read_usage(usage, "prompt_tokens", "completion_tokens", self.ledger)
+            read.raw = usage if self.native else None
+            out.append(read)
+            self._has_usage = True
+        self.done = self.whole
+
+    def _plain(self, document: Json, source: bytes, out: list[Event]) -> bool:
+        """The fast path, for a chunk that holds only text or only a piece of a call."""
+        try:
+            (choice,) = document["choices"]
+            delta = choice["delta"]
+            if not (
+                len(delta) == 1
+                and choice["index"] == self._choice == 0
+                and not (choice.get("finish_reason") or choice.get("logprobs"))
+                and not document.get("usage")
+                and document.keys() <= _PLAIN_CHUNK
+                and choice.keys() <= _PLAIN_CHOICE
+            ):
+                return False
+            text = delta.get("content")
+            calls = delta.get("tool_calls")
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return False
+        if type(text) is str and text:
+            copy = self._copies and document.get("object") == "chat.completion.chunk"
+            out.append(Text(text, b"data: %b\n\n" % source if copy and 10 not in source else b""))
+        elif type(calls) is list:
+            self._read_calls(calls, out)
+        else:
+            return False
+        return True
+
+    def _start(self, document: Json, out: list[Event]) -> None:
+        self._started = True
+        constants = {name: document[name] for name in _CONSTANT_FIELDS if name in document}
+        raw = constants if self.native else None
+        out.append(Start(string(document.get("id")), string(document.get("model")), raw))
+        self._extras.update(constants)
+
+    def _read_extras(self, document: Json, out: list[Event]) -> None:
+        if timings := mapping(document.get("timings")):
+            self.generated_tokens = count(timings.get("predicted_n"))
+            cached = count(timings.get("cache_n"))
+            prompt = cached + count(timings.get("prompt_n"))
+            self._usage_from_timings = Usage(prompt, self.generated_tokens, cached)
+        self.busy = self.busy or "prompt_progress" in document
+        if not self.native:
+            return
+        changed = {
+            name: value
+            for name, value in document.items()
+            if name not in _CHUNK_FIELDS and value is not None and self._extras.get(name) != value
+        }
+        if changed:
+            self._extras.update(changed)
+            out.append(Native(PROGRESS if "prompt_progress" in changed else "chunk", changed))
+
+    def _read_choice(self, choice: Json, position: int, out: list[Event]) -> None:
+        if choice.get("error"):
+            raise provider_error(choice)
+        index = choice["index"] if type(choice.get("index")) is int else position
+        if index != self._choice:
+            self._choice = index
+            out.append(Choice(index))
+        delta, message = mapping(choice.get("delta")), mapping(choice.get("message"))
+        # Some servers send both: the piece and the whole so far, or the whole and an empty piece.
+        if message and (self.whole or not self._saw_choice):
+            self.whole = self.whole or not (_has_content(delta) or _may_go_on(choice))
+        self._saw_choice = True
+        delta = message if self.whole or not (delta or self._saw_delta) else delta
+        self._saw_delta = self._saw_delta or "delta" in choice
+        before = len(out)
+        self._read_delta(delta, out)
+        if index in self._reasons and len(out) > before:
+            self.doubtful = True
+        if self.native:
+            self._read_choice_extras(choice, delta, out)
+        elif any(mapping(delta.get("audio")).values()) or delta.get("images"):
+            self.ledger.lose(Loss.OUTPUT_DROPPED, "media")
+        if reason := string(choice.get("finish_reason")).lower():
+            if reason not in _FINISHES and any(word in reason for word in _FAILURES):
+                raise bad_reply(f"The provider ended the reply with '{reason[:64]}'.")
+            self._reasons.add(index)
+            out.append(Finish(_FINISHES.get(reason, "stop")))
+        self.finished = bool(self._reasons)
+
+    def _read_delta(self, delta: Json, out: list[Event]) -> None:
+        details = objects(delta.get("reasoning_details"))
+        thought = (
+            string(delta.get("reasoning_content"))
+            or string(delta.get("reasoning"))
+            or "".join(string(d.get("text")) or string(d.get("summary")) for d in details)
+        )
+        if thought:
+            if self.native and delta.get("reasoning") and "reasoning" not in self._extras:
+                self._extras["reasoning"] = True
+                out.append(Native("mirror", {"name": "reasoning"}))
+            out.append(Reasoning(thought))
+        if thought or details or "extra_content" in delta or "thought_signature" in delta:
+            self._state().take(delta, details, thought)
+        content = delta.get("content")
+        if type(content) is list:
+            _read_parts(content, out)
+        elif text := string(content):
+            out.append(Text(text))
+        if refusal := string(delta.get("refusal")):
+            out.append(Refusal(refusal))
+        calls = delta.get("tool_calls")
+        if calls:
+            self._read_calls(calls if type(calls) is list else [calls], out)
+        elif any((legacy := mapping(delta.get("function_call"))).values()):
+            self.ledger.repair_once(Repair.LEGACY_FUNCTION_CALL)
+            self._read_calls([{"index": 0, "function": legacy}], out)
+
+    def _state(self) -> MessageState:
+        if self._choice not in self._states:
+            keeps_text = self.quirks.replays_reasoning is not None
+            self._states[self._choice] = MessageState(keeps_text, self.ledger)
+        return self._states[self._choice]
+
+    def _read_calls(self, calls: list[Any], out: list[Event]) -> None:
+        for position, call in enumerate(calls):
+            if type(call) is not dict:
+                raise bad_reply("The provider sent a tool call that is not an object.")
+            index = position if self.whole else call.get("index")
+            if type(index) is not int:
+                index = int(index) if type(index) is str and index[:9].isdecimal() else None
+            if self._choice and index is not None:
+                index = (self._choice, index)
+            out.append(self._fragment(call, index))
+
+    def _fragment(self, call: Json, index: Any) -> Fragment:
+        function = mapping(call.get("function"))
+        freeform = "custom" in call and not any(function.values())
+        if freeform:
+            function = mapping(call["custom"])
+        elif not function:
+            function = call  # some servers leave out the nesting
+        arguments = function.get("input" if freeform else "arguments")
+        if type(arguments) is not str and arguments is not None:
+            self.ledger.repair_once(Repair.ARGUMENTS_OBJECT)
+            arguments = text_of(arguments)
+        call_id, name = string(call.get("id")), string(function.get("name"))
+        fragment = Fragment(index, call_id, name, arguments or "", self.whole, freeform)
+        if not call.keys() <= _CALL_FIELDS:
+            fragment.state = {key: call[key] for key in _CALL_STATE if call.get(key)} or None
+            if self.native and function is not call:
+                others = call.keys() - _CALL_FIELDS - set(_CALL_STATE)
+                fragment.raw = {key: call[key] for key in call if key in others}
+        return fragment
+
+    def _read_choice_extras(self, choice: Json, delta: Json, out: list[Event]) -> None:
+        if extras := {k: v for k, v in delta.items() if v and k not in _DELTA_FIELDS}:
+            out.append(Native("delta", extras, content=not extras.keys().isdisjoint(_MEDIA)))
+        if extras := {k: v for k, v in choice.items() if v and k not in _CHOICE_FIELDS}:
+            out.append(Native("choice", extras))
+
+    def end_marker(self) -> None:
+        self.done = self._saw_choice
+
+    def close(self, out: list[Event]) -> None:
+        if not self._saw_choice:
+            raise bad_reply("The provider's reply has no choices.")
+        for index, state in self._states.items():
+            if data := state.collected():
+                out += [Choice(index), State(data)]
+        if self._usage_from_timings and not self._has_usage:
+            out.append(self._usage_from_timings)
+
+
+def _has_content(delta: Json) -> bool:
+    return any(value for name, value in delta.items() if name != "role")
+
+
+def _may_go_on(choice: Json) -> bool:
+    return "delta" in choice and not choice.get("finish_reason")
+
+
+def _read_parts(parts: list[Any], out: list[Event]) -> None:
+    for part in parts:
+        fields = {"text": part} if type(part) is str else mapping(part)
+        thinking = fields.get("thinking")
+        if thought := string(thinking) or "".join(string(p.get("text")) for p in objects(thinking)):
+            out.append(Reasoning(thought))
+        elif text := string(fields.get("text")):
+            out.append(Text(text))
+        elif refusal := string(fields.get("refusal")):
+            out.append(Refusal(refusal))

@@ -1,0 +1,200 @@
+import secrets
+import time
+from typing import Any
+
+from gateway.core.errors import GatewayError, broken_call
+from gateway.core.events import (
+    PROGRESS,
+    Call,
+    CallOpen,
+    CallText,
+    Choice,
+    Event,
+    Finish,
+    Native,
+    Reasoning,
+    Refusal,
+    Start,
+    Text,
+    Usage,
+)
+from gateway.core.jsontext import Json, dumps
+from gateway.core.prompt import Prompt
+from gateway.wires import openai
+from gateway.wires.base import Writer, mapping
+from gateway.wires.openai_chat.fold import FoldedChoice
+
+
+class ChatWriter(Writer):
+    slot = "id"
+
+    def __init__(self, prompt: Prompt, model: str) -> None:
+        body = prompt.body
+        self._model = model
+        self._wants_usage = bool(mapping(body.get("stream_options")).get("include_usage"))
+        self._legacy = bool(body.get("functions")) and not body.get("tools")
+        self._head: Json = {}
+        self._prefix = b""  # a chunk, up to its choices
+        self._copies = True  # upstream frames have this reply's id
+        self._out: list[bytes] = []
+        self._choice = 0
+        self._calls: list[int] = []  # how many each choice has had; one entry a role sent
+        self._list_lengths: dict[tuple[int, str], int] = {}
+        self._extras: Json = {}  # for the next chunk
+        self._reasoning_names = ["reasoning_content"]
+        self._usage: Usage | None = None
+
+    def _start(self, start: Start, kind: str) -> None:
+        self._head = {
+            "id": start.id or f"chatcmpl-{secrets.token_hex(12)}",
+            "object": kind,
+            "created": int(time.time()),
+            "model": start.model or self._model,
+            **(start.raw or {}),
+        }
+
+    def write(self, events: list[Event]) -> bytes:
+        out = self._out = []
+        for event in events:
+            if not self._prefix:
+                self._start(event if type(event) is Start else Start(), "chat.completion.chunk")
+                self._prefix = b'data: %b,"choices":' % dumps(self._head)[:-1]
+            elif type(event) is Start:
+                self._copies, self._choice = False, 0
+            while len(self._calls) <= self._choice:
+                self._chunk({"role": "assistant", "content": ""}, index=len(self._calls))
+                self._calls.append(0)
+            self._write(event)
+        return b"".join(out)
+
+    def _write(self, event: Event) -> None:
+        if type(event) is Text:
+            if event.source and self._copies and not self._extras:
+                self._out.append(event.source)
+            else:
+                self._chunk({"content": event.text})
+        elif type(event) is Reasoning:
+            self._chunk(dict.fromkeys(self._reasoning_names, event.text))
+        elif type(event) is Refusal:
+            self._chunk({"refusal": event.text})
+        elif type(event) is Call:
+            self._open_call(event)
+        elif type(event) is CallOpen:
+            self._open_call(event.call)
+        elif type(event) is CallText:
+            self._call_delta({"function": {"arguments": event.text}})
+        elif type(event) is Finish:
+            self._chunk({}, {"finish_reason": self._finish_reason(event)})
+        elif type(event) is Choice:
+            self._choice = event.index
+        elif type(event) is Usage:
+            self._usage = event
+        elif type(event) is Native:
+            self._write_native(event)
+
+    def _chunk(self, delta: Json, more: Json | None = None, index: int | None = None) -> None:
+        choice = {"index": self._choice if index is None else index, "delta": delta}
+        self._send([{**choice, "finish_reason": None, **(more or {})}])
+
+    def _send(self, choices: list[Json]) -> None:
+        rest = b"," + dumps(self._extras)[1:] if self._extras else b"}"
+        self._extras = {}
+        self._out.append(b"%b%b%b\n\n" % (self._prefix, dumps(choices), rest))
+
+    def _open_call(self, call: Call) -> None:
+        self._calls[self._choice] += 1
+        self._check_legacy(self._calls[self._choice])
+        self._call_delta(_call(call))
+
+    def _check_legacy(self, calls: int) -> None:
+        if self._legacy and calls > 1:
+            raise broken_call("The model made several calls, and `functions` carries only one.")
+
+    def _call_delta(self, fields: Json) -> None:
+        if self._legacy:
+            self._chunk({"function_call": fields["function"]})
+        else:
+            self._chunk({"tool_calls": [{"index": self._calls[self._choice] - 1, **fields}]})
+
+    def _finish_reason(self, finish: Finish) -> str:
+        return "function_call" if self._legacy and finish.reason == "tool_calls" else finish.reason
+
+    def _write_native(self, native: Native) -> None:
+        if native.kind == "delta":
+            self._chunk({name: self._indexed(name, value) for name, value in native.data.items()})
+        elif native.kind == "choice":
+            self._chunk({}, native.data)
+        elif native.kind == "mirror":
+            self._reasoning_names = ["reasoning_content", native.data["name"]]
+        else:
+            self._extras.update(native.data)
+            if native.kind == PROGRESS:
+                self._chunk({})
+
+    def _indexed(self, name: str, value: Any) -> Any:
+        """The SDK's accumulator crashes on a list entry that has no index."""
+        if type(value) is not list:
+            return value
+        entries = []
+        for entry in value:
+            if type(entry) is dict and type(entry.get("index")) is not int:
+                key = (self._choice, name)
+                self._list_lengths[key] = self._list_lengths.get(key, 0) + 1
+                entry = {**entry, "index": self._list_lengths[key] - 1}
+            entries.append(entry)
+        return entries
+
+    def end(self) -> bytes:
+        self._out = []
+        if self._wants_usage and self._usage:
+            self._extras["usage"] = _usage(self._usage)
+            self._send([])
+        return b"".join([*self._out, b"data: [DONE]\n\n"])
+
+    def fail(self, error: GatewayError) -> list[bytes]:
+        return [b"data: %b\n\n" % dumps(openai.write_error(error))]
+
+    def keepalive(self, start: Start | None) -> bytes:
+        return b": keep-alive\n\n"
+
+    def fold(self, events: list[Event]) -> Json:
+        first = events[0]
+        self._start(first if type(first) is Start else Start(), "chat.completion")
+        reply = dict(self._head)
+        choices = {0: FoldedChoice()}
+        choice = choices[0]
+        for event in events:
+            if type(event) is Text:
+                choice.add_text("content", event.text)
+            elif type(event) is Reasoning:
+                for name in self._reasoning_names:
+                    choice.add_text(name, event.text)
+            elif type(event) is Refusal:
+                choice.add_text("refusal", event.text)
+            elif type(event) is Call:
+                choice.calls.append(_call(event))
+                self._check_legacy(len(choice.calls))
+            elif type(event) is Finish:
+                choice.fields["finish_reason"] = self._finish_reason(event)
+            elif type(event) is Choice:
+                choice = choices.setdefault(event.index, FoldedChoice())
+            elif type(event) is Usage:
+                self._usage = event
+            elif type(event) is Native and event.kind in ("delta", "choice"):
+                choice.add_extras(event)
+            elif type(event) is Native and event.kind != PROGRESS:
+                self._write_native(event)
+        reply["choices"] = [choices[i].written(i, self._legacy) for i in sorted(choices)]
+        if self._usage:
+            reply["usage"] = _usage(self._usage)
+        return {**reply, **self._extras}
+
+
+def _usage(usage: Usage) -> Json:
+    return openai.write_usage(usage, "prompt_tokens", "completion_tokens")
+
+
+def _call(call: Call) -> Json:
+    kind, field = ("custom", "input") if call.kind == "custom" else ("function", "arguments")
+    written = {"id": call.id, "type": kind, kind: {"name": call.name, field: call.arguments}}
+    return {**written, **(call.raw or {}), **(call.state or {})}

@@ -1,0 +1,184 @@
+"""Builds a response's output items, and the events that add, fill and close each in order."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gateway.core.events import Call
+from gateway.core.jsontext import Json, embedded
+from gateway.wires.base import objects, string, without
+from gateway.wires.openai_responses.ids import mint
+
+# For each type of part: its item's type, the item's list of parts, and its events' names.
+PARTS = {
+    "output_text": ("message", "content", "content_part", "output_text"),
+    "refusal": ("message", "content", "content_part", "refusal"),
+    "summary_text": ("reasoning", "summary", "reasoning_summary_part", "reasoning_summary_text"),
+    "reasoning_text": ("reasoning", "content", "content_part", "reasoning_text"),
+}
+_CALLS = {
+    "function": ("function_call", "fc", "arguments", "function_call_arguments"),
+    "custom": ("custom_tool_call", "ctc", "input", "custom_tool_call_input"),
+}
+
+
+class Output:
+    def __init__(self, send: Callable[[str, Json], None]) -> None:
+        self.items: list[Json] = []
+        self.item: Json | None = None  # the open message, reasoning or call
+        self.part: Json | None = None
+        self._send = send
+        self._place: Json = {}  # the fields that say where an event belongs
+        self._pieces: list[str] = []
+        self._call_kind = ""
+        self._others: dict[Any, int] = {}  # open items that only the provider understands
+
+    @property
+    def kind(self) -> str:
+        return self.item["type"] if self.item else ""
+
+    def open_item(self, kind: str, own: Json | None = None) -> None:
+        if kind == "message":
+            fields = {
+                "id": mint("msg"),
+                "role": "assistant",
+                **(own or {}),
+                "status": "in_progress",
+            }
+            self._add({**fields, "type": kind, "content": []})
+        else:
+            fields = {"id": mint("rs"), **without(own or {}, "content", "encrypted_content")}
+            self._add({**fields, "type": kind, "summary": []})
+
+    def _add(self, item: Json) -> None:
+        self.close_item()
+        self.item = item
+        self._place = {"item_id": item["id"], "output_index": len(self.items)}
+        self.items.append(item)
+        self._send("output_item.added", {"output_index": len(self.items) - 1, "item": item})
+
+    def close_item(self, own: Json | None = None, status: str = "completed") -> None:
+        item = self.item
+        if item is None:
+            return
+        self.close_part()
+        if self._call_kind:
+            _, _, field, name = _CALLS[self._call_kind]
+            item[field], self._call_kind = self._joined(), ""
+            named = {"name": item["name"]} if field == "arguments" else {}
+            self._send(f"{name}.done", {**self._place, **named, field: item[field]})
+        if own and own.get("type") == item["type"]:
+            item.update(without(own, "id", "content", "summary", "status"))
+            status = string(own.get("status")) or status
+        if "status" in item:
+            item["status"] = status
+        self.item = None
+        self._send("output_item.done", {"output_index": self._place["output_index"], "item": item})
+
+    def open_part(self, kind: str) -> None:
+        item_kind, holder, name, _ = PARTS[kind]
+        if self.kind != item_kind:
+            self.open_item(item_kind)
+        self.close_part()
+        assert self.item is not None
+        part: Json = {"type": kind, _field(kind): ""}
+        if kind == "output_text":
+            part.update(annotations=[], logprobs=[])
+        parts = self.item.setdefault(holder, [])
+        self._place[f"{holder}_index"] = len(parts)
+        parts.append(part)
+        self.part = part
+        self._send(f"{name}.added", {**self._place, "part": part})
+
+    def add_text(self, kind: str, text: str, logprobs: list[Json] | None = None) -> None:
+        if self.part is None or self.part["type"] != kind:
+            self.open_part(kind)
+        assert self.part is not None
+        self._pieces.append(text)
+        event = {**self._place, "delta": text}
+        if kind == "output_text":
+            event["logprobs"] = logprobs or []
+            self.part["logprobs"] += logprobs or []
+        self._send(f"{PARTS[kind][3]}.delta", event)
+
+    def annotate(self, annotation: Json) -> None:
+        if self.part and self.part["type"] == "output_text":
+            position = {"annotation_index": len(self.part["annotations"])}
+            self.part["annotations"].append(annotation)
+            fields = {**self._place, **position, "annotation": annotation}
+            self._send("output_text.annotation.added", fields)
+
+    def close_part(self, own: Json | None = None) -> None:
+        part, self.part = self.part, None
+        if part is None:
+            return
+        kind, field = part["type"], _field(part["type"])
+        _, holder, name, text_name = PARTS[kind]
+        if own and own.get("type") == kind:
+            part.update({key: value for key, value in own.items() if value})
+        part[field] = self._joined()
+        logprobs = {"logprobs": part["logprobs"]} if kind == "output_text" else {}
+        self._send(f"{text_name}.done", {**self._place, field: part[field], **logprobs})
+        self._send(f"{name}.done", {**self._place, "part": part})
+        del self._place[f"{holder}_index"]
+
+    def _joined(self) -> str:
+        text, self._pieces = "".join(self._pieces), []
+        return text
+
+    def open_call(self, call: Call) -> None:
+        if call.kind == "search":
+            fields = {"call_id": call.id, "execution": "client", "status": "in_progress"}
+            arguments = embedded(call.arguments)
+            self._add(
+                {"id": mint("tsc"), "type": "tool_search_call", **fields, "arguments": arguments}
+            )
+            return
+        kind, prefix, field, _ = _CALLS[call.kind]
+        item = {"id": mint(prefix), "type": kind, "status": "in_progress", "call_id": call.id}
+        # Between equal wires the provider names the namespace itself.
+        if call.namespace and call.raw is None:
+            item["namespace"] = call.namespace
+        own = {name: value for name, value in (call.raw or {}).items() if value is not None}
+        self._add({**item, **own, "name": call.name, field: ""})
+        self._call_kind = call.kind
+
+    def add_arguments(self, text: str) -> None:
+        if self._call_kind:
+            self._pieces.append(text)
+            self._send(f"{_CALLS[self._call_kind][3]}.delta", {**self._place, "delta": text})
+
+    def add_whole(self, item: Json) -> None:
+        self._add(item)
+        self.close_item()
+
+    def open_other(self, key: Any, item: Json) -> None:
+        self.close_item()
+        self._others[key] = len(self.items)
+        self.items.append(item)
+        self._send("output_item.added", {"output_index": self._others[key], "item": item})
+
+    def index_of_other(self, key: Any) -> int | None:
+        return self._others.get(key)
+
+    def close_other(self, key: Any, item: Json | None = None) -> None:
+        index = self._others.pop(key, None)
+        if index is not None:
+            added = self.items[index]
+            same_id = {"id": added["id"]} if "id" in added else {}
+            self.items[index] = {**(item or added), **same_id}
+            self._send("output_item.done", {"output_index": index, "item": self.items[index]})
+
+    def close_all(self, status: str, final: Json) -> None:
+        self.close_item(status=status)
+        for key in list(self._others):
+            self.close_other(key)
+        blobs = {
+            string(i.get("id")): i.get("encrypted_content") for i in objects(final.get("output"))
+        }
+        for item in self.items:
+            if not item.get("encrypted_content") and (blob := blobs.get(string(item.get("id")))):
+                item["encrypted_content"] = blob
+
+
+def _field(part_kind: str) -> str:
+    return "refusal" if part_kind == "refusal" else "text"

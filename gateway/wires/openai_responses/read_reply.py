@@ -1,0 +1,288 @@
+from typing import Any
+
+from gateway.core.errors import bad_reply, broken_call
+from gateway.core.events import (
+    Break,
+    Event,
+    Finish,
+    FinishReason,
+    Fragment,
+    FragmentsEnd,
+    Native,
+    Reasoning,
+    Refusal,
+    Start,
+    State,
+    Text,
+)
+from gateway.core.jsontext import Json, text_of
+from gateway.core.ledger import Loss, Repair
+from gateway.core.prompt import Target
+from gateway.wires import openai
+from gateway.wires.base import Reader, mapping, objects, string, without
+from gateway.wires.errors import provider_error
+
+_CALLS = ("function_call", "custom_tool_call")
+_PROSE = ("message", "reasoning")
+# The events that stream text, with the type of the item and of the part that they fill.
+_TEXTS = {
+    "response.output_text": ("message", "output_text"),
+    "response.refusal": ("message", "refusal"),
+    "response.reasoning_summary_text": ("reasoning", "summary_text"),
+    "response.reasoning_text": ("reasoning", "reasoning_text"),
+    "response.reasoning": ("reasoning", "reasoning_text"),
+}
+_ARGUMENTS = {
+    "response.function_call_arguments": ("function_call", "arguments"),
+    "response.custom_tool_call_input": ("custom_tool_call", "input"),
+}
+_PARTS = ("response.content_part", "response.reasoning_summary_part")
+_ENDS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+
+
+class _Item:
+    def __init__(self, kind: str, key: str) -> None:
+        self.kind = kind
+        self.key = key
+        self.sent = 0  # characters of text or arguments that were streamed
+        self.part_sent = False
+        self.done = False
+        self.signed = False
+
+
+class ResponsesReader(Reader):
+    def __init__(self, target: Target, client_streams: bool) -> None:
+        super().__init__(target, client_streams)
+        self._started = False
+        self._items: list[_Item] = []
+        self._known: dict[Any, _Item | None] = {}  # by output index, item id and call id
+        self._latest: dict[str, _Item] = {}  # by type
+        self._thought = False  # the next part of reasoning starts a new paragraph
+        self._awaits_signature = False
+
+    def read(self, document: Json, source: bytes, out: list[Event]) -> None:
+        kind = string(document.get("type"))
+        family, _, step = kind.rpartition(".")
+        if family in _TEXTS:
+            self._text_event(document, *_TEXTS[family], step, out)
+        elif family in _ARGUMENTS:
+            self._arguments_event(document, *_ARGUMENTS[family], step, out)
+        elif family == "response.output_item":
+            self._item_event(document, step, out)
+        elif family in _PARTS:
+            self._part_event(document, step, out)
+        elif kind == "error" or document.get("error"):
+            raise provider_error(document)
+        elif kind in _ENDS:
+            self._end(mapping(document.get("response")), step, out)
+        elif kind in ("response.created", "response.in_progress", "response.queued"):
+            self._start(mapping(document.get("response")), out)
+        elif "output" in document and not kind:
+            self.whole = True
+            self._end(document, "completed", out)
+        elif kind not in ("", "keepalive", "ping") and kind.isprintable():
+            self._other_event(document, out)
+
+    def _start(self, response: Json, out: list[Event]) -> None:
+        if not self._started:
+            self._started = True
+            raw = without(response, "output", "usage", "status") if self.native else None
+            out.append(Start(string(response.get("id")), string(response.get("model")), raw))
+
+    def _find(self, event: Json, kind: str = "") -> _Item | None:
+        """Ids change with each event on some servers, and others send no index."""
+        item = mapping(event.get("item"))
+        keys = (
+            event.get("item_id"),
+            item.get("id"),
+            event.get("output_index"),
+            item.get("call_id"),
+        )
+        by_key = (self._known.get(key) for key in keys if type(key) in (int, str))
+        fitting = [found for found in by_key if found and kind in ("", found.kind)]
+        return fitting[0] if fitting else None
+
+    def _open(self, event: Json, item: Json, out: list[Event]) -> _Item:
+        kind = string(item.get("type"))
+        opened = self._latest[kind] = _Item(kind, f"item {len(self._items)}")
+        self.ledger.hold(128)
+        self._items.append(opened)
+        if type(event.get("output_index")) is int:
+            self._known[event["output_index"]] = opened
+        for key in filter(None, (string(item.get("id")), string(item.get("call_id")))):
+            # An id that two items share tells nothing about either.
+            self._known[key] = opened if self._known.get(key, opened) is opened else None
+        if kind in _CALLS:
+            out.append(self._fragment(opened, item))
+        elif self.native:
+            name = "item" if kind in _PROSE else "other_added"
+            out.append(Native(name, item, opened.key, content=kind not in _PROSE))
+        elif kind not in _PROSE:
+            self.ledger.lose(Loss.OUTPUT_DROPPED, kind)
+        return opened
+
+    def _fragment(self, call: _Item, item: Json) -> Fragment:
+        freeform = call.kind == "custom_tool_call"
+        given = item.get("input" if freeform else "arguments")
+        arguments = given if type(given) is str else "" if given is None else text_of(given)
+        known = ("type", "call_id", "name", "arguments", "input", "status")
+        raw = without(item, *known) if self.native else None
+        call_id, name = string(item.get("call_id")), string(item.get("name"))
+        return Fragment(call.key, call_id, name, arguments, True, freeform, raw=raw)
+
+    def _item_event(self, event: Json, step: str, out: list[Event]) -> None:
+        self.busy = True
+        item = mapping(event.get("item"))
+        kind = string(item.get("type"))
+        if step == "added":
+            self._open(event, item, out)
+            return
+        found = self._find(event, kind)
+        if found is None and (latest := self._latest.get(kind)) and not latest.done:
+            found = None if kind in _CALLS and "output_index" in event else latest
+        if (
+            found
+            and found.done
+            and kind in _CALLS
+            and string(item.get("call_id")) not in self._known
+        ):
+            found = None  # another call, under a reused index
+        self._close(found or self._open(event, item, out), item, out)
+
+    def _text_event(self, event: Json, kind: str, part: str, step: str, out: list[Event]) -> None:
+        item = self._find(event, kind) or self._latest.get(kind)
+        item = item or self._open(event, {"type": kind}, out)
+        if step == "delta":
+            self._emit(item, part, string(event.get("delta")), out)
+            if self.native and event.get("logprobs"):
+                out.append(Native("logprobs", {"logprobs": event["logprobs"]}))
+        elif step == "done":
+            if not item.part_sent and not item.done:
+                self._emit(item, part, string(event.get("text") or event.get("refusal")), out)
+            item.part_sent = False
+
+    def _emit(self, item: _Item, part: str, text: str, out: list[Event]) -> None:
+        if not text:
+            return
+        item.sent += len(text)
+        if item.kind == "reasoning" or part == "reasoning_text":
+            new_paragraph = self._thought and not item.part_sent and not self.native
+            out.append(Reasoning("\n\n" + text if new_paragraph else text))
+            self._thought = True
+        else:
+            out.append(Refusal(text) if part == "refusal" else Text(text))
+        item.part_sent = True
+
+    def _part_event(self, event: Json, step: str, out: list[Event]) -> None:
+        if self.native and (part := mapping(event.get("part"))):
+            out.append(Native("part", part) if step == "added" else Break(part))
+
+    def _arguments_event(
+        self, event: Json, kind: str, field: str, step: str, out: list[Event]
+    ) -> None:
+        call = self._find(event, kind)
+        if call is None:
+            unfinished = [item for item in self._items if item.kind == kind and not item.done]
+            if len(unfinished) > 1:
+                raise broken_call("A tool call fragment fits more than one call.")
+            call = unfinished[0] if unfinished else self._open(event, {"type": kind}, out)
+            if type(event.get("item_id")) is str:
+                self._known[event["item_id"]] = call
+        text = string(event.get("delta" if step == "delta" else field))
+        call.sent += len(text) if step == "delta" else 0
+        out.append(Fragment(call.key, arguments=text, whole=step != "delta"))
+
+    def _other_event(self, event: Json, out: list[Event]) -> None:
+        self.busy = True
+        if not self.native:
+            return
+        item = self._find(event)
+        if event["type"] == "response.output_text.annotation.added":
+            out.append(Native("annotation", mapping(event.get("annotation"))))
+        elif item is None or item.kind not in (*_PROSE, *_CALLS):
+            out.append(Native("other_event", event, item and item.key))
+
+    def _close(self, opened: _Item, item: Json, out: list[Event]) -> None:
+        first, opened.done = not opened.done, True
+        if opened.kind in _CALLS:
+            self._close_call(opened, item, first, out)
+        elif opened.kind not in _PROSE:
+            if self.native and first:
+                out.append(Native("other_done", item, opened.key))
+        else:
+            if first:
+                self._fill_in(opened, item, out)
+            if opened.kind == "reasoning":
+                self._sign(opened, item, out)
+            if first:
+                out.append(Break(item if self.native else None))
+
+    def _close_call(self, call: _Item, item: Json, first: bool, out: list[Event]) -> None:
+        fragment = self._fragment(call, item)
+        if not first:
+            fragment.id = fragment.name = ""
+        elif not call.sent and not self.whole and fragment.arguments not in ("", "{}"):
+            self.ledger.repair(Repair.ARGUMENTS_LATE)
+        out.append(fragment)
+        if item.get("status") != "incomplete" and not self._awaits_signature:
+            out.append(FragmentsEnd(call.key))
+
+    def _fill_in(self, opened: _Item, item: Json, out: list[Event]) -> None:
+        """Text that was never streamed."""
+        summary, content = objects(item.get("summary")), objects(item.get("content"))
+        parts = summary + content if self.native else summary or content
+        texts = [string(part.get("text") or part.get("refusal")) for part in parts]
+        if not opened.sent:
+            for part, text in zip(parts, texts, strict=True):
+                opened.part_sent = False
+                out += [Native("part", part)] if self.native and text else []
+                self._emit(opened, string(part.get("type")), text, out)
+                out += [Break(part)] if self.native and text else []
+        elif opened.kind == "message":
+            self._emit(opened, "output_text", "".join(texts)[opened.sent :], out)
+
+    def _sign(self, opened: _Item, item: Json, out: list[Event]) -> None:
+        blob = string(item.get("encrypted_content"))
+        if self.native or opened.signed:
+            return
+        # The blob may come only with the final response, and a call must not leave without it.
+        self._awaits_signature, opened.signed = not blob, bool(blob)
+        if blob:
+            state: Json = {"type": "reasoning", "id": item.get("id"), "summary": []}
+            out.append(State({**state, "encrypted_content": blob}))
+
+    def _end(self, response: Json, step: str, out: list[Event]) -> None:
+        status = string(response.get("status")) or step
+        if response.get("error") or "failed" in (status, step):
+            raise provider_error(response)
+        self._start(response, out)
+        if status == "cancelled" or (status in ("queued", "in_progress") and not self._relays()):
+            raise bad_reply(f"The provider's response is {status}, and has no answer.")
+        self._match_final_output(objects(response.get("output")), out)
+        if usage := mapping(response.get("usage")):
+            read = openai.read_usage(usage, "input_tokens", "output_tokens", self.ledger)
+            read.raw = usage if self.native else None
+            out.append(read)
+        reason: FinishReason = "tool_calls" if self._latest.keys() & set(_CALLS) else "stop"
+        if "incomplete" in (status, step):
+            cause = mapping(response.get("incomplete_details")).get("reason")
+            reason = "content_filter" if cause == "content_filter" else "length"
+        out.append(Finish(reason, response if self.native else None))
+        self.finished = self.done = True
+
+    def _relays(self) -> bool:
+        """A background response is the whole answer, for a client that can poll it."""
+        return self.native and self.whole and not self.client_streams
+
+    def _match_final_output(self, output: list[Json], out: list[Event]) -> None:
+        """Matches items by id where it is known, and the rest in order, type by type."""
+        named = [self._find({"item": item}, string(item.get("type"))) for item in output]
+        claimed = set(named)
+        unclaimed: dict[str, list[_Item]] = {}
+        for opened in reversed(self._items):
+            if opened not in claimed:
+                unclaimed.setdefault(opened.kind, []).append(opened)
+        for item, found in zip(output, named, strict=True):
+            if found is None and (alike := unclaimed.get(string(item.get("type")))):
+                found = alike.pop()
+            self._close(found or self._open({}, item, out), item, out)

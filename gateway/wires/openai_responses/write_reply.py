@@ -1,0 +1,200 @@
+import time
+
+from gateway.core.errors import GatewayError
+from gateway.core.events import (
+    Break,
+    Call,
+    CallClose,
+    CallOpen,
+    CallText,
+    Event,
+    Finish,
+    Native,
+    Reasoning,
+    Refusal,
+    Seal,
+    Start,
+    Text,
+    Usage,
+)
+from gateway.core.jsontext import Json, dumps
+from gateway.core.prompt import Prompt
+from gateway.wires import openai
+from gateway.wires.base import Writer, mapping, objects, string, without
+from gateway.wires.openai_responses.ids import mint
+from gateway.wires.openai_responses.output import PARTS, Output
+
+_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+# Settings that a response repeats, with their defaults.
+_ECHOED: Json = {
+    "max_output_tokens": None,
+    "metadata": {},
+    "parallel_tool_calls": True,
+    "previous_response_id": None,
+    "reasoning": None,
+    "store": True,
+    "temperature": None,
+    "text": {"format": {"type": "text"}},
+    "tool_choice": "auto",
+    "top_p": None,
+}
+
+
+class ResponsesWriter(Writer):
+    keeps_reply = True
+
+    def __init__(self, prompt: Prompt, model: str) -> None:
+        body = prompt.body
+        keeps_blobs = "reasoning.encrypted_content" in (body.get("include") or ())
+        self.slot = "block" if keeps_blobs else "id"
+        self._streams = prompt.stream
+        self.response: Json = {
+            "id": mint("resp"),
+            "object": "response",
+            "created_at": int(time.time()),
+            "model": model,
+            "error": None,
+            "incomplete_details": None,
+            "instructions": None,
+            "tools": [],
+            **{name: body.get(name, default) for name, default in _ECHOED.items()},
+        }
+        self._started = False
+        self._out: list[bytes] = []
+        self._sequence = 0
+        self._output = Output(self._send)
+        self._usage: Usage | None = None
+        self._reasoning_part = "summary_text"
+
+    def _send(self, name: str, fields: Json) -> None:
+        self._send_event({"type": f"response.{name}", **fields})
+
+    def _send_event(self, event: Json) -> None:
+        if self._streams:
+            event["sequence_number"] = self._sequence
+            self._sequence += 1
+            self._out.append(b"event: %b\ndata: %b\n\n" % (event["type"].encode(), dumps(event)))
+
+    def _flush(self) -> bytes:
+        data, self._out = b"".join(self._out), []
+        return data
+
+    def _start(self, start: Start | None) -> None:
+        if self._started:
+            return
+        self._started = True
+        if start and start.raw:
+            self.response.update(start.raw, id=start.id or self.response["id"])
+        self._send("created", {"response": self._snapshot("in_progress", [])})
+        self._send("in_progress", {"response": self._snapshot("in_progress", [])})
+        # An equal wire repeats the prompt here, and will again at the end.
+        self.response.update(instructions=None, tools=[])
+
+    def _snapshot(self, status: str, output: list[Json]) -> Json:
+        return {"usage": None, **self.response, "status": status, "output": output}
+
+    def write(self, events: list[Event]) -> bytes:
+        if events:
+            self._start(events[0] if type(events[0]) is Start else None)
+        for event in events:
+            self._write(event)
+        return self._flush()
+
+    def _write(self, event: Event) -> None:
+        output = self._output
+        if type(event) is Text:
+            output.add_text("output_text", event.text)
+        elif type(event) is Reasoning:
+            output.add_text(self._reasoning_part, event.text)
+        elif type(event) is Refusal:
+            output.add_text("refusal", event.text)
+        elif type(event) is Call:
+            output.open_call(event)
+            output.add_arguments(event.arguments)
+            output.close_item()
+        elif type(event) is CallOpen:
+            output.open_call(event.call)
+        elif type(event) is CallText:
+            output.add_arguments(event.text)
+        elif type(event) is CallClose:
+            output.close_item(status="completed" if event.complete else "incomplete")
+        elif type(event) is Break and event.raw and string(event.raw.get("type")) in PARTS:
+            output.close_part(event.raw)
+        elif type(event) is Break:
+            output.close_item(event.raw)
+        elif type(event) is Seal:
+            self._seal(event)
+        elif type(event) is Native:
+            self._write_native(event)
+        elif type(event) is Usage:
+            self._usage = event
+        elif type(event) is Finish:
+            self._finish(event)
+
+    def _seal(self, seal: Seal) -> None:
+        sealed = {"encrypted_content": seal.envelope}
+        if seal.compaction:
+            self._output.add_whole({"id": mint("cmp"), "type": "compaction", **sealed})
+            return
+        if self._output.kind != "reasoning":
+            self._output.open_item("reasoning")
+        self._output.close_item({"type": "reasoning", **sealed})
+
+    def _write_native(self, native: Native) -> None:
+        output, data = self._output, native.data
+        if native.kind == "item":
+            output.open_item(data["type"], {k: v for k, v in data.items() if v is not None})
+        elif native.kind == "part" and (kind := string(data.get("type"))) in PARTS:
+            output.open_part(kind)
+            if PARTS[kind][0] == "reasoning":
+                self._reasoning_part = kind
+        elif native.kind == "annotation":
+            output.annotate(data)
+        elif native.kind == "logprobs":
+            output.add_text("output_text", "", objects(data["logprobs"]))
+        elif native.kind == "other_added":
+            output.open_other(native.key, data)
+        elif native.kind == "other_done":
+            output.close_other(native.key, data)
+        elif native.kind == "other_event":
+            index = output.index_of_other(native.key)
+            if index is not None or "output_index" not in data:
+                self._send_event(dict(data) if index is None else {**data, "output_index": index})
+
+    def _finish(self, finish: Finish) -> None:
+        own, cause = finish.raw or {}, _INCOMPLETE.get(finish.reason)
+        status = "incomplete" if cause else "completed"
+        self._output.close_all(status, own)
+        response = self.response
+        response.update(without(own, "id"), output=self._output.items)
+        if own.get("status") not in ("queued", "in_progress"):
+            response["status"] = status
+        if cause and not mapping(own.get("incomplete_details")).get("reason"):
+            response["incomplete_details"] = {"reason": cause}
+        usage = self._usage
+        response["usage"] = usage and openai.write_usage(usage, "input_tokens", "output_tokens")
+
+    def end(self) -> bytes:
+        self._send(self.response["status"], {"response": self.response})
+        return self._flush()
+
+    def fail(self, error: GatewayError) -> list[bytes]:
+        # The Python SDK raises only on a nested `error`, and Codex reads only response.failed.
+        self._start(None)
+        written = openai.write_error(error)["error"]
+        cause = {"code": written["code"] or "server_error", "message": written["message"]}
+        self._send_event({"type": "error", **cause, "param": written["param"], "error": written})
+        done = [item for item in self._output.items if item is not self._output.item]
+        self._send("failed", {"response": {**self._snapshot("failed", done), "error": cause}})
+        return [self._flush()]
+
+    def keepalive(self, start: Start | None) -> bytes:
+        # A comment would not reset Codex's idle timer.
+        if self._started:
+            self._send("in_progress", {"response": self._snapshot("in_progress", [])})
+        self._start(start)
+        return self._flush()
+
+    def fold(self, events: list[Event]) -> Json:
+        self.write(events)
+        return self.response

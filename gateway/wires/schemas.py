@@ -1,0 +1,139 @@
+"""Adapts JSON schemas to what a wire takes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gateway.core.jsontext import Json, text_of
+from gateway.core.ledger import Ledger, Repair
+from gateway.wires.base import mapping, objects, without
+
+_BRANCHES = ("anyOf", "oneOf", "allOf")
+_HOLD_ONE_OR_MORE = (*_BRANCHES, "items", "prefixItems", "additionalProperties", "not")
+_HOLD_BY_NAME = ("properties", "$defs", "definitions", "patternProperties")
+_BOUNDS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
+)
+
+
+def transform(schema: Any, change: Callable[[Json], Json]) -> Any:
+    """Applies `change` to a copy of every schema node, and never to a property's name."""
+    if isinstance(schema, list):
+        return [transform(item, change) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    node = change(dict(schema))
+    for key in _HOLD_ONE_OR_MORE:
+        if key in node:
+            node[key] = transform(node[key], change)
+    for key in _HOLD_BY_NAME:
+        if isinstance(node.get(key), dict):
+            node[key] = {name: transform(inner, change) for name, inner in node[key].items()}
+    return node
+
+
+def object_root(schema: Json | None, ledger: Ledger) -> Json:
+    """A tool's schema with a plain object at its root. Alternatives there are merged."""
+    if not schema:
+        return {"type": "object", "properties": {}}
+    if schema.get("type") == "object" and schema.keys().isdisjoint(_BRANCHES):
+        return schema if "properties" in schema else {**schema, "properties": {}}
+    ledger.repair(Repair.SCHEMA_ADAPTED)
+    root = {**without(schema, *_BRANCHES, "$ref"), "type": "object"}
+    variants: dict[str, list[Any]] = {}
+    required = _required(schema)
+    for key in (*_BRANCHES, "$ref"):
+        branches = [schema] if key == "$ref" and key in schema else objects(schema.get(key))
+        branches = [_resolved(branch, schema) for branch in branches]
+        for branch in branches:
+            for name, inner in mapping(branch.get("properties")).items():
+                variants.setdefault(name, []).append(inner)
+        needs = [set(_required(branch)) for branch in branches]
+        if needs:
+            required += sorted(set.union(*needs) if key == "allOf" else set.intersection(*needs))
+    merged = {name: _any_of(found) for name, found in variants.items()}
+    root["properties"] = {**merged, **mapping(schema.get("properties"))}
+    if required:
+        root["required"] = list(dict.fromkeys(required))
+    return root
+
+
+def _any_of(schemas: list[Any]) -> Any:
+    distinct = list({text_of(schema): schema for schema in schemas}.values())
+    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+
+
+def _required(schema: Json) -> list[str]:
+    names = schema.get("required")
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+
+def _resolved(node: Json, root: Json) -> Json:
+    if not isinstance(reference := node.get("$ref"), str):
+        return node
+    for step in reference.split("/")[1:]:
+        root = mapping(root.get(step))
+    return root
+
+
+def _is_object(node: Json) -> bool:
+    return node.get("type") == "object" or "properties" in node
+
+
+def closed(schema: Json, ledger: Ledger) -> Json:
+    """For Claude's constrained output: closed objects, with bounds moved into descriptions."""
+
+    def close(node: Json) -> Json:
+        if bounds := {key: node.pop(key) for key in _BOUNDS if key in node}:
+            node["description"] = f"{node.get('description', '')} {text_of(bounds)}".strip()
+        if _is_object(node):
+            node["additionalProperties"] = False
+        if "oneOf" in node:
+            node["anyOf"] = node.pop("oneOf")
+        return _without_nullable(node)
+
+    adapted: Json = transform(schema, close)
+    if adapted != schema:
+        ledger.repair(Repair.SCHEMA_ADAPTED)
+    return adapted
+
+
+def meets_strict_mode(schema: Json | None) -> bool:
+    """OpenAI's rule: every object is closed, and all its properties are required."""
+    faults = []
+
+    def check(node: Json) -> Json:
+        optional = mapping(node.get("properties")).keys() - set(_required(node))
+        if _is_object(node) and (optional or node.get("additionalProperties") is not False):
+            faults.append(node)
+        return node
+
+    transform(schema, check)
+    return bool(schema) and not faults
+
+
+def _without_nullable(node: Json) -> Json:
+    if node.pop("nullable", None) is True and isinstance(node.get("type"), str):
+        node["type"] = [node["type"], "null"]
+        if isinstance(node.get("enum"), list) and None not in node["enum"]:
+            node["enum"] = [*node["enum"], None]
+    return node
+
+
+def from_openapi(schema: Json, camel: Callable[[Json], Json]) -> Json:
+    """Gemini's OpenAPI subset as JSON Schema."""
+
+    def convert(node: Json) -> Json:
+        node = without(camel(node), "propertyOrdering")
+        kind = node.get("type")
+        if kind == "TYPE_UNSPECIFIED":
+            del node["type"]
+        elif isinstance(kind, str | list):
+            node["type"] = kind.lower() if isinstance(kind, str) else [str(k).lower() for k in kind]
+        for key in _BOUNDS:  # protobuf writes 64-bit integers as strings
+            if isinstance(bound := node.get(key), str) and bound.isdecimal() and len(bound) < 20:
+                node[key] = int(bound)
+        return _without_nullable(node)
+
+    converted: Json = transform(schema, convert)
+    return converted
