@@ -1,0 +1,1 @@
+"""The config file, the presets and the model rules."""

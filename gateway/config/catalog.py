@@ -1,0 +1,89 @@
+"""The presets and model rules that ship with the gateway."""
+
+import re
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import yaml
+
+from gateway.core.quirks import Quirks, WireName
+
+_MODEL_PREFIX = re.compile(r".*/|^([a-z-]+\.)?(anthropic|openai|google|xai)\.")
+
+
+class Preset(msgspec.Struct, forbid_unknown_fields=True):
+    base_url: str = ""
+    wires: list[WireName] = msgspec.field(default_factory=lambda: ["openai-chat"])
+    wire_by_model: dict[str, WireName] = {}
+    key: list[str] = []
+    local: bool = False
+    serves: list[str] = []
+    quirks: dict[str, Any] = {}
+    cloud: Literal["", "azure", "vertex", "bedrock"] = ""
+    url_variables: list[str] = []
+    region_variables: list[str] = []
+
+
+class ModelRule(msgspec.Struct, forbid_unknown_fields=True):
+    match: list[str]
+    quirks: dict[str, Any]
+
+
+def _load(name: str) -> Any:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return yaml.load(Path(__file__).with_name(name).read_bytes(), loader)
+
+
+@cache
+def presets() -> dict[str, Preset]:
+    return msgspec.convert(_load("presets.yaml"), dict[str, Preset])
+
+
+@cache
+def model_rules() -> list[ModelRule]:
+    return msgspec.convert(_load("models.yaml"), list[ModelRule])
+
+
+def preset_name(name: str) -> str | None:
+    """llama.cpp, lm_studio and Z.ai are spelled in many ways."""
+    plain = re.sub(r"[ ._-]", "", name.lower())
+    return plain if plain in presets() else None
+
+
+def matches(pattern: str, name: str) -> bool:
+    """* stands for any text, and nothing else is special."""
+    first, *others = pattern.split("*")
+    if not others:
+        return name == pattern
+    if not name.startswith(first):
+        return False
+    at = len(first)
+    for piece in others[:-1]:
+        at = name.find(piece, at)
+        if at < 0:
+            return False
+        at += len(piece)
+    return name.endswith(others[-1]) and len(name) - len(others[-1]) >= at
+
+
+@lru_cache(maxsize=512)
+def model_quirks(model: str) -> dict[str, Any]:
+    name = _MODEL_PREFIX.sub("", _MODEL_PREFIX.sub("", model.lower()))
+    name = name.replace(".", "-").replace("@", "-")
+    for rule in model_rules():
+        if any(matches(pattern, name) for pattern in rule.match):
+            return rule.quirks
+    return {}
+
+
+def combine(preset: dict[str, Any], model: dict[str, Any], *own: dict[str, Any]) -> Quirks:
+    """Later layers win, but what either the provider or the model refuses stays refused."""
+    fields = {**preset, **model}
+    fields["refused_fields"] = [*preset.get("refused_fields", ()), *model.get("refused_fields", ())]
+    if "max_tokens_field" in preset:  # the provider's API decides the name, whoever made the model
+        fields["max_tokens_field"] = preset["max_tokens_field"]
+    for layer in own:
+        fields.update(layer)
+    return msgspec.convert(fields, Quirks)

@@ -1,0 +1,206 @@
+"""Reads YAML into the schema's types, with errors that give the line, the key and a likely fix."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, cast
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from gateway.config.schema import Seconds, Size
+
+T = TypeVar("T")
+Path = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
+_MERGE = "tag:yaml.org,2002:merge"
+_YAML_HINTS = {
+    r"[\[{].*\$\{": 'inside braces or brackets, a variable needs quotes: "${NAME}"',
+    r"(^|[\s\[,])\*": 'a name that begins with * needs quotes: "*"',
+    r"\t": "indent with spaces, not tabs",
+}
+
+
+class ConfigError(Exception):
+    pass
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    names = list(choices)
+    close = difflib.get_close_matches(word.lower(), names, 1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names) or 'none'}."
+
+
+class Document:
+    """Scalars stay text until the schema says what they are, so `no` and `007` mean themselves."""
+
+    def __init__(self, name: str, data: bytes, environ: Mapping[str, str]) -> None:
+        self._name = name
+        self._environ = environ
+        self._lines: dict[Path, int] = {}
+        try:
+            root = yaml.compose(data, yaml.SafeLoader)
+            self.values: Any = root and self._plain(root, ())
+        except yaml.MarkedYAMLError as error:
+            raise self._syntax_error(error) from None
+        except yaml.YAMLError:
+            raise ConfigError(f"{name}: not readable as text. Save it as UTF-8.") from None
+        except RecursionError:
+            raise ConfigError(f"{name}: nested too deeply, or an alias holds itself.") from None
+
+    def error(self, path: Path, problem: str) -> ConfigError:
+        known = (self._lines.get(path[:length]) for length in range(len(path), 0, -1))
+        line = next(filter(None, known), None)
+        key = "".join(f"[{step}]" if type(step) is int else f".{step}" for step in path)[1:]
+        place = f"{self._name}:{line}" if line else self._name
+        return ConfigError(f"{place}: {key}: {problem}" if key else f"{place}: {problem}")
+
+    def _syntax_error(self, error: yaml.MarkedYAMLError) -> ConfigError:
+        # The line itself is not shown, as it may hold a key.
+        mark = error.problem_mark or error.context_mark
+        assert mark is not None
+        lines = (mark.buffer or "").splitlines()
+        first = (
+            error.context_mark.line
+            if "flow" in str(error.context) and error.context_mark
+            else mark.line
+        )
+        text = " ".join(lines[first : mark.line + 1])
+        hint = next((f"; {fix}" for sign, fix in _YAML_HINTS.items() if re.search(sign, text)), "")
+        return ConfigError(f"{self._name}:{mark.line + 1}: not valid YAML ({error.problem}){hint}")
+
+    def _plain(self, node: yaml.Node, path: Path) -> Any:
+        self._lines.setdefault(path, node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._plain(item, (*path, at)) for at, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, path)
+        return None if node.tag.endswith(":null") else self._expand(node.value, path)
+
+    def _mapping(self, node: yaml.MappingNode, path: Path) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.error(path, "a key must be a plain name.")
+            if key.tag == _MERGE:
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise self.error(path, "<< takes a mapping.")
+                    merged = {**self._mapping(source, path), **merged}
+                continue
+            inner = (*path, key.value)
+            earlier, self._lines[inner] = self._lines.get(inner), key.start_mark.line + 1
+            if key.value in own:
+                raise self.error(inner, f"duplicate key, first set on line {earlier}. Keep one.")
+            own[key.value] = self._plain(value, inner)
+        return {**merged, **own}
+
+    def _expand(self, text: str, path: Path) -> str:
+        def value_of(found: re.Match[str]) -> str:
+            escaped, name, default = found.groups()
+            if escaped:
+                return found[0][1:]
+            value = self._environ.get(name) or default
+            if value is None:
+                fix = f"Export it, or give a default: ${{{name}:-value}}"
+                raise self.error(path, f"the variable {name} is not set. {fix}")
+            return value
+
+        return _VARIABLE.sub(value_of, text)
+
+    def convert(self, value: Any, kind: type[T], path: Path = ()) -> T:
+        return cast(T, self._convert(value, inspect.type_info(kind), path))
+
+    def fields_of(self, value: Any, kind: type, path: Path) -> dict[str, Any]:
+        """Only the fields that the file sets."""
+        return self._fields(value, cast(inspect.StructType, inspect.type_info(kind)), path)
+
+    def _fields(self, value: Any, kind: inspect.StructType, path: Path) -> dict[str, Any]:
+        known = {field.name: field for field in kind.fields}
+        given = self._shaped(value, dict, path)
+        for name in given.keys() - known.keys():
+            raise self.error((*path, name), f"unknown key. {did_you_mean(name, known)}")
+        for name, field in known.items():
+            if field.required and given.get(name) is None:
+                raise self.error(path, f"the key '{name}' is missing.")
+        return {
+            name: self._convert(item, known[name].type, (*path, name))
+            for name, item in given.items()
+            if item is not None or _alternatives(known[name].type)[-1] == inspect.NoneType()
+        }
+
+    def _shaped(self, value: Any, shape: type[T], path: Path) -> T:
+        if value is None:
+            return shape()
+        if not isinstance(value, shape):
+            wanted = {"dict": "keys and values", "list": "a list"}.get(shape.__name__, "one value")
+            raise self.error(path, f"expected {wanted} here.")
+        return value
+
+    def _convert(self, value: Any, kind: inspect.Type, path: Path) -> Any:
+        options = _alternatives(kind)
+        kind = next((option for option in options if _fits(value, option)), options[0])
+        if isinstance(kind, inspect.AnyType | inspect.NoneType):
+            return value
+        if isinstance(kind, inspect.StructType):
+            return kind.cls(**self._fields(value, kind, path))
+        if isinstance(kind, inspect.DictType):
+            items = self._shaped(value, dict, path).items()
+            return {key: self._convert(item, kind.value_type, (*path, key)) for key, item in items}
+        if isinstance(kind, inspect.ListType | inspect.VarTupleType):
+            listed = self._shaped([value] if isinstance(value, str) else value, list, path)
+            converted = (self._convert(x, kind.item_type, (*path, i)) for i, x in enumerate(listed))
+            return (list if isinstance(kind, inspect.ListType) else tuple)(converted)
+        try:
+            return _scalar(self._shaped(value, str, path), kind)
+        except ValueError as error:
+            raise self.error(path, str(error)) from None
+
+
+def _alternatives(kind: inspect.Type) -> list[inspect.Type]:
+    if isinstance(kind, inspect.Metadata):
+        return _alternatives(kind.type)
+    if isinstance(kind, inspect.UnionType):
+        return [inner for option in kind.types for inner in _alternatives(option)]
+    return [kind]
+
+
+def _fits(value: Any, kind: inspect.Type) -> bool:
+    if isinstance(kind, inspect.StructType | inspect.DictType):
+        return isinstance(value, dict)
+    if isinstance(kind, inspect.ListType | inspect.VarTupleType):
+        return isinstance(value, list)
+    return value is None if isinstance(kind, inspect.NoneType) else isinstance(value, str)
+
+
+def _scalar(text: str, kind: inspect.Type) -> Any:
+    word = text.strip().lower()
+    if isinstance(kind, inspect.StrType):
+        return text
+    if isinstance(kind, inspect.CustomType):
+        return cast(type[Seconds | Size], kind.cls).parse(word)
+    if isinstance(kind, inspect.BoolType):
+        if word not in _TRUE + _FALSE:
+            raise ValueError("expected true or false.")
+        return word in _TRUE
+    if isinstance(kind, inspect.LiteralType):
+        choices = [str(choice) for choice in kind.values]
+        spellings = [word, word.replace("_", "-"), word.replace("-", "_"), word + "ing"]
+        spellings += ["on"] if word in _TRUE else ["off", "none"] if word in _FALSE else []
+        for spelling in spellings:
+            if spelling in choices:
+                return spelling
+        raise ValueError(f"not a value of this key. {did_you_mean(word, choices)}")
+    assert isinstance(kind, inspect.IntType | inspect.FloatType)
+    whole = isinstance(kind, inspect.IntType)
+    try:
+        number = msgspec.convert(word.replace("_", ""), int if whole else float, strict=False)
+    except msgspec.ValidationError:
+        raise ValueError("expected a whole number." if whole else "expected a number.") from None
+    if (kind.ge is not None and number < kind.ge) or (kind.gt is not None and not number > kind.gt):
+        raise ValueError(f"must be at least {kind.ge}." if kind.gt is None else "must be above 0.")
+    return number

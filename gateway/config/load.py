@@ -1,0 +1,193 @@
+"""Loads a config file, or the environment alone, into a checked Config."""
+
+import ipaddress
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from gateway.config import catalog
+from gateway.config.document import ConfigError, Document, did_you_mean
+from gateway.config.providers import Provider, ProviderBuilder, discover, read_quirks
+from gateway.config.schema import (
+    Auth,
+    Capture,
+    File,
+    Limits,
+    Log,
+    Options,
+    ProviderSpec,
+    RouteSpec,
+    TargetSpec,
+)
+
+_OPENAI_WIRES = {"openai-chat", "openai-responses"}
+
+
+class Address(Struct, frozen=True):
+    host: str = ""
+    port: int = 0
+    socket_path: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        text = text.strip().removeprefix("http://")
+        if text.startswith("unix:") and text[5:]:
+            return cls(socket_path=text[5:])
+        found = re.fullmatch(r"(?:(\[[0-9a-fA-F:.]+\]|[\w.-]*):)?(\d{1,5})/?", text, re.ASCII)
+        if not found or int(found[2]) > 65535:
+            raise ValueError("expected HOST:PORT, such as 127.0.0.1:8484, or unix:/path")
+        host = "127.0.0.1" if found[1] is None else found[1].strip("[]") or "0.0.0.0"
+        return cls(host, int(found[2]))
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.socket_path) or is_loopback(self.host)
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"unix:{self.socket_path}" if self.socket_path else f"{host}:{self.port}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Config(Struct):
+    listen: Address
+    admin_listen: Address | None
+    client_keys: dict[str, str]  # by name
+    providers: dict[str, Provider]
+    routes: dict[str, RouteSpec]  # each with the defaults filled in, and TargetSpec targets
+    model_quirks: dict[str, dict[str, Any]]
+    passthrough_provider: Provider | None
+    defaults: Options
+    limits: Limits
+    drain_timeout: float
+    cors_origins: list[str]
+    log: Log
+    capture: Capture
+    files: list[Path]  # a change to any of them reloads the config
+
+
+def load(
+    path: str | None = None, listen: str | None = None, environ: Mapping[str, str] = os.environ
+) -> Config:
+    try:
+        data = Path(path).read_bytes() if path else b""
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot read it: {error.strerror}.") from None
+    document = Document(path or "the environment", data, environ)
+    file = document.convert(document.values, File)
+    folder = Path(path).parent if path else Path()
+    builder = ProviderBuilder(document, environ, folder)
+    specs = discover(environ) if file.providers is None else file.providers
+    providers = {name: builder.build(name, spec or ProviderSpec()) for name, spec in specs.items()}
+    defaults, capture = file.defaults or Options(), file.capture or Capture()
+    _check_options(document, defaults, ("defaults",))
+    capture.dir = capture.dir and str(folder / Path(capture.dir).expanduser())
+    address = _address(document, "listen", listen or file.listen)
+    return Config(
+        listen=address,
+        admin_listen=_address(document, "admin_listen", file.admin_listen)
+        if file.admin_listen
+        else None,
+        client_keys=_client_keys(document, file, address),
+        providers=providers,
+        routes=_routes(document, file, defaults, providers),
+        model_quirks={
+            pattern: read_quirks(document, quirks, ("model_quirks", pattern))
+            for pattern, quirks in file.model_quirks.items()
+        },
+        passthrough_provider=_passthrough(document, file, providers),
+        defaults=defaults,
+        limits=file.limits or Limits(),
+        drain_timeout=file.drain_timeout,
+        cors_origins=[origin.strip().rstrip("/") for origin in file.cors_origins],
+        log=file.log or Log(),
+        capture=capture,
+        files=[Path(path), *builder.files] if path else [],
+    )
+
+
+def _address(document: Document, key: str, text: str) -> Address:
+    try:
+        return Address.parse(text)
+    except ValueError as error:
+        raise document.error((key,), str(error)) from None
+
+
+def _client_keys(document: Document, file: File, listen: Address) -> dict[str, str]:
+    keys = (
+        {n: key.strip() for n, key in file.auth.keys.items()} if isinstance(file.auth, Auth) else {}
+    )
+    for name, key in keys.items():
+        if not key:
+            raise document.error(("auth", "keys", name), "the key is empty.")
+    if not keys and file.auth != "none" and (file.auth or not listen.is_local):
+        why = "it has no keys" if file.auth else f"{listen} is open to other machines"
+        problem = f"{why}. Add `auth: {{keys: {{my-app: KEY}}}}`, or `auth: none` to let anyone in."
+        raise document.error(("auth" if file.auth else "listen",), problem)
+    return keys
+
+
+def _check_options(document: Document, options: Options, path: tuple[str, ...]) -> None:
+    for name in ("connect_timeout", "first_token_timeout", "idle_timeout", "keepalive"):
+        if getattr(options, name) == 0:
+            raise document.error((*path, name), "must be above 0. For no limit, write `off`.")
+
+
+def _routes(
+    document: Document, file: File, defaults: Options, providers: dict[str, Provider]
+) -> dict[str, RouteSpec]:
+    models: dict[str, Any] = file.models or {}
+    if file.models is None:
+        for provider in reversed(providers.values()):
+            models.update(dict.fromkeys(provider.preset.serves, f"{provider.name}/*"))
+    routes = {}
+    for name, spec in models.items():
+        path = ("models", name)
+        given: dict[str, Any] = {"targets": [spec] if isinstance(spec, str) else spec}
+        if isinstance(spec, RouteSpec):
+            given = document.fields_of(document.values["models"][name], RouteSpec, path)
+        route = routes[name] = RouteSpec(**{**asdict(defaults), **given})
+        _check_options(document, route, path)
+        if not route.targets:
+            raise document.error(path, "has no target. Write provider/model.")
+        route.targets = [_target(document, target, providers, path) for target in route.targets]
+    return routes
+
+
+def _target(
+    document: Document,
+    target: str | TargetSpec,
+    providers: dict[str, Provider],
+    path: tuple[str, ...],
+) -> TargetSpec:
+    spec = TargetSpec(to=target) if isinstance(target, str) else target
+    spec.to = spec.to.strip()
+    provider, _, model = spec.to.partition("/")
+    if not model:
+        raise document.error(path, "expected provider/model, or provider/* to keep the name.")
+    if provider not in providers:
+        hint = did_you_mean(provider, providers)
+        if catalog.preset_name(provider):
+            hint = f"Add `{provider}: {{}}` under providers."
+        raise document.error(path, f"no provider is named '{provider}'. {hint}")
+    return spec
+
+
+def _passthrough(document: Document, file: File, providers: dict[str, Provider]) -> Provider | None:
+    name = file.passthrough_provider
+    usable = [n for n, provider in providers.items() if _OPENAI_WIRES & provider.base_urls.keys()]
+    if name and name not in usable:
+        problem = f"'{name}' is not a provider with an OpenAI wire. {did_you_mean(name, usable)}"
+        raise document.error(("passthrough_provider",), problem)
+    return providers[name] if name else None

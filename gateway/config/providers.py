@@ -1,0 +1,235 @@
+"""Turns a provider's entry, its preset and the environment into one Provider."""
+
+import json
+import re
+import ssl
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from gateway.config import catalog
+from gateway.config.catalog import Preset
+from gateway.config.document import ConfigError, Document, did_you_mean
+from gateway.config.schema import ProviderSpec
+from gateway.core.quirks import Quirks
+
+DEMO_URL = "demo:"
+
+_EXTRAS = {
+    "azure": ("azure.identity", "azure", "azure-identity"),
+    "vertex": ("google.auth", "gcp", "google-auth[requests]"),
+    "bedrock": ("botocore", "aws", "botocore"),
+}
+_ENDPOINT = re.compile(r"/(chat/completions|responses|messages|models)$")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie")
+
+
+class Provider(Struct, eq=False):
+    name: str
+    preset: Preset
+    base_urls: dict[str, str]  # by wire, the preferred one first
+    keys: tuple[str, ...] = ()
+    forward_client_key: bool = False
+    headers: dict[str, str] = {}
+    quirks: dict[str, Any] = {}
+    ca_file: str = ""
+    api_version: str = ""
+    project: str = ""
+    region: str = ""
+
+    @property
+    def uses_vendor_credentials(self) -> bool:
+        return bool(self.preset.cloud) and not self.keys and not self.forward_client_key
+
+    @property
+    def secrets(self) -> list[str]:
+        given = [v for name, v in self.headers.items() if _SECRET_HEADER.search(name)]
+        return [*self.keys, *(value.split()[-1] for value in given if value)]
+
+
+def discover(environ: Mapping[str, str]) -> dict[str, ProviderSpec | None]:
+    """The providers of a config that names none."""
+
+    def usable(preset: Preset) -> bool:
+        needs = (preset.key, preset.url_variables, preset.region_variables)
+        found = all(_first_set(names, environ) for names in needs if names)
+        return preset.local or (bool(preset.key) and found)
+
+    return {name: None for name, preset in catalog.presets().items() if usable(preset)}
+
+
+def _first_set(names: list[str], environ: Mapping[str, str]) -> str:
+    return next((environ[name].strip() for name in names if environ.get(name, "").strip()), "")
+
+
+class ProviderBuilder:
+    def __init__(self, document: Document, environ: Mapping[str, str], folder: Path) -> None:
+        self._document = document
+        self._environ = environ
+        self._folder = folder
+        self._name = ""
+        self.files: list[Path] = []  # those that were read
+
+    def _error(self, key: str, problem: str) -> ConfigError:
+        path = ("providers", self._name, key) if key else ("providers", self._name)
+        return self._document.error(path, problem)
+
+    def build(self, name: str, spec: ProviderSpec) -> Provider:
+        self._name = name
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise self._error("", "a provider's name may hold only letters, digits, . _ and -")
+        preset = self._preset(spec)
+        provider = Provider(name, preset, {}, self._keys(spec, preset), spec.forward_client_key)
+        provider.headers = self._headers(spec)
+        provider.quirks = read_quirks(self._document, spec.quirks, ("providers", name, "quirks"))
+        provider.ca_file = self._ca_file(spec)
+        provider.api_version = spec.api_version or ""
+        self._locate(provider, spec)
+        wires = [spec.wire] if isinstance(spec.wire, str) else spec.wire or preset.wires
+        provider.base_urls = {wire: self._base_url(provider, spec, wire) for wire in wires}
+        if provider.uses_vendor_credentials:
+            self._check_extra(*_EXTRAS[preset.cloud])
+        return provider
+
+    def _preset(self, spec: ProviderSpec) -> Preset:
+        asked = spec.preset or self._name
+        if name := catalog.preset_name(asked):
+            return catalog.presets()[name]
+        if spec.preset or not (spec.base_url or spec.wire):
+            hint = did_you_mean(asked, catalog.presets())
+            key = "preset" if spec.preset else ""
+            raise self._error(key, f"no preset has this name, and no base_url is set. {hint}")
+        return catalog.presets()["bedrock"] if spec.wire == "bedrock" else Preset(local=True)
+
+    def _keys(self, spec: ProviderSpec, preset: Preset) -> tuple[str, ...]:
+        if sum(map(bool, (spec.api_key, spec.api_key_file, spec.forward_client_key))) > 1:
+            raise self._error("", "set only one of api_key, api_key_file and forward_client_key.")
+        if spec.forward_client_key:
+            return ()
+        if spec.api_key_file:
+            lines = self._read(spec.api_key_file, "api_key_file").splitlines()
+            given = [line for line in lines if line.strip() and not line.startswith("#")]
+            if not given:
+                raise self._error("api_key_file", "the file holds no key.")
+        elif spec.api_key is not None:
+            given = [spec.api_key] if isinstance(spec.api_key, str) else spec.api_key
+        else:
+            given = [_first_set(preset.key, self._environ)]
+            if not given[0] and not preset.local and not preset.cloud:
+                problem = f"the variable {preset.key[0]} is not set. Export it, or set api_key."
+                raise self._error("", problem)
+        keys = tuple(dict.fromkeys(key.strip() for key in given if key.strip()))
+        if not all(key.isascii() and key.isprintable() for key in keys):
+            raise self._error("api_key", "a key holds a character that a header cannot carry.")
+        return keys
+
+    def _path(self, name: str) -> Path:
+        self.files.append(self._folder / Path(name).expanduser())
+        return self.files[-1]
+
+    def _read(self, name: str, key: str) -> str:
+        try:
+            data = self._path(name).read_bytes()
+        except OSError as error:
+            raise self._error(key, f"cannot read {name}: {error.strerror}.") from None
+        return data.decode(json.detect_encoding(data), errors="replace")
+
+    def _ca_file(self, spec: ProviderSpec) -> str:
+        if not spec.ca_file:
+            return ""
+        path = str(self._path(spec.ca_file))
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+        except OSError as error:
+            raise self._error("ca_file", f"cannot load {spec.ca_file}: {error.strerror}.") from None
+        return path
+
+    def _headers(self, spec: ProviderSpec) -> dict[str, str]:
+        for name, value in spec.headers.items():
+            if not _HEADER_NAME.fullmatch(name) or not value.strip().isprintable():
+                raise self._error("headers", f"'{name}' holds a character that a header cannot.")
+        return {name.lower(): value.strip() for name, value in spec.headers.items()}
+
+    def _locate(self, provider: Provider, spec: ProviderSpec) -> None:
+        preset = provider.preset
+        provider.region = spec.region or _first_set(preset.region_variables, self._environ)
+        if preset.cloud == "vertex":
+            provider.region = provider.region or "global"
+            provider.project = spec.project or _first_set(["GOOGLE_CLOUD_PROJECT"], self._environ)
+            if not re.fullmatch(r"[\w.:-]+", provider.project):
+                raise self._error("project", "set it to a project id, or set GOOGLE_CLOUD_PROJECT.")
+        signs = provider.uses_vendor_credentials or not spec.base_url
+        needs_region = preset.cloud == "vertex" or (preset.cloud == "bedrock" and signs)
+        if needs_region and not re.fullmatch(r"[a-z0-9-]+", provider.region):
+            variable = preset.region_variables[0]
+            raise self._error("region", f"set it to a region's name, or set {variable}.")
+
+    def _base_url(self, provider: Provider, spec: ProviderSpec, wire: str) -> str:
+        preset = provider.preset
+        given = (spec.base_url or _first_set(preset.url_variables, self._environ)).strip()
+        if not given:
+            default = _cloud_origin(preset.cloud, provider.region) or preset.base_url
+            if not default:
+                variables = "".join(f", or set {name}" for name in preset.url_variables)
+                raise self._error("base_url", f"is missing. Set it{variables}.")
+            if preset.cloud or wire in preset.wires:
+                return default
+            given = default
+        try:
+            url = urlsplit(given)
+            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        except ValueError:
+            valid = False
+        if not valid or not given.isascii() or re.search(r"[\x00-\x20]", given):
+            raise self._error("base_url", "expected a URL such as http://127.0.0.1:8000/v1")
+        if url.username or url.query or url.fragment:
+            raise self._error("base_url", "may hold no password or query. Use api_key or headers.")
+        return f"{url.scheme}://{url.netloc}{_base_path(url.path, wire, preset.cloud)}"
+
+    def _check_extra(self, module: str, extra: str, package: str) -> None:
+        try:
+            found = find_spec(module) is not None
+        except ModuleNotFoundError:
+            found = False
+        if not found:
+            command = f"pip install '{package}'"
+            raise self._error("", f"without a key it needs the '{extra}' extra. Run: {command}")
+
+
+def read_quirks(document: Document, given: Any, path: tuple[str, ...]) -> dict[str, Any]:
+    quirks = document.fields_of(given, Quirks, path)
+    pattern = quirks.get("call_id_pattern")
+    try:
+        re.compile(pattern or "")
+    except re.error as error:
+        raise document.error(
+            (*path, "call_id_pattern"), f"not a regular expression: {error}"
+        ) from None
+    return quirks
+
+
+def _cloud_origin(cloud: str, region: str) -> str:
+    if cloud == "bedrock":
+        return f"https://bedrock-runtime.{region}.amazonaws.com"
+    if cloud != "vertex":
+        return ""
+    if region in ("us", "eu"):
+        return f"https://aiplatform.{region}.rep.googleapis.com"
+    return f"https://{'' if region == 'global' else region + '-'}aiplatform.googleapis.com"
+
+
+def _base_path(path: str, wire: str, cloud: str) -> str:
+    """A base URL works with or without its version, a last slash, or the endpoint's own path."""
+    path = _ENDPOINT.sub("", path.rstrip("/"))
+    if cloud == "azure":
+        return re.sub(r"(/openai)?(/v1)?$", "", path, count=1)
+    if cloud or wire == "anthropic":
+        return re.sub(r"/v1(beta1)?$", "", path)
+    if wire == "gemini":
+        return path if re.search(r"/v1\w*$", path) else path + "/v1beta"
+    return path or "/v1"

@@ -1,0 +1,156 @@
+"""The keys of the config file. docs/config.schema.json is generated from this."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from gateway.core.quirks import WireName
+
+
+class Seconds(float):
+    """250ms, 10s, 5m, 1h, or a number of seconds. `off` is no limit."""
+
+    PATTERN = r"^\s*(\d+\.?\d*|\.\d+)\s*(ms|s|sec|m|min|h)?\s*$"
+    UNITS = {"ms": 0.001, None: 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+
+    @classmethod
+    def parse(cls, text: str) -> "Seconds":
+        if text.lower() in ("off", "no", "false", "never"):
+            return cls("inf")
+        found = re.match(cls.PATTERN, text.lower())
+        if not found:
+            raise ValueError("expected a duration such as 250ms, 10s or 5m")
+        return cls(float(found[1]) * cls.UNITS[found[2]])
+
+
+class Size(int):
+    """512KB, 32MB, 1GB (powers of 1,024), or a number of bytes."""
+
+    PATTERN = r"^\s*(\d+\.?\d*)\s*(?:([kKmMgG])[iI]?)?[bB]?\s*$"
+
+    @classmethod
+    def parse(cls, text: str) -> "Size":
+        found = re.match(cls.PATTERN, text.replace("_", ""))
+        size = found and float(found[1]) * 1024 ** " kmg".index((found[2] or " ").lower())
+        if not size or size < 1:
+            raise ValueError("expected a size such as 512KB or 32MB")
+        return cls(size)
+
+
+def _about(text: str, **bounds: Any) -> Meta:
+    return Meta(description=text, **bounds)
+
+
+Switch = Literal["auto", "on", "off"]
+
+
+class Section(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Options(Section):
+    """How requests are served. A route may override any of these."""
+
+    retries: Annotated[int, _about("Attempts after each target has had one.", ge=0)] = 2
+    max_retry_wait: Annotated[Seconds, _about("The longest wait before a retry.")] = Seconds(20)
+    connect_timeout: Annotated[Seconds, _about("Until a connection stands.")] = Seconds(10)
+    first_token_timeout: Annotated[Seconds, _about("Until the first token.")] = Seconds(600)
+    idle_timeout: Annotated[Seconds, _about("Between real events; pings do not count.")] = Seconds(
+        300
+    )
+    keepalive: Annotated[Seconds, _about("Silence before a keep-alive, or off.")] = Seconds(15)
+    breaker_failures: Annotated[int, _about("Failures in a row that open a breaker.", ge=1)] = 5
+    breaker_cooldown: Annotated[Seconds, _about("Rest before a probe.")] = Seconds(30)
+    tool_calls: Annotated[
+        Literal["whole", "live"], _about("`live` forwards argument fragments as they arrive.")
+    ] = "whole"
+    invalid_arguments: Annotated[
+        Literal["error", "pass"], _about("`pass` hands invalid text to Chat and Responses clients.")
+    ] = "error"
+    markup: Annotated[Switch, _about("Recover calls that a model wrote as text.")] = "auto"
+    think_tags: Annotated[Switch, _about("Turn a leading <think> into reasoning.")] = "auto"
+    signatures: Annotated[
+        Literal["carry", "drop"], _about("`drop` keeps call ids short, and loses state.")
+    ] = "carry"
+    cache_marks: Annotated[
+        Switch, _about("Mark Claude prompts for caching; `auto` does for translated tool use.")
+    ] = "auto"
+    max_reasoning_tokens: (
+        Annotated[int, _about("Stop a model that reasons for longer.", ge=1)] | None
+    ) = None
+
+
+class TargetSpec(Section):
+    to: Annotated[str, _about("provider/model; * is the whole requested name.")]
+    weight: Annotated[float, _about("Its share under `weighted`.", gt=0)] = 1
+
+
+class RouteSpec(Options):
+    targets: list[str | TargetSpec] = []
+    strategy: Literal["ordered", "weighted", "least_busy"] = "ordered"
+
+
+class ProviderSpec(Section):
+    preset: Annotated[str | None, _about("By default, the provider's own name.")] = None
+    wire: Annotated[WireName | list[WireName] | None, _about("The APIs that it has.")] = None
+    base_url: Annotated[str | None, _about("As that vendor's SDK takes it.")] = None
+    api_key: Annotated[str | list[str] | None, _about("A key, or a pool of keys.")] = None
+    api_key_file: Annotated[str | None, _about("A file with one key on each line.")] = None
+    forward_client_key: Annotated[bool, _about("Send the client's key upstream.")] = False
+    headers: Annotated[dict[str, str], _about("Added to each request.")] = {}
+    ca_file: Annotated[str | None, _about("A private CA's certificates, in PEM.")] = None
+    quirks: Annotated[dict[str, Any], _about("Quirks of all its models.")] = {}
+    api_version: Annotated[str | None, _about("Azure: use deployment URLs of this version.")] = None
+    project: Annotated[str | None, _about("Vertex AI: the project id.")] = None
+    region: Annotated[str | None, _about("Bedrock's region, or Vertex AI's location.")] = None
+
+
+class Auth(Section):
+    keys: Annotated[dict[str, str], _about("Client keys, by a name for logs and metrics.")] = {}
+
+
+class Limits(Section):
+    request_bytes: Annotated[Size, _about("A request body, once decompressed.")] = Size(2**27)
+    event_bytes: Annotated[Size, _about("One upstream event or JSON reply.")] = Size(2**25)
+    held_bytes: Annotated[Size, _about("What one reply may hold in memory.")] = Size(2**25)
+    concurrent_requests: Annotated[int, _about("Requests in flight.", ge=1)] = 10000
+    stored_bytes: Annotated[Size, _about("The store for `previous_response_id`.")] = Size(2**26)
+    stored_age: Annotated[Seconds, _about("How long an unused entry stays in it.")] = Seconds(3600)
+
+
+class Log(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Annotated[
+        Literal["auto", "json", "text"], _about("`auto` is text on a terminal, else JSON lines.")
+    ] = "auto"
+
+
+class Capture(Section):
+    dir: Annotated[str | None, _about("Where upstream replies are saved; unset saves none.")] = None
+    when: Annotated[
+        Literal["failed", "repaired", "always"], _about("`repaired` includes `failed`.")
+    ] = "repaired"
+    max_bytes: Annotated[Size, _about("The oldest are deleted past this.")] = Size(2**28)
+
+
+class File(Section):
+    """The gateway's config file. Every key is optional."""
+
+    listen: Annotated[str, _about("HOST:PORT, or unix:PATH.")] = "127.0.0.1:8484"
+    admin_listen: Annotated[str | None, _about("Also serves metrics and probes here.")] = None
+    auth: Annotated[Auth | Literal["none"] | None, _about("Needed beyond loopback.")] = None
+    providers: dict[str, ProviderSpec | None] | None = None
+    models: dict[str, str | list[str | TargetSpec] | RouteSpec] | None = None
+    model_quirks: Annotated[
+        dict[str, dict[str, Any]], _about("Quirks by model name or pattern.")
+    ] = {}
+    passthrough_provider: Annotated[
+        str | None, _about("Serves OpenAI routes that name no model.")
+    ] = None
+    defaults: Options | None = None
+    limits: Limits | None = None
+    drain_timeout: Annotated[Seconds, _about("For open requests, on SIGTERM.")] = Seconds(60)
+    cors_origins: Annotated[list[str], _about("Web pages that may call the gateway.")] = []
+    log: Log | None = None
+    capture: Capture | None = None

@@ -1,0 +1,63 @@
+"""Orders targets and keys for a conversation, by a hash that every replica computes alike."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from gateway.core.prompt import Prompt, Text
+from gateway.routing.table import Destination, Route
+
+_HASHED_CHARACTERS = 2048
+# A conversation leaves its target only for one that has this much less to do.
+_BUSY_FACTOR, _BUSY_MARGIN = 2, 4
+
+
+class Conversation(Struct):
+    seed: bytes
+    continuing: bool = False  # it has a prompt cache to lose
+
+
+def conversation_of(prompt: Prompt) -> Conversation:
+    """Known by the client's cache key, or else by its first user turn."""
+    digest = hashlib.blake2s(prompt.cache_key.encode(errors="replace"))
+    continuing = False
+    for message in prompt.messages:
+        if message.role == "assistant":
+            continuing = True
+            break
+        if message.role == "user" and not prompt.cache_key:
+            for text in (part.text for part in message.parts if type(part) is Text):
+                ends = text[:_HASHED_CHARACTERS] + text[-_HASHED_CHARACTERS:]
+                digest.update(ends.encode(errors="replace"))
+    return Conversation(digest.digest(), continuing)
+
+
+def _score(seed: bytes, name: str, weight: float = 1) -> float:
+    """Rendezvous hashing: removing one choice moves only the conversations that were on it."""
+    draw = int.from_bytes(hashlib.blake2s(seed + name.encode(), digest_size=6).digest())
+    return -math.log((draw + 1) / (2**48 + 1)) / weight
+
+
+def order_targets(
+    route: Route, conversation: Conversation, in_flight: dict[str, int]
+) -> list[Destination]:
+    if route.strategy == "ordered":
+        return route.destinations
+    ranked = sorted(route.destinations, key=lambda d: _score(conversation.seed, d.name, d.weight))
+    if route.strategy == "weighted":
+        return ranked
+
+    def load(destination: Destination) -> float:
+        return in_flight.get(destination.name, 0) / destination.weight
+
+    by_load = sorted(ranked, key=load)
+    tolerated = load(by_load[0]) * _BUSY_FACTOR + _BUSY_MARGIN
+    return ranked if conversation.continuing and load(ranked[0]) <= tolerated else by_load
+
+
+def order_keys(keys: Sequence[str], conversation: Conversation) -> Sequence[str]:
+    if len(keys) < 2:
+        return keys or ("",)
+    return sorted(keys, key=lambda key: _score(conversation.seed, key))

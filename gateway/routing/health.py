@@ -1,0 +1,81 @@
+"""What this process has learnt of its targets: breakers, resting keys and load."""
+
+import time
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+from gateway.config.schema import Options
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+# Clients choose the model names behind a wildcard, so each table has a cap.
+_MOST_ENTRIES = 4096
+
+
+class _Breaker:
+    __slots__ = ("failures", "open_until")
+
+    def __init__(self) -> None:
+        self.failures = 0
+        self.open_until: float | None = None
+
+
+class Health:
+    """A breaker opens after failures in a row. After the cool-down it lets one request through,
+    and closes if that succeeds. Only targets that have failed have an entry."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.now = clock
+        self.in_flight: dict[str, int] = {}
+        self._breakers: dict[str, _Breaker] = {}
+        self._resting_keys: dict[tuple[str, str], float] = {}
+
+    def is_up(self, target: str) -> bool:
+        breaker = self._breakers.get(target)
+        return breaker is None or breaker.open_until is None
+
+    def admits(self, target: str) -> bool:
+        breaker = self._breakers.get(target)
+        return breaker is None or (breaker.open_until or 0) <= self.now()
+
+    def key_rest(self, target: str, key: str) -> float:
+        """Seconds until a key should be used again."""
+        until = self._resting_keys.get((target, key))
+        return 0 if until is None else max(0, until - self.now())
+
+    def rest_key(self, target: str, key: str, seconds: float) -> None:
+        _put(self._resting_keys, (target, key), self.now() + seconds)
+
+    def begin(self, target: str, options: Options) -> None:
+        self.in_flight[target] = self.in_flight.get(target, 0) + 1
+        if not self.is_up(target) and self.admits(target):  # this request is the probe
+            self._breakers[target].open_until = self.now() + options.breaker_cooldown
+
+    def end(self, target: str) -> None:
+        self.in_flight[target] -= 1
+        if not self.in_flight[target]:
+            del self.in_flight[target]
+
+    def answered(self, target: str) -> None:
+        """A probe's first token closes the breaker, however long its stream then runs."""
+        if not self.is_up(target):
+            del self._breakers[target]
+
+    def succeeded(self, target: str, key: str) -> None:
+        self._breakers.pop(target, None)
+        self._resting_keys.pop((target, key), None)
+
+    def failed(self, target: str, options: Options) -> None:
+        breaker = self._breakers.get(target) or _Breaker()
+        _put(self._breakers, target, breaker)
+        breaker.failures += 1
+        if breaker.failures >= options.breaker_failures:
+            breaker.open_until = self.now() + options.breaker_cooldown
+
+
+def _put(table: dict[K, V], key: K, value: V) -> None:
+    table.pop(key, None)
+    table[key] = value
+    if len(table) > _MOST_ENTRIES:
+        del table[next(iter(table))]

@@ -1,0 +1,143 @@
+"""The route table: an exact name wins, then patterns in order, then provider/model."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from gateway.config import catalog
+from gateway.config.load import Config
+from gateway.config.providers import Provider
+from gateway.config.schema import Options, RouteSpec, TargetSpec
+from gateway.core.errors import GatewayError, bad_request
+from gateway.core.prompt import Prompt
+from gateway.core.quirks import Quirks
+
+_LONGEST_NAME = 512
+_MOST_LISTED = 50
+
+
+class Destination(Struct, eq=False):
+    provider: Provider
+    model: str
+    name: str  # provider/model
+    quirks: Quirks
+    weight: float = 1
+    wildcard: bool = False  # the model's name came from the client
+
+    def wire_for(self, prompt: Prompt) -> str:
+        """The client's own, unless the provider lacks it or the model needs another."""
+        wires = self.provider.base_urls
+        if len(wires) == 1:
+            return next(iter(wires))
+        for pattern, wire in self.provider.preset.wire_by_model.items():
+            if wire in wires and catalog.matches(pattern, self.model):
+                return wire
+        if prompt.choices > 1 and "openai-chat" in wires:
+            return "openai-chat"
+        if prompt.tools and self.quirks.tools_wire in wires:
+            return self.quirks.tools_wire
+        return prompt.dialect if prompt.dialect in wires else next(iter(wires))
+
+
+class Route(Struct, eq=False):
+    label: str  # the configured name or pattern, never the client's text
+    destinations: list[Destination]
+    options: Options
+    strategy: str = "ordered"
+
+    @property
+    def balances(self) -> bool:
+        """Whether it matters which conversation a request belongs to."""
+        return self.strategy != "ordered" or any(
+            len(d.provider.keys) > 1 for d in self.destinations
+        )
+
+
+class RouteTable:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._patterns = [name for name in config.routes if "*" in name]
+        self.names = [name for name in config.routes if "*" not in name]
+        self.find = lru_cache(maxsize=1024)(self._find)
+
+    def _find(self, name: str) -> Route:
+        if len(name) > _LONGEST_NAME or not name.isprintable() or not name.strip(". "):
+            raise bad_request("'model' is not a usable model name.", "model")
+        config = self._config
+        matching = (pattern for pattern in self._patterns if catalog.matches(pattern, name))
+        label = name if name in self.names else next(matching, None)
+        if label is not None:
+            return self._route(label, config.routes[label], name)
+        provider, _, model = name.partition("/")
+        if model.strip(". ") and provider in config.providers:
+            destination = self._destination(config.providers[provider], model, wildcard=True)
+            return Route(f"{provider}/*", [destination], config.defaults)
+        known = [*config.routes, *(f"{provider}/MODEL" for provider in config.providers)]
+        listed = ", ".join(known[:_MOST_LISTED]) + (", …" if len(known) > _MOST_LISTED else "")
+        message = f"The model '{name}' is not known here. Known models: {listed or 'none'}."
+        raise bad_request(message, "model", status=404, code="model_not_found")
+
+    def leads_to(self, name: str, provider: Provider, model: str) -> bool:
+        try:
+            destinations = self._find(name).destinations
+        except GatewayError:
+            return False
+        return any(d.provider is provider and d.model == model for d in destinations)
+
+    def _route(self, label: str, spec: RouteSpec, name: str) -> Route:
+        destinations = []
+        for target in targets_of(spec):
+            provider, _, model = target.to.partition("/")
+            wildcard = "*" in model and "*" in label
+            found = self._destination(
+                self._config.providers[provider], model.replace("*", name), wildcard
+            )
+            found.weight = target.weight
+            destinations.append(found)
+        return Route(label, destinations, spec, spec.strategy)
+
+    def _destination(self, provider: Provider, model: str, wildcard: bool) -> Destination:
+        name = f"{provider.name}/{model}"
+        own = [
+            quirks
+            for pattern, quirks in self._config.model_quirks.items()
+            if catalog.matches(pattern, model) or catalog.matches(pattern, name)
+        ]
+        layers = (provider.preset.quirks, catalog.model_quirks(model), provider.quirks, *own)
+        return Destination(provider, model, name, catalog.combine(*layers), wildcard=wildcard)
+
+    def passthrough(self) -> Route | None:
+        provider = self._config.passthrough_provider
+        if provider is None:
+            return None
+        destination = Destination(provider, "", provider.name, Quirks())
+        return Route("passthrough", [destination], self._config.defaults)
+
+    def fixed_targets(self) -> list[tuple[str, str]]:
+        """The providers and models that the config names outright."""
+        specs = self._config.routes.values()
+        pairs = (target.to.partition("/") for spec in specs for target in targets_of(spec))
+        return [(provider, model) for provider, _, model in pairs if "*" not in model]
+
+    def listings(self) -> list[tuple[Provider, str]]:
+        """Providers whose own models can be asked for, each with the prefix that a name needs."""
+        by_pattern = {
+            target.to.partition("/")[0]
+            for pattern in self._patterns
+            for target in targets_of(self._config.routes[pattern])
+            if target.to.endswith("/*")
+        }
+        exact = {
+            target.to.partition("/")[0]
+            for name in self.names
+            for target in targets_of(self._config.routes[name])
+        }
+        return [
+            (provider, "" if name in by_pattern else f"{name}/")
+            for name, provider in self._config.providers.items()
+            if name in by_pattern or name not in exact
+        ]
+
+
+def targets_of(spec: RouteSpec) -> list[TargetSpec]:
+    return [target for target in spec.targets if isinstance(target, TargetSpec)]
