@@ -1,0 +1,1 @@
+"""HTTP in both directions. This is the only package that imports aiohttp."""

@@ -1,0 +1,82 @@
+"""Opens and closes the gateway's ports."""
+
+import asyncio
+import errno
+import os
+import socket
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from gateway.config.document import ConfigError
+from gateway.config.load import Address
+from gateway.server.app import Routes
+from gateway.server.exchange import shutting_down
+from gateway.server.state import Gateway
+
+_BACKLOG = 4096
+_LAST_WORDS_SECONDS = 1  # for an error event to reach a client that is cut off
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+class Listeners:
+    address: Address  # with the real port, where the config says 0
+    admin_address: Address | None = None
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._runners: list[web.ServerRunner] = []
+
+    async def open(self) -> None:
+        routes, config = Routes(self._gateway), self._gateway.setup.config
+        self.address = await self._listen(config.listen, routes.api)
+        if config.admin_listen:
+            self.admin_address = await self._listen(config.admin_listen, routes.admin)
+
+    async def _listen(self, address: Address, handler: Handler) -> Address:
+        # With `handler_cancellation`, a client that leaves ends its handler, and so the upstream.
+        server = web.Server(
+            handler, access_log=None, handler_cancellation=True, max_field_size=2**15
+        )
+        runner = web.ServerRunner(server, shutdown_timeout=_LAST_WORDS_SECONDS)
+        self._runners.append(runner)
+        await runner.setup()
+        try:
+            if address.socket_path:
+                _refuse_live_socket(address.socket_path)
+                await web.UnixSite(runner, address.socket_path, backlog=_BACKLOG).start()
+                return address
+            await web.TCPSite(runner, address.host, address.port, backlog=_BACKLOG).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise ConfigError(
+                f"cannot listen on {address}: {cause}. Choose another address."
+            ) from None
+        return Address(address.host, runner.addresses[0][1])
+
+    async def drain(self, hurry: asyncio.Event) -> None:
+        """The ports stay open meanwhile, so that probes and scrapes are still answered."""
+        gateway = self._gateway
+        gateway.draining = True
+        await self._until_idle(gateway.setup.config.drain_timeout, hurry)
+        for watchdog in list(gateway.open_requests):
+            watchdog.interrupt(shutting_down())
+        await self._until_idle(_LAST_WORDS_SECONDS, asyncio.Event())
+
+    async def _until_idle(self, seconds: float, hurry: asyncio.Event) -> None:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + seconds
+        while self._gateway.open_requests and loop.time() < deadline and not hurry.is_set():
+            await asyncio.sleep(0.02)
+
+    async def close(self) -> None:
+        for runner in self._runners:
+            await runner.cleanup()
+
+
+def _refuse_live_socket(path: str) -> None:
+    """The event loop would replace another process's socket file without a word."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(path) == 0:
+            raise OSError(errno.EADDRINUSE, "in use")

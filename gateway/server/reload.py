@@ -1,0 +1,57 @@
+"""Reloads the config when asked to, or when it or a key file has changed."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from gateway.config.document import ConfigError
+from gateway.config.load import Config
+from gateway.server.state import Gateway
+
+Stamps = list[tuple[int, int, int] | None]
+
+
+class Reloader:
+    def __init__(self, gateway: Gateway, load: Callable[[], Config]) -> None:
+        self._gateway = gateway
+        self._load = load
+        self._loaded = self._last_seen = self._stamps()
+
+    def _stamps(self) -> Stamps:
+        return [_stamp(path) for path in self._gateway.setup.config.files]
+
+    def poll(self) -> None:
+        """A file must look the same twice in a row, or it may still be being written."""
+        stamps, earlier = self._stamps(), self._last_seen
+        self._last_seen = stamps
+        if stamps == earlier != self._loaded:
+            self.reload()
+
+    def reload(self) -> None:
+        gateway = self._gateway
+        old = gateway.setup.config
+        self._loaded = self._stamps()
+        try:
+            if self._loaded and self._loaded[0] and self._loaded[0][2] == 0:
+                raise ConfigError(f"{old.files[0]}: the file is empty.")
+            new = self._load()
+            if (new.listen, new.admin_listen) != (old.listen, old.admin_listen):
+                raise ConfigError("a change to listen or admin_listen needs a restart.")
+        except ConfigError as error:
+            gateway.metrics.reloads["failed",].inc()
+            gateway.logs.event("error", "config_reload_failed", error=str(error))
+            return
+        gateway.configure(new)
+        if new.files != old.files:
+            self._loaded = self._stamps()
+        gateway.metrics.reloads["ok",].inc()
+        gateway.logs.event("info", "config_reloaded")
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    """`stat` follows links, so it also sees Kubernetes swap the link to a mounted folder."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size

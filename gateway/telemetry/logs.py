@@ -1,0 +1,124 @@
+"""One line for each request, on standard error. A line never holds a prompt or a key."""
+
+import contextlib
+import logging
+import os
+import re
+import select
+import time
+import traceback
+from collections.abc import Callable
+
+from gateway.config.schema import Log
+from gateway.core.jsontext import Json, dumps
+from gateway.telemetry.background import Background
+from gateway.telemetry.record import RequestRecord
+
+_MOST_QUEUED_BYTES = 2**22
+_BARE_WORD = re.compile(r"[\w./:*@-]+", re.ASCII)
+_LEVELS = logging.getLevelNamesMapping()
+
+
+class Logs(logging.Handler):
+    """Also the handler for what libraries log."""
+
+    def __init__(self, on_drop: Callable[[], None], descriptor: int = 2) -> None:
+        super().__init__()
+        self._on_drop = on_drop
+        self._descriptor = descriptor
+        self._background = Background[bytes](self._write, _MOST_QUEUED_BYTES)
+        self._least = logging.INFO
+        self._as_text = False
+        self._second, self._stamp = 0, ""
+
+    def configure(self, settings: Log) -> None:
+        self._least = _LEVELS[settings.level.upper()]
+        on_terminal = os.isatty(self._descriptor)
+        self._as_text = settings.format == "text" or (settings.format == "auto" and on_terminal)
+
+    def event(self, level: str, name: str, **fields: object) -> None:
+        self._put(level, name, fields)
+
+    def _put(self, level: str, name: str, fields: Json) -> None:
+        if _LEVELS[level.upper()] < self._least:
+            return
+        now = time.time()
+        if int(now) != self._second:
+            self._second, self._stamp = int(now), time.strftime("%FT%T", time.gmtime(now))
+        stamp = f"{self._stamp}.{int(now % 1 * 1000):03}Z"
+        if self._as_text:
+            pairs = " ".join(f"{key}={_word(value)}" for key, value in fields.items())
+            line = f"{stamp[11:19]} {level:7} {name} {pairs}".encode()
+        else:
+            line = dumps({"time": stamp, "level": level, "event": name, **fields})
+        if not self._background.put(line, len(line)):
+            self._on_drop()
+
+    def request(self, record: RequestRecord) -> None:
+        fields: Json = {
+            "id": record.id,
+            "dialect": record.dialect,
+            "route": record.route,
+            "outcome": record.outcome,
+            "status": record.status,
+            "stream": record.stream,
+            "attempts": len(record.attempts),
+            "duration_ms": round((record.ended - record.started) * 1000),
+        }
+        if record.client:
+            fields["client"] = record.client
+        if record.first_token:
+            fields["first_token_ms"] = round((record.first_token - record.started) * 1000)
+        if record.attempts:
+            _add_attempts(fields, record)
+        # The message is left out, as a provider's may quote the prompt.
+        if record.error and record.error.code:
+            fields["error"] = record.error.code[:64]
+        if record.capture:
+            fields["capture"] = record.capture
+        self._put("info" if record.outcome in ("ok", "cancelled") else "warning", "request", fields)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # An exception's text may quote a request, headers included: only its type and place go in.
+        fields: Json = {"logger": record.name, "message": record.getMessage()[:200]}
+        if record.exc_info and record.exc_info[0]:
+            frames = traceback.extract_tb(record.exc_info[2])[-4:]
+            fields["exception"] = record.exc_info[0].__name__
+            fields["at"] = [f"{os.path.basename(f.filename)}:{f.lineno}" for f in frames]
+        self._put("error" if record.levelno >= logging.ERROR else "warning", "library", fields)
+
+    def _write(self, lines: list[bytes]) -> None:
+        data = memoryview(b"".join(line + b"\n" for line in lines))
+        with contextlib.suppress(OSError):
+            while data:
+                try:
+                    data = data[os.write(self._descriptor, data) :]
+                except BlockingIOError:
+                    select.select([], [self._descriptor], [])
+
+    def drain(self) -> None:
+        self._background.flush()
+
+
+def _add_attempts(fields: Json, record: RequestRecord) -> None:
+    *failed, last = record.attempts
+    fields["target"] = f"{last.provider}/{last.model}"
+    if failed:
+        fields["failed"] = [f"{a.provider}/{a.model}:{a.outcome}:{a.status}" for a in failed]
+    if usage := last.usage:
+        fields["tokens"] = {"input": usage.input, "output": usage.output}
+        for kind in ("cache_read", "cache_write", "reasoning"):
+            if getattr(usage, kind):
+                fields["tokens"][kind] = getattr(usage, kind)
+    ledger = last.ledger
+    named = (("repairs", ledger.repairs), ("losses", ledger.losses), ("dropped", ledger.details))
+    fields.update({name: value for name, value in named if value})
+    if ledger.calls:
+        fields["calls"] = ledger.call_outcomes()
+
+
+def _word(value: object) -> str:
+    if isinstance(value, str) and _BARE_WORD.fullmatch(value):
+        return value
+    text = dumps(value).decode()
+    return text if text.isprintable() else ascii(text)

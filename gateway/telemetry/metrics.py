@@ -1,0 +1,148 @@
+"""Every metric's name and labels. No label takes a client's text unchecked."""
+
+import platform
+from typing import Any
+
+import prometheus_client as prometheus
+from prometheus_client.exposition import choose_encoder
+
+from gateway import __version__
+from gateway.core.events import Usage
+from gateway.telemetry.record import AttemptRecord, RequestRecord
+
+MOST_WILDCARD_MODELS = 100
+
+_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640, 1200)
+_SECONDS_PER_TOKEN = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1, 2.5)
+_LAG_SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
+_TOKEN_TYPES = ("input", "output", "cache_read", "cache_write", "reasoning")
+
+
+class _Series(dict[tuple[str, ...], Any]):
+    """A metric's children by label values. `labels()` on each request costs far more."""
+
+    def __init__(self, metric: Any) -> None:
+        self.metric = metric
+
+    def __missing__(self, values: tuple[str, ...]) -> Any:
+        child = self[values] = self.metric.labels(*values)
+        return child
+
+
+class Metrics:
+    def __init__(self) -> None:
+        prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+        registry = self._registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+        self._named_models: set[tuple[str, str]] = set()
+
+        def make(kind: Any, name: str, labels: str, about: str, **more: Any) -> _Series:
+            return _Series(kind(name, about, labels.split(), registry=registry, **more))
+
+        def counter(name: str, labels: str, about: str) -> _Series:
+            return make(prometheus.Counter, name, labels, about)
+
+        def timing(name: str, about: str, buckets: tuple[float, ...] = _SECONDS) -> _Series:
+            return make(prometheus.Histogram, name, "route provider model", about, buckets=buckets)
+
+        self._requests = counter(
+            "gateway_requests_total",
+            "route dialect provider model outcome code",
+            "Requests, by how they ended and the status that the client was sent.",
+        )
+        self.active = make(prometheus.Gauge, "gateway_active_requests", "route", "Open requests.")
+        self._attempts = counter(
+            "gateway_upstream_attempts_total", "provider model outcome", "Attempts at a provider."
+        )
+        self._up = make(
+            prometheus.Gauge, "gateway_target_up", "provider model", "0 while its breaker is open."
+        )
+        self._tokens = counter(
+            "gateway_tokens_total",
+            "route provider model client type",
+            "Tokens. input includes cache_read and cache_write; output includes reasoning.",
+        )
+        self._calls = counter(
+            "gateway_tool_calls_total", "provider model outcome", "Tool calls, by their condition."
+        )
+        self._repairs = counter("gateway_repairs_total", "provider kind", "Repairs, by name.")
+        self._losses = counter("gateway_losses_total", "provider kind", "Losses, by name.")
+        self._synthesized = counter(
+            "gateway_streams_synthesized_total", "provider", "Streams made from a plain reply."
+        )
+        self._duration = timing("gen_ai_server_request_duration_seconds", "Time to the last byte.")
+        self._first_token = timing(
+            "gen_ai_server_time_to_first_token_seconds", "Time to a stream's first token."
+        )
+        self._per_token = timing(
+            "gen_ai_server_time_per_output_token_seconds",
+            "Time for each of a stream's tokens after the first.",
+            _SECONDS_PER_TOKEN,
+        )
+        self.loop_lag = prometheus.Histogram(
+            "gateway_event_loop_lag_seconds",
+            "How late a timer fires.",
+            buckets=_LAG_SECONDS,
+            registry=registry,
+        )
+        self.reloads = counter("gateway_config_reloads_total", "outcome", "Config reloads.")
+        self.dropped = counter(
+            "gateway_telemetry_dropped_total", "kind", "Log lines and captures not written."
+        )
+        for series, values in ((self.reloads, "ok failed"), (self.dropped, "log capture")):
+            for value in values.split():
+                series[value,].inc(0)
+        build = make(prometheus.Gauge, "gateway_build_info", "version python", "Always 1.")
+        build[__version__, platform.python_version()].set(1)
+
+    def render(self, accept: str) -> tuple[bytes, str]:
+        encode, content_type = choose_encoder(accept)
+        return encode(self._registry), content_type
+
+    def _model(self, attempt: AttemptRecord) -> str:
+        key = (attempt.provider, attempt.model)
+        if not attempt.wildcard or key in self._named_models:
+            return attempt.model
+        if attempt.accepted and len(self._named_models) < MOST_WILDCARD_MODELS:
+            self._named_models.add(key)
+            return attempt.model
+        return "other"
+
+    def set_targets(self, targets: dict[tuple[str, str], bool]) -> None:
+        """Starts the gauge afresh, so that a reload leaves no stale target behind."""
+        self._up.metric.clear()
+        self._up.clear()
+        for labels, up in targets.items():
+            self._up[labels].set(up)
+
+    def attempt_ended(self, attempt: AttemptRecord, request: RequestRecord, up: bool) -> None:
+        provider, model, ledger = attempt.provider, self._model(attempt), attempt.ledger
+        self._attempts[provider, model, attempt.outcome].inc()
+        self._up[provider, model].set(up)
+        for outcome, calls in ledger.call_outcomes().items():
+            self._calls[provider, model, outcome].inc(calls)
+        for repair, times in ledger.repairs.items():
+            self._repairs[provider, repair.value].inc(times)
+        for loss, times in ledger.losses.items():
+            self._losses[provider, loss.value].inc(times)
+        if attempt.synthesized:
+            self._synthesized[provider,].inc()
+        if usage := attempt.usage:
+            for kind in _TOKEN_TYPES:
+                if tokens := getattr(usage, kind):
+                    self._tokens[request.route, provider, model, request.client, kind].inc(tokens)
+
+    def request_ended(self, request: RequestRecord) -> None:
+        last = request.attempts[-1] if request.attempts else None
+        provider, model = (last.provider, self._model(last)) if last else ("", "")
+        labels = (request.route, request.dialect, provider, model, request.outcome)
+        self._requests[(*labels, str(request.status))].inc()
+        if last is None:
+            return
+        target = (request.route, provider, model)
+        self._duration[target].observe(request.ended - request.started)
+        if request.stream and request.first_token:
+            self._first_token[target].observe(request.first_token - request.started)
+            tokens = (last.usage or Usage()).output
+            if request.outcome == "ok" and tokens > 1 and not last.synthesized:
+                self._per_token[target].observe((last.ended - request.first_token) / (tokens - 1))

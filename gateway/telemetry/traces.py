@@ -1,0 +1,83 @@
+"""OpenTelemetry spans for a request and its attempts. It is imported only when tracing is on."""
+
+import os
+from collections.abc import Mapping
+
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from gateway import __version__
+from gateway.telemetry.record import AttemptRecord, RequestRecord
+
+_PROPAGATOR = TraceContextTextMapPropagator()
+
+
+class Traces:
+    def __init__(self) -> None:
+        named = "OTEL_SERVICE_NAME" in os.environ or "service.name=" in os.environ.get(
+            "OTEL_RESOURCE_ATTRIBUTES", ""
+        )
+        resource = Resource.create({} if named else {"service.name": "gateway"})
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self._provider.get_tracer("gateway", __version__)
+
+    def begin(self, headers: Mapping[str, str]) -> "RequestTrace":
+        parent = _PROPAGATOR.extract(headers)
+        span = self._tracer.start_span("request", parent, trace.SpanKind.SERVER)
+        return RequestTrace(self._tracer, span)
+
+    def close(self) -> None:
+        self._provider.shutdown()
+
+
+class RequestTrace:
+    def __init__(self, tracer: trace.Tracer, span: trace.Span) -> None:
+        self._tracer = tracer
+        self._span = span
+        self._attempt = span
+
+    def begin_attempt(self, attempt: AttemptRecord, operation: str) -> dict[str, str]:
+        """The headers that pass the trace on."""
+        attributes = {
+            "gen_ai.operation.name": operation,
+            "gen_ai.provider.name": attempt.provider,
+            "gen_ai.request.model": attempt.model,
+        }
+        parent = trace.set_span_in_context(self._span)
+        name = f"{operation} {attempt.model}"
+        self._attempt = self._tracer.start_span(name, parent, trace.SpanKind.CLIENT, attributes)
+        headers: dict[str, str] = {}
+        _PROPAGATOR.inject(headers, trace.set_span_in_context(self._attempt))
+        return headers
+
+    def end_attempt(self, attempt: AttemptRecord) -> None:
+        span, ledger = self._attempt, attempt.ledger
+        span.set_attribute("gateway.repairs", [repair.value for repair in ledger.repairs])
+        span.set_attribute("gateway.losses", [loss.value for loss in ledger.losses])
+        if usage := attempt.usage:
+            span.set_attribute("gen_ai.usage.input_tokens", usage.input)
+            span.set_attribute("gen_ai.usage.output_tokens", usage.output)
+            span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cache_read)
+        _end(span, attempt.status, attempt.outcome)
+
+    def end(self, request: RequestRecord) -> None:
+        span = self._span
+        span.update_name(f"{request.dialect} {request.route}".strip())
+        span.set_attribute("gateway.request_id", request.id)
+        span.set_attribute("gateway.attempts", len(request.attempts))
+        span.set_attribute("gen_ai.request.model", request.route)
+        _end(span, request.status, request.outcome)
+
+
+def _end(span: trace.Span, status: int, outcome: str) -> None:
+    if status:
+        span.set_attribute("http.response.status_code", status)
+    if outcome != "ok":
+        span.set_attribute("error.type", outcome)
+        span.set_status(trace.StatusCode.ERROR)
+    span.end()
