@@ -4,7 +4,7 @@ One ReplyPipeline serves one attempt. It writes nothing until there is content, 
 that fails before then leaves no trace with the client.
 """
 
-from gateway.core.errors import GatewayError, bad_reply
+from gateway.core.errors import Fault, GatewayError, bad_reply
 from gateway.core.events import (
     PROGRESS,
     Call,
@@ -124,6 +124,8 @@ class ReplyPipeline:
 
     def _fail(self, error: GatewayError, out: list[Event]) -> None:
         self.error, self.done = error, True
+        if error.fault is Fault.BROKEN_CALL:
+            self._ledger.calls.append("invalid")
         if not self._target.native:
             error.body = None
         if self._reader.whole and not self.flowing:

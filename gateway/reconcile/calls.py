@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from gateway.core.errors import GatewayError, broken_call
+from gateway.core.errors import broken_call
 from gateway.core.events import (
     Break,
     Call,
@@ -44,7 +44,7 @@ class Calls:
         self._next = 0  # the first draft not yet released
         self._delivered = 0
         self._ids: set[str] = set()
-        self._native: dict[str, list[Draft]] = {}  # released drafts, by the provider's id
+        self._released: dict[str, list[Draft]] = {}  # released drafts, by the provider's id
         self._live: LiveArguments | None = None
         self._queued: list[Event] = []
         self._stuck = False  # the next draft has ended, but only the finish can say how
@@ -112,6 +112,8 @@ class Calls:
             tool = self._toolbox.tools.get(draft.name)
             if not draft.pieces or draft.freeform or not tool or tool.kind != "function":
                 return
+            if draft.id in self._released:  # it may be an earlier call, sent again
+                return
             self._live = LiveArguments()
             out.append(CallOpen(self._call(draft, "")))
         if text := self._live.safe_text(draft.pieces):
@@ -128,7 +130,7 @@ class Calls:
             if cut and (texts is None or not draft.name or self._may_be_cut(draft)):
                 self._withhold(out)
             elif not draft.name:
-                raise self._invalid("The provider sent a tool call with no name.")
+                raise broken_call("The provider sent a tool call with no name.")
             elif texts is not None:
                 self._release(draft, texts, out)
             elif self._rules.pass_invalid:
@@ -136,7 +138,7 @@ class Calls:
                 self._deliver(draft, text, "invalid", out)
             else:
                 name = draft.name[:128]
-                raise self._invalid(f"The arguments of tool call '{name}' are not a JSON object.")
+                raise broken_call(f"The arguments of tool call '{name}' are not a JSON object.")
         self._next = len(self._drafts.all)
         reason = finish.reason if cut else "tool_calls" if self._delivered else "stop"
         if reason != finish.reason:
@@ -198,7 +200,7 @@ class Calls:
             self._ledger.repair(Repair.CALL_DUPLICATE)
             return
         if draft.id:
-            self._native.setdefault(draft.id, []).append(draft)
+            self._released.setdefault(draft.id, []).append(draft)
         for text in texts:
             self._deliver(draft, text, "recovered" if draft.recovered else "", out)
             draft.state = draft.raw = None
@@ -207,7 +209,7 @@ class Calls:
 
     def _was_sent(self, draft: Draft, texts: list[str]) -> bool:
         """The same id, name and arguments again are one call sent twice."""
-        earlier = self._native.get(draft.id, [])[-8:]
+        earlier = self._released.get(draft.id, [])[-8:]
         return any(
             other.name == draft.name
             and list(map(fingerprint, self._read(other) or ())) == list(map(fingerprint, texts))
@@ -220,7 +222,7 @@ class Calls:
         else:
             rest = self._live.rest_of(text)
             if rest is None:
-                raise self._invalid("A tool call's arguments changed after they were forwarded.")
+                raise broken_call("A tool call's arguments changed after they were forwarded.")
             out.append(CallText(rest))
             self._close_live(True, out)
         self._delivered += 1
@@ -255,7 +257,7 @@ class Calls:
         fields = loads(call.arguments) if is_object(call.arguments) else {}
         values = [fields["input"]] if "input" in fields else list(fields.values())
         if len(values) != 1 or not isinstance(values[0], str):
-            raise self._invalid(f"Tool call '{call.name}' does not hold the one text it takes.")
+            raise broken_call(f"Tool call '{call.name}' does not hold the one text it takes.")
         return values[0]
 
     def _settle_id(self, call: Call, draft: Draft) -> None:
@@ -272,7 +274,3 @@ class Calls:
             draft.repairs.add(Repair.ID_UNUSABLE)
             call.id, call.own_id = mint_id(), given
         self._ids.add(given)
-
-    def _invalid(self, message: str) -> GatewayError:
-        self._ledger.calls.append("invalid")
-        return broken_call(message)

@@ -43,7 +43,7 @@ class Plan:
         destinations = order_targets(route, conversation, health.in_flight)
         self._candidates = [_Candidate(d, conversation) for d in destinations]
         self._retries_used = 0
-        self._wait = 0.0
+        self.wait = 0.0
         self.without_reasoning = False
         self._take(self._untried() or self._candidates[0])
 
@@ -83,7 +83,7 @@ class Plan:
 
     def advance(self, error: GatewayError, replayed_state: bool) -> bool:
         """Picks the next attempt; False if there is none."""
-        current, fault, self._wait = self._current, error.fault, 0
+        current, fault, self.wait = self._current, error.fault, 0
         if fault is Fault.REASONING_REJECTED and replayed_state and not self.without_reasoning:
             self.without_reasoning = True
             return True
@@ -128,7 +128,7 @@ class Plan:
         if hint > cap:  # the client is told at once, and can wait or not
             return False
         backoff = _FIRST_BACKOFF * 2 ** min(self._retries_used, 16) * random.uniform(0.5, 1)
-        self._wait = min(cap, max(backoff, hint * random.uniform(1, 1.1)))
+        self.wait = min(cap, max(backoff, hint * random.uniform(1, 1.1)))
         self._retries_used += 1
         self._take(candidate, key)
         return True
@@ -145,11 +145,11 @@ class Plan:
         # tenacity is entered only now: on every call it would cost a quarter more CPU.
         import tenacity
 
-        await asyncio.sleep(self._wait)
+        await asyncio.sleep(self.wait)
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(
                 lambda e: isinstance(e, GatewayError) and may_retry(e)
             ),
-            wait=lambda _: self._wait,
+            wait=lambda _: self.wait,
         )
         return await retrying(attempt)

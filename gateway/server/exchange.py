@@ -122,7 +122,7 @@ class Exchange(ABC):
             response.headers["retry-after"] = str(math.ceil(error.retry_after))
         if error.fault is Fault.QUOTA:
             response.headers["x-should-retry"] = "false"
-        if self.gateway.draining:
+        if self.gateway.draining or self.request.content.exception():
             response.force_close()
         return response
 

@@ -11,6 +11,7 @@ END_MARKER = b"[DONE]"
 
 _BOM = b"\xef\xbb\xbf"
 _LINE_END = re.compile(rb"\r\n?")
+_USUAL_START = re.compile(rb"(?:event: (?!error\s)[^\n]*\n)?data: (?=[{\[])")
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]]*+")
 
 
@@ -26,8 +27,11 @@ class Frames(Protocol):
 
 class ServerSentEvents:
     def __init__(self) -> None:
-        self._pieces: list[bytes] = []
+        self._unfinished_line: list[bytes] = []
         self._after_return = False
+        self._data: list[bytes] = []  # the lines of the event so far
+        self._bare = False  # Gemini writes an error as plain JSON in the middle of a stream
+        self._failed = False
         self.held = 0
 
     def feed(self, data: bytes) -> list[bytes]:
@@ -35,52 +39,66 @@ class ServerSentEvents:
             skip = self._after_return and data.startswith(b"\n")
             self._after_return = data.endswith(b"\r")
             data = _LINE_END.sub(b"\n", data[skip:])
-        if pieces := self._pieces:
-            if b"\n\n" not in data and not (data[:1] == b"\n" and pieces[-1][-1:] == b"\n"):
-                if data:
-                    pieces.append(data)
-                    self.held += len(data)
+        if self._unfinished_line:
+            if b"\n" not in data:
+                self._unfinished_line.append(data)
+                self.held += len(data)
                 return []
-            data = b"".join([*pieces, data])
+            start, self._unfinished_line = b"".join(self._unfinished_line), []
+            self.held -= len(start)
+            data = start + data
+        documents: list[bytes] = []
         blocks = data.split(b"\n\n")
         rest = blocks.pop()
-        self._pieces, self.held = [rest] if rest else [], len(rest)
-        documents = []
         for block in blocks:
-            head, _, document = block.partition(b"data: ")
-            simple = not head or (head[:7] == b"event: " and head.find(b"\n") == len(head) - 1)
-            if simple and document and b"\n" not in document and head != b"event: error\n":
-                documents.append(document)
+            usual = _USUAL_START.match(block)
+            if usual and block.find(b"\n", usual.end()) < 0 and not (self._data or self._failed):
+                documents.append(block[usual.end() :])
             else:
-                documents += _documents_of(block)
+                self._read_lines([*block.split(b"\n"), b""], documents)
+        if rest:
+            *lines, unfinished = rest.split(b"\n")
+            self._read_lines(lines, documents)
+            self._unfinished_line = [unfinished] if unfinished else []
+            self.held += len(unfinished)
         return documents
 
     def close(self) -> list[bytes]:
-        return _documents_of(b"".join(self._pieces))
+        return self.feed(b"\n\n\n")
 
+    def _read_lines(self, lines: list[bytes], documents: list[bytes]) -> None:
+        for line in lines:
+            field, _, value = line.partition(b":")
+            if not line:
+                self._dispatch(documents)
+            elif self._bare or (line.startswith(b"{") and not self._data):
+                self._bare = True
+                self._add(line, documents)
+            elif field in (b"data", b"error"):
+                self._failed = self._failed or field == b"error"
+                self._add(value.removeprefix(b" "), documents)
+            elif field == b"event":
+                self._failed = value.strip() == b"error"
 
-def _documents_of(block: bytes) -> list[bytes]:
-    data: list[bytes] = []
-    bare: list[bytes] = []  # Gemini writes an error as plain JSON in the middle of a stream
-    failed = False
-    for line in block.split(b"\n"):
-        field, _, value = line.partition(b":")
-        if bare or line.startswith(b"{"):
-            bare.append(line)
-        elif field in (b"data", b"error"):
-            data.append(value.removeprefix(b" "))
-            failed = failed or field == b"error"
-        elif field == b"event":
-            failed = value.strip() == b"error"
-    joined = b"\n".join(data).strip()
-    if failed:
-        cause = joined if is_plain_json(joined) else dumps(joined.decode(errors="replace"))
-        documents = [b'{"error":%b}' % cause]
-    elif len(data) > 1 and not is_plain_json(joined) and is_plain_json(data[0]):
-        documents = data  # the server left out the blank lines between its events
-    else:
-        documents = [joined]
-    return [document for document in (*documents, b"\n".join(bare)) if document.strip()]
+    def _add(self, line: bytes, documents: list[bytes]) -> None:
+        self._data.append(line)
+        self.held += len(line) + 1
+        # Some servers leave out the blank line, and nothing can follow a whole object.
+        whole = line.startswith(b"{") and len(self._data) == 1 and is_plain_json(line)
+        if whole or line == END_MARKER:
+            self._dispatch(documents)
+
+    def _dispatch(self, documents: list[bytes]) -> None:
+        document = b"\n".join(self._data).strip()
+        if self._failed:
+            cause = (
+                document if is_plain_json(document) else dumps(document.decode(errors="replace"))
+            )
+            document = b'{"error":%b}' % (cause if document else b'"The provider sent an error."')
+        if document:
+            documents.append(document)
+        self.held -= sum(map(len, self._data)) + len(self._data)
+        self._data, self._bare, self._failed = [], False, False
 
 
 class JsonValues:

@@ -41,6 +41,9 @@ class Cursor:
         self.ended = False
         self.channel = ""  # as in Found; empty until a channel header is read
         self.between_messages = True  # no prose has come since the start or a message's end
+        # An undeclared tool's call is still read to its end, so that markup quoted inside its
+        # values is not taken for a call. All of it stays text, and none is held.
+        self.stays_text = False
         self.found: list[Found] = []
         self.taken_size = 0
         self._taken: list[str] = []  # read, but not yet accepted
@@ -56,10 +59,13 @@ class Cursor:
 
     def give_back(self) -> str:
         """All that was read since the last acceptance."""
-        text, self._taken, self.taken_size = "".join(self._taken), [], 0
+        text, self._taken = "".join(self._taken), []
         return text
 
     def accept(self, *calls: tuple[str, str], channel: str = "") -> None:
+        if self.stays_text:
+            return
+        self.taken_size = 0
         self.found.append(Found(self.give_back(), list(calls), channel))
         if channel:
             self.channel, self.between_messages = channel, channel == "between"
@@ -114,21 +120,22 @@ class Cursor:
             yield
 
     def tool(self) -> Reads[str]:
-        """The name of a declared tool."""
         return self.declared((yield from self.word(_NAME)))
 
     def declared(self, name: str) -> str:
-        resolved = self.toolbox.resolve(name)
-        if resolved is None:
+        if not name:
             raise NotMarkup
-        return resolved
+        resolved = self.toolbox.resolve(name)
+        self.stays_text = self.stays_text or resolved is None
+        return resolved or name
 
     def until(self, stop: str) -> Reads[str]:
         """The text before the next `stop`, which is read too."""
         pieces = []
         while (end := self.text.find(stop, self.at)) < 0:
-            safe = len(self.text) if self.ended else len(self.text) - len(stop) + 1
-            pieces.append(self.take(max(self.at, safe)))
+            tail = self.text.rfind(stop[0], max(self.at, len(self.text) - len(stop)))
+            waits = tail >= 0 and not self.ended and stop.startswith(self.text[tail:])
+            pieces.append(self.take(tail if waits else len(self.text)))
             yield from self.more()
         pieces.append(self.take(end))
         self.take(end + len(stop))

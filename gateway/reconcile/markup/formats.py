@@ -33,7 +33,7 @@ def _json_arguments(cursor: Cursor, name: str) -> Reads[Parsed]:
 
 
 def _json_call(cursor: Cursor) -> Reads[Parsed]:
-    """{"name": …, "arguments": …}. An undeclared name lets the text go at once."""
+    """{"name": …, "arguments": …}. A name that comes first is checked at once."""
     opened = yield from cursor.expect("{")
     if (yield from cursor.skip('"name"')):
         yield from cursor.expect(":")

@@ -74,9 +74,11 @@ class Splitter:
             self._code = CodeTracker()
             out += cursor.found
             cursor.found = []
-        if self._reader is None and (text := cursor.give_back()):
+        if (self._reader is None or cursor.stays_text) and (text := cursor.give_back()):
             self._note_prose(text)
             out.append(text)
+        if self._reader is None:
+            cursor.stays_text, cursor.taken_size = False, 0
         return self._reader is None
 
     def _prose(self, end: int, out: list[str | Found]) -> None:
