@@ -1,0 +1,67 @@
+# yaml-language-server: $schema=docs/config.schema.json
+#
+# Every key is optional. Check a file with: gateway check --config FILE
+# Values shown under `defaults` and after it are the defaults.
+
+listen: 127.0.0.1:8484            # or unix:/path/to/socket
+# admin_listen: 0.0.0.0:9484      # /metrics, /healthz and /readyz, also served here
+
+# Optional on loopback. To listen elsewhere, give keys or write `auth: none`.
+# auth:
+#   keys:
+#     my-app: ${APP_KEY}
+
+providers:
+  openai: {}                      # a preset brings its URL, its quirks and OPENAI_API_KEY
+  work:
+    preset: anthropic
+    api_key: ["${ANTHROPIC_API_KEY}"]   # a pool; or api_key_file, or forward_client_key: true
+  local:
+    wire: openai-chat             # or openai-responses, anthropic, gemini, bedrock; or a list
+    base_url: ${LOCAL_URL:-http://127.0.0.1:8000/v1}
+    headers: {x-team: search}
+    quirks: {late_system: false}
+
+models:                           # an exact name wins, then patterns in order, then provider/model
+  smart: work/claude-sonnet-4-5
+  fast: [local/qwen3, openai/gpt-5.5]   # fallbacks, in order
+  pool:
+    strategy: weighted            # or ordered, least_busy
+    targets: [{to: local/qwen3, weight: 3}, openai/gpt-5.5]
+    idle_timeout: 30s             # any key of `defaults`
+  "gpt-*": openai/*               # * on the right is the whole requested name
+
+model_quirks:                     # by model name or pattern, over the built-in rules
+  "qwen3*": {max_output_tokens: 8192}
+
+passthrough_provider: openai      # for routes that name no model: files, batches
+
+defaults:
+  retries: 2                      # further attempts after each target has had one
+  max_retry_wait: 20s             # durations: 250ms, 10s, 5m, a number of seconds, or off
+  connect_timeout: 10s
+  first_token_timeout: 10m
+  idle_timeout: 5m                # reset by real events, not by an upstream's pings
+  keepalive: 15s
+  breaker_failures: 5
+  breaker_cooldown: 30s
+  tool_calls: whole               # or live: argument fragments as they arrive
+  invalid_arguments: error        # or pass
+  markup: auto                    # on, except for presets whose models always call natively
+  think_tags: auto
+  signatures: carry               # or drop: call ids always stay short
+  cache_marks: auto               # mark Claude prompts in translated tool conversations
+  max_reasoning_tokens: null
+
+limits:
+  request_bytes: 128MB
+  event_bytes: 32MB
+  held_bytes: 32MB
+  concurrent_requests: 10000
+  stored_bytes: 64MB
+  stored_age: 1h
+
+drain_timeout: 60s
+cors_origins: []
+log: {level: info, format: auto}  # auto: for people on a terminal, JSON lines otherwise
+capture: {dir: null, when: repaired, max_bytes: 256MB}   # when: failed, repaired or always

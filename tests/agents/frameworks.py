@@ -1,0 +1,42 @@
+"""One tool loop in a Python framework: frameworks.py NAME. It runs in the agents' environment."""
+
+import sys
+
+
+def get_token(city: str) -> str:
+    """Gives a city's token."""
+    return f"token-of-{city}"
+
+
+def agents_sdk():
+    from agents import Agent, Runner, function_tool
+
+    agent = Agent(name="test", model="other-model", tools=[function_tool(get_token)])
+    return Runner.run_sync(agent, "Get it.").final_output
+
+
+def langchain(**options):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    agent = create_agent(ChatOpenAI(model="other-model", streaming=True, **options), [get_token])
+    return agent.invoke({"messages": [("user", "Get it.")]})["messages"][-1].text
+
+
+def pydantic_ai(provider):
+    from pydantic_ai import Agent
+
+    agent = Agent(f"{provider}:other-model", tools=[get_token])
+    return agent.run_sync("Get it.", event_stream_handler=consume).output
+
+
+async def consume(_, events):
+    async for _ in events:
+        pass
+
+
+name, _, variant = sys.argv[1].partition(":")
+if name == "pydantic-ai":
+    print(pydantic_ai(variant))
+else:
+    print(agents_sdk() if name == "agents-sdk" else langchain(use_responses_api=bool(variant)))

@@ -1,0 +1,71 @@
+import itertools
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.gateways import InProcess, Process, every_wire
+from tests.support.provider import Provider
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("EXAMPLES", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_OUTSIDE = ("OTEL_", "AWS_", "AZURE_", "GOOGLE_", "OPENAI_", "ANTHROPIC_", "GATEWAY_")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    """No test may find a real key, or be led to a real provider."""
+    for name in list(os.environ):
+        if name.startswith(_OUTSIDE) or name.upper().endswith(("_API_KEY", "_PROXY", "HF_TOKEN")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+
+
+@pytest.fixture
+async def new_provider():
+    started = []
+
+    async def start(*script, tls=None):
+        started.append(await Provider().start(tls))
+        if script:
+            started[-1].play(*script)
+        return started[-1]
+
+    yield start
+    for provider in started:
+        await provider.stop()
+
+
+@pytest.fixture
+async def provider(new_provider):
+    return await new_provider()
+
+
+@pytest.fixture
+async def serve(tmp_path, provider):
+    """Starts a gateway. Keys that are not given route every wire to `provider`."""
+    started, numbers = [], itertools.count()
+
+    async def start(process=False, environ=None, **config):
+        folder = tmp_path / f"gateway-{next(numbers)}"
+        running = (Process if process else InProcess)(folder, every_wire(provider.url, **config))
+        started.append(running)
+        return await running.start(environ)
+
+    yield start
+    for running in started:
+        await running.stop()
+
+
+@pytest.fixture
+async def gateway(serve):
+    return await serve()

@@ -1,0 +1,147 @@
+"""Runs requests and replies through the pipeline, with no sockets."""
+
+import json
+from dataclasses import dataclass
+from itertools import pairwise
+
+from gateway.config import catalog
+from gateway.core.events import Call, CallOpen, CallText, Finish, Reasoning, Text
+from gateway.core.jsontext import dumps
+from gateway.core.ledger import Ledger
+from gateway.core.prompt import Prompt, Target
+from gateway.pipeline.reply import ReplyPipeline
+from gateway.pipeline.request import read_prompt, translate
+from gateway.pipeline.stages import ReplyOptions
+from gateway.reconcile.toolbox import Declared, Toolbox
+from gateway.wires import DIALECTS
+from tests.support.gateways import MODELS
+
+TOOLS = {
+    "weather": {
+        "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
+        "required": ["city"],
+    },
+    "save": {"properties": {"body": {"type": "string"}, "tags": {"type": "array"}}},
+    "now": {},
+}
+
+
+def target_for(wire, dialect, model=None, held_bytes=2**25, **quirks):
+    model = model or MODELS[wire]
+    combined = catalog.combine({}, catalog.model_quirks(model), quirks)
+    return Target(wire, model, wire, combined, Ledger(held_bytes), wire == dialect)
+
+
+class Run:
+    """One reply on its way to a client."""
+
+    def __init__(
+        self,
+        wire="openai-chat",
+        dialect="openai-chat",
+        tools=TOOLS,
+        held_bytes=2**25,
+        body=None,
+        **options,
+    ):
+        self.options = ReplyOptions(**{"stream": True, **options})
+        target = target_for(wire, dialect, held_bytes=held_bytes)
+        declared = {
+            n: s if isinstance(s, Declared) else Declared(n, schema=s) for n, s in tools.items()
+        }
+        toolbox = Toolbox(declared, callable=bool(tools))
+        body = body or {"stream_options": {"include_usage": True}}
+        self.writer = DIALECTS[dialect].writer(Prompt(dialect, body, [], self.options.stream), "m")
+        self.pipeline = ReplyPipeline(target, toolbox, DIALECTS[dialect], self.writer, self.options)
+        self.events = self.pipeline.seen = []
+        self.ledger, self.sent = target.ledger, b""
+
+    def feed(self, *pieces):
+        for piece in pieces:
+            if not self.pipeline.done:
+                self.sent += self.pipeline.feed(piece if isinstance(piece, bytes) else dumps(piece))
+        return self
+
+    def finish(self, *pieces):
+        self.feed(*pieces)
+        if not self.pipeline.done:
+            self.sent += self.pipeline.close()
+        if self.options.stream:
+            self.sent += b"".join(self.writer.fail(self.error)) if self.error else self.writer.end()
+        return self
+
+    @property
+    def error(self):
+        return self.pipeline.error
+
+    def _joined(self, kind):
+        return "".join(event.text for event in self.events if type(event) is kind)
+
+    @property
+    def text(self):
+        return self._joined(Text)
+
+    @property
+    def reasoning(self):
+        return self._joined(Reasoning)
+
+    @property
+    def ids(self):
+        return [
+            e.id if type(e) is Call else e.call.id
+            for e in self.events
+            if type(e) in (Call, CallOpen)
+        ]
+
+    @property
+    def calls(self):
+        found = []
+        for event in self.events:
+            if type(event) is Call:
+                found.append([event.name, event.arguments])
+            elif type(event) is CallOpen:
+                found.append([event.call.name, ""])
+            elif type(event) is CallText:
+                found[-1][1] += event.text
+        return [(name, json.loads(text)) for name, text in found]
+
+    @property
+    def reason(self):
+        return next((event.reason for event in self.events if type(event) is Finish), None)
+
+    @property
+    def result(self):
+        if self.error:
+            return self.error.fault, self.error.message
+        return self.text, self.reasoning, self.calls, self.reason, self.pipeline.usage
+
+    @property
+    def documents(self):
+        """What the client was sent, parsed."""
+        if not self.options.stream:
+            return [json.loads(self.sent)]
+        lines = self.sent.replace(b"\r", b"").split(b"\n")
+        return [json.loads(line[6:]) for line in lines if line.startswith(b"data: {")]
+
+
+@dataclass
+class Sent:
+    body: dict
+    repairs: set
+    losses: set
+
+
+def sent_to(wire, body, dialect="openai-chat", model=None, auto_cache=False, **quirks):
+    """What a provider is sent for a client's request."""
+    target = target_for(wire, dialect, model, **quirks)
+    target.auto_cache = auto_cache
+    before = dumps(body)
+    outgoing = translate(read_prompt(DIALECTS[dialect], body), target)
+    assert dumps(body) == before, "the client's request must serve the next attempt unchanged"
+    ledger = target.ledger
+    return Sent(json.loads(dumps(outgoing.body)), set(ledger.repairs), set(ledger.losses))
+
+
+def cut_at(data, positions):
+    edges = [0, *sorted({position % (len(data) + 1) for position in positions}), len(data)]
+    return [data[start:end] for start, end in pairwise(edges) if start < end]

@@ -1,0 +1,82 @@
+import json
+
+import pytest
+
+from gateway.pipeline.capture import outcome_of, read_capture, replay
+from tests.support.installs import ROOT
+from tests.support.provider import RESET, Raw, failure
+from tests.support.replies import Turn, frames
+
+CLEAN = Turn("Hi.", calls=[("a", "now", {})])
+REPAIRED = Turn('<tool_call>{"name": "now"}</tool_call>')
+BROKEN = Turn(calls=[("a", "now", '{"a"')])
+TOOLS = [{"type": "function", "function": {"name": "now", "parameters": {"type": "object"}}}]
+
+
+def saved(gateway):
+    gateway.gateway.captures.drain()
+    return sorted((gateway.folder / "captures").glob("*.capture.json"))
+
+
+def replays_alike(path):
+    capture = read_capture(path.read_bytes())
+    result = replay(capture)
+    return outcome_of(result.events, result.error) == capture.outcome
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "tests/captures").glob("*.json")), ids=lambda p: p.name
+)
+def test_each_capture_in_the_regression_folder_gives_its_outcome(path):
+    assert replays_alike(path)
+
+
+@pytest.mark.parametrize(("when", "count"), [("failed", 1), ("repaired", 2), ("always", 3)])
+async def test_which_replies_are_saved(serve, provider, when, count):
+    gateway = await serve(capture={"dir": "captures", "when": when})
+    for turn in (CLEAN, REPAIRED, BROKEN):
+        provider.play(turn)
+        await gateway.ask(stream=True, tools=TOOLS)
+    assert [line["capture"] for line in gateway.log_lines()[-count:]] == [
+        p.name for p in saved(gateway)
+    ]
+
+
+@pytest.mark.parametrize("wire", ["openai-chat", "bedrock"])
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("case", ["repaired", "status", "reset"])
+async def test_a_capture_is_private_holds_no_prompt_and_replays_alike(
+    serve, provider, wire, stream, case
+):
+    gateway = await serve(capture={"dir": "captures"})
+    cut = Raw([*frames(wire, CLEAN)[:3], RESET])
+    provider.play({"repaired": REPAIRED, "status": failure(429), "reset": cut}[case])
+    await gateway.ask(
+        wire, stream=stream, tools=TOOLS, messages=[{"role": "user", "content": "Private."}]
+    )
+    (path,) = saved(gateway)
+    assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    assert "Private" not in path.read_text() and replays_alike(path)
+    outcome = json.loads(path.read_text())["outcome"]
+    assert (
+        outcome["error"] == {"repaired": None, "status": "rate_limit", "reset": "connection"}[case]
+    )
+
+
+async def test_the_folder_is_bounded_and_other_files_are_left_alone(serve, provider):
+    gateway = await serve(capture={"dir": "captures", "max_bytes": "4KB"})
+    (gateway.folder / "captures").mkdir()
+    (mine := gateway.folder / "captures/mine.json").write_text("x" * 9000)
+    provider.play(BROKEN)
+    for _ in range(12):
+        await gateway.ask()
+    files = saved(gateway)
+    assert 3000 < sum(path.stat().st_size for path in files) <= 4096 and mine.exists()
+    assert files[-1].name == gateway.log_lines()[-1]["capture"]
+
+
+async def test_a_folder_that_cannot_be_written_costs_only_the_capture(serve, provider):
+    gateway = await serve(capture={"dir": "config.yaml/below", "when": "always"})
+    assert (await gateway.ask()).status == 200
+    gateway.gateway.captures.drain()
+    assert await gateway.metric("gateway_telemetry_dropped_total", kind="capture") == 1

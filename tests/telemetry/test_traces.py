@@ -1,0 +1,49 @@
+import subprocess
+import sys
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.support.provider import Raw, failure
+from tests.support.replies import Turn
+
+TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
+HEADERS = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
+
+
+async def test_spans_arrive_at_an_otlp_receiver(serve, provider, new_provider):
+    receiver = await new_provider(Raw([]))
+    environ = {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url}
+    gateway = await serve(process=True, environ=environ, defaults={"retries": 1})
+    provider.play(failure(500), Turn("Hi."))
+    await gateway.ask("anthropic", HEADERS)
+    gateway.process.terminate()
+    await gateway.process.wait()
+    exports = [ExportTraceServiceRequest.FromString(request.data) for request in receiver.requests]
+    failed, good, request = (
+        span
+        for export in exports
+        for group in export.resource_spans
+        for span in group.scope_spans[0].spans
+    )
+    assert (request.trace_id.hex(), request.parent_span_id.hex()) == (TRACE, PARENT)
+    assert failed.parent_span_id == good.parent_span_id == request.span_id
+    assert (good.name, failed.status.code, good.status.code) == ("chat claude-sonnet-4-5", 2, 0)
+    attributes = {pair.key: pair.value for pair in good.attributes}
+    assert attributes["gen_ai.usage.input_tokens"].int_value == 100
+    assert attributes["gen_ai.provider.name"].string_value == "anthropic"
+    assert provider.last.headers["traceparent"] == f"00-{TRACE}-{good.span_id.hex()}-01"
+
+
+async def test_with_tracing_off_traceparent_is_passed_on_as_it_came(gateway, provider):
+    await gateway.ask("gemini", HEADERS)
+    assert provider.last.headers["traceparent"] == HEADERS["traceparent"]
+
+
+def test_no_extra_is_imported_unless_it_is_configured():
+    code = (
+        "import sys, gateway.commands.serve; print(*{name.split('.')[0] for name in sys.modules})"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "aiohttp" in loaded and not {"opentelemetry", "botocore", "azure", "openai"} & set(
+        loaded
+    )
