@@ -103,13 +103,25 @@ def test_a_key_file_beside_the_config_is_a_pool(loaded, tmp_path, encoding):
     [
         ("defaults:\n  retires: 1", ":2: defaults.retires: unknown key. Did you mean 'retries'?"),
         ("models:\n  a: x/y\n  a: x/z", ":3: models.a: duplicate key, first set on line 2"),
-        ("providers:\n  p:\n    api_key: ${NOPE}", ":3: providers.p.api_key: the variable NOPE is not set"),
+        (
+            "providers:\n  p:\n    api_key: ${NOPE}",
+            ":3: providers.p.api_key: the variable NOPE is not set",
+        ),
         ("providers:\n  groq: {}", ":2: providers.groq: the variable GROQ_API_KEY is not set"),
-        ("providers:\n  grok: {}", ":2: providers.grok: no preset has this name, and no base_url is set. Did you mean 'groq'?"),
-        ("providers: {openai: }\nmodels:\n  a: opnai/x", ":3: models.a: no provider is named 'opnai'. Did you mean 'openai'?"),
+        (
+            "providers:\n  grok: {}",
+            ":2: providers.grok: no preset has this name, and no base_url is set. Did you mean 'groq'?",
+        ),
+        (
+            "providers: {openai: }\nmodels:\n  a: opnai/x",
+            ":3: models.a: no provider is named 'opnai'. Did you mean 'openai'?",
+        ),
         ("providers: {}\nmodels:\n  a: groq/x", "Add `groq: {}` under providers."),
         ("models:\n  a: gpt-5", ":2: models.a: expected provider/model"),
-        ("providers:\n  openai: {api_key: ${OPENAI_API_KEY}}", ':2: not valid YAML (expected \',\' or \'}\', but got \'{\'); inside braces or brackets, a variable needs quotes'),
+        (
+            "providers:\n  openai: {api_key: ${OPENAI_API_KEY}}",
+            ":2: not valid YAML (expected ',' or '}', but got '{'); inside braces or brackets, a variable needs quotes",
+        ),
         ("providers:\n  openai:\n    api_key: [sk-secret-1, ${B}]", "a variable needs quotes"),
         ("models:\n  *: openai/*", "a name that begins with * needs quotes"),
         ("defaults:\n\tretries: 1", "indent with spaces"),
@@ -121,7 +133,10 @@ def test_a_key_file_beside_the_config_is_a_pool(loaded, tmp_path, encoding):
         ("providers: [openai]", "providers: expected keys and values here."),
         ("providers: {p: {base_url: localhost:8000}}", "providers.p.base_url: expected a URL"),
         ("providers: {p: {base_url: 'http://u:sk-secret-1@h'}}", "may hold no password"),
-        ("providers: {ollama: {quirks: {stream: no}}}", "providers.ollama.quirks.stream: unknown key. Did you mean 'streams'?"),
+        (
+            "providers: {ollama: {quirks: {stream: no}}}",
+            "providers.ollama.quirks.stream: unknown key. Did you mean 'streams'?",
+        ),
         ("listen: 0.0.0.0:8484", ":1: listen: 0.0.0.0:8484 is open to other machines"),
         ("listen: here", ":1: listen: expected HOST:PORT"),
         ("auth: {keys: {}}", "auth: it has no keys"),
@@ -129,7 +144,7 @@ def test_a_key_file_beside_the_config_is_a_pool(loaded, tmp_path, encoding):
         ("just text", "expected keys and values"),
         (b"listen: \xff\xff", "Save it as UTF-8."),
     ],
-)  # fmt: skip
+)
 def test_an_error_names_the_file_the_line_the_key_and_a_fix(loaded, text, expected):
     with pytest.raises(ConfigError) as raised:
         loaded(text)
@@ -161,7 +176,7 @@ def test_with_no_file_the_environment_decides():
 
 def test_a_missing_extra_is_an_error_at_start_with_the_install_command(loaded, monkeypatch):
     monkeypatch.setattr(providers, "find_spec", lambda name: None)
-    with pytest.raises(ConfigError, match="'aws' extra. Run: pip install 'botocore'"):
+    with pytest.raises(ConfigError, match=r"'aws' extra\. Run: pip install 'botocore'"):
         loaded("providers: {bedrock: {region: us-east-1}}")
     assert loaded("providers: {bedrock: {region: us-east-1, api_key: k}}")
 

@@ -35,6 +35,8 @@ def llama(tmp_path_factory):
     command += [
         "-c",
         "4096",
+        "-t",
+        "1",
         "-np",
         "1",
         "--jinja",

@@ -30,12 +30,14 @@ READINGS = {
     "no index or id": (
         [opening(None, None, arguments=OSLO), opening(None, None, arguments=LIMA)], TWO, "id_missing"),
     "no index, interleaved by id": (
-        [opening(None), opening(None, "b"), piece(OSLO, None, id="a"), piece(LIMA, None, id="b")], TWO, "index_missing"),
+        [opening(None), opening(None, "b"), piece(OSLO, None, id="a"), piece(LIMA, None, id="b")],
+        TWO, "index_missing"),
     "one index for all": ([opening(arguments=OSLO), opening(id="b", arguments=LIMA)], TWO, "index_reused"),
     "one index, in pieces": (
         [opening(), piece(OSLO), opening(id="b"), piece(LIMA[:4]), piece(LIMA[4:])], TWO, "index_reused"),
     "one index, interleaved by id": (
-        [opening(), opening(id="b"), piece(OSLO[:4], id="a"), piece(LIMA, id="b"), piece(OSLO[4:], id="a")], TWO, "index_reused"),
+        [opening(), opening(id="b"), piece(OSLO[:4], id="a"), piece(LIMA, id="b"), piece(OSLO[4:], id="a")],
+        TWO, "index_reused"),
     "offset": ([opening(2, arguments=OSLO), opening(7, "b", arguments=LIMA)], TWO, "index_renumbered"),
     "negative": ([opening(-1), piece(OSLO, -1), opening(0, "b", arguments=LIMA)], TWO, "index_renumbered"),
     "index grows with each piece": ([opening(), piece(OSLO[:4], 1), piece(OSLO[4:], 2)], ONE, "index_renumbered"),
@@ -62,7 +64,8 @@ READINGS = {
     "encoded twice": ([opening(arguments=json.dumps(OSLO))], ONE, "arguments_double_encoded"),
     "glued": ([opening(arguments=OSLO + LIMA)], TWO, "arguments_glued"),
     "raw line break": (
-        [opening(name="save", arguments='{"body": "a\nb"}')], [("save", {"body": "a\nb"})], "arguments_control_characters"),
+        [opening(name="save", arguments='{"body": "a\nb"}')],
+        [("save", {"body": "a\nb"})], "arguments_control_characters"),
     "split character": (
         [opening(), piece('{"city": "\ud83c'), piece('\udf3f"}')], [("weather", {"city": "🌿"})], "surrogates_joined"),
     "schema violation": ([opening(arguments='{"days": "x"}')], [("weather", {"days": "x"})], None),

@@ -106,8 +106,13 @@ async def test_the_model_list_has_what_providers_list_cached_and_survives_one_be
 
 @pytest.mark.parametrize(
     ("model", "status", "finish", "calls"),
-    [("demo", 200, "tool_calls", 1), ("demo/markup", 200, "tool_calls", 1), ("demo/cut", 200, "length", 0), ("demo/invalid", 502, None, 0)],
-)  # fmt: skip
+    [
+        ("demo", 200, "tool_calls", 1),
+        ("demo/markup", 200, "tool_calls", 1),
+        ("demo/cut", 200, "length", 0),
+        ("demo/invalid", 502, None, 0),
+    ],
+)
 async def test_the_demo_provider(serve, model, status, finish, calls):
     gateway = await serve(providers=None, models=None)
     function = {"name": "weather", "parameters": {"properties": {"city": {"type": "string"}}}}

@@ -180,7 +180,10 @@ def anthropic(turn, stream):
         return message_events([block[1:] for block in blocks], stop_reason)
     usage = {"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 30}
     return {
-        "id": "msg_1", "type": "message", "role": "assistant", "model": "m",
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": "m",
         "content": [block[0] for block in blocks],
         "stop_reason": stop_reason,
         "usage": {**usage, "output_tokens_details": {"thinking_tokens": 10}},

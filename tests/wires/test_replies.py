@@ -183,11 +183,38 @@ class TestResponses:
         }
         output = [
             {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "blob"},
-            {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": {"query": "q"}},
-            {"type": "message", "id": "m", "role": "assistant", "status": "completed", "phase": "commentary", "content": [part]},
-            {"type": "function_call", "id": "f", "status": "completed", "call_id": "c", "name": "now", "namespace": "n", "arguments": "{}"},
-            {"type": "custom_tool_call", "id": "t", "status": "completed", "call_id": "d", "name": "patch", "input": "{ not json"},
-        ]  # fmt: skip
+            {
+                "type": "web_search_call",
+                "id": "ws_1",
+                "status": "completed",
+                "action": {"query": "q"},
+            },
+            {
+                "type": "message",
+                "id": "m",
+                "role": "assistant",
+                "status": "completed",
+                "phase": "commentary",
+                "content": [part],
+            },
+            {
+                "type": "function_call",
+                "id": "f",
+                "status": "completed",
+                "call_id": "c",
+                "name": "now",
+                "namespace": "n",
+                "arguments": "{}",
+            },
+            {
+                "type": "custom_tool_call",
+                "id": "t",
+                "status": "completed",
+                "call_id": "d",
+                "name": "patch",
+                "input": "{ not json",
+            },
+        ]
         run = Run("openai-responses", "openai-responses", stream=stream)
         last = run.finish(response_of(output, future=1)).documents[-1]
         response = last.get("response", last)

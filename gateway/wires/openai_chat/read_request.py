@@ -149,10 +149,8 @@ def _audio(audio: Json) -> Media:
 
 
 def _call(raw: Json) -> Call:
-    if raw.get("type") == "custom":
-        call = inside(raw, "custom", _custom)
-    else:
-        call = inside(raw, "function", _function)
+    kind, read = ("custom", _custom) if raw.get("type") == "custom" else ("function", _function)
+    call = inside(raw, kind, read)
     call.id, call.raw = fields.text(raw, "id"), raw
     if "extra_content" in raw:
         google = mapping(mapping(raw["extra_content"]).get("google"))
