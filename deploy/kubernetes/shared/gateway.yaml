@@ -1,0 +1,8 @@
+listen: 0.0.0.0:8484
+admin_listen: 0.0.0.0:9484
+auth:
+  keys:
+    app: ${APP_KEY}
+providers:
+  openai: {api_key_file: /run/gateway-keys/openai}
+drain_timeout: 60s

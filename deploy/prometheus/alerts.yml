@@ -1,0 +1,54 @@
+groups:
+  - name: gateway
+    rules:
+      - alert: GatewayDown
+        expr: up{job="gateway"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot be scraped."}
+
+      - alert: GatewayRequestsFailing
+        # A client's own mistakes, and a client that leaves, are not counted as failures.
+        expr: |
+          sum by (route) (rate(gateway_requests_total{route!="", outcome!~"ok|cancelled|bad_request|unsupported|context_overflow"}[5m]))
+            / sum by (route) (rate(gateway_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Over 5% of requests for {{ $labels.route }} fail."}
+
+      - alert: GatewayBreakerOpen
+        expr: min by (provider, model) (gateway_target_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The breaker of {{ $labels.provider }}/{{ $labels.model }} is open."}
+
+      - alert: GatewayKeyRefused
+        expr: sum by (provider) (rate(gateway_upstream_attempts_total{outcome=~"auth|quota"}[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.provider }} refuses a key, or its quota is spent."}
+
+      - alert: GatewayInvalidToolCalls
+        expr: |
+          sum by (provider, model) (rate(gateway_tool_calls_total{outcome="invalid"}[15m]))
+            / sum by (provider, model) (rate(gateway_tool_calls_total[15m])) > 0.02
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Over 2% of calls from {{ $labels.provider }}/{{ $labels.model }} are invalid."}
+
+      - alert: GatewaySlowFirstToken
+        expr: histogram_quantile(0.95, sum by (le, provider) (rate(gen_ai_server_time_to_first_token_seconds_bucket[10m]))) > 40
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "One stream in 20 from {{ $labels.provider }} waits over 40 s to begin."}
+
+      - alert: GatewayOverloaded
+        expr: histogram_quantile(0.9, sum by (le, instance) (rate(gateway_event_loop_lag_seconds_bucket[5m]))) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} is short of CPU."}
+
+      - alert: GatewayConfigReloadFailed
+        expr: increase(gateway_config_reloads_total{outcome="failed"}[15m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} refused a new config, and kept the old one."}

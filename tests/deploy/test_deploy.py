@@ -1,0 +1,135 @@
+import asyncio
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+
+import aiohttp
+import pytest
+import yaml
+
+from gateway.config.load import load
+from tests.support.gateways import free_port
+from tests.support.installs import ROOT, clean_environment
+from tests.support.provider import Raw, failure
+from tests.support.replies import Turn, frames
+
+DEPLOY = ROOT / "deploy"
+CALL = ("a", "now", {})
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+
+
+def loaded(text, folder):
+    (folder / "openai").write_text("key")
+    (folder / "c.yaml").write_text(text.replace("/run/gateway-keys", str(folder)))
+    return load(str(folder / "c.yaml"), environ={"APP_KEY": "a", "GATEWAY_KEY": "b"})
+
+
+@pytest.mark.parametrize("kind", ["sidecar", "shared"])
+def test_a_pod_fits_its_config(kind, tmp_path):
+    folder = DEPLOY / "kubernetes" / kind
+    config = loaded((folder / "gateway.yaml").read_text(), tmp_path)
+    pod = yaml.safe_load((folder / "deployment.yaml").read_text())["spec"]["template"]["spec"]
+    container = pod["initContainers" if kind == "sidecar" else "containers"][0]
+    assert {"name": "admin", "containerPort": config.admin_listen.port} in container["ports"]
+    assert pod["terminationGracePeriodSeconds"] > config.drain_timeout + 10
+    assert config.listen.is_local == (kind == "sidecar") == (not config.client_keys)
+
+
+def test_the_compose_file_fits_its_config_and_its_files_exist(tmp_path):
+    config = loaded((DEPLOY / "gateway.yaml").read_text(), tmp_path)
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    mounted = [volume.split(":")[0] for s in services.values() for volume in s["volumes"]]
+    assert all((DEPLOY / path).exists() for path in mounted)
+    assert int(services["gateway"]["stop_grace_period"][:-1]) > config.drain_timeout
+    assert (
+        f"gateway:{config.admin_listen.port}" in (DEPLOY / "prometheus/prometheus.yml").read_text()
+    )
+
+
+@needs("kubectl")
+@pytest.mark.parametrize(("kind", "more"), [("sidecar", 0), ("shared", 4)])
+def test_kustomize_builds(kind, more):
+    built = subprocess.check_output(["kubectl", "kustomize", DEPLOY / "kubernetes" / kind])
+    assert len(list(yaml.safe_load_all(built))) == 3 + more and b"toolstream-gateway:0.1.0" in built
+
+
+@needs("systemd-analyze")
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = (DEPLOY / "systemd/gateway.service").read_text()
+    (tmp_path / "gateway.service").write_text(
+        unit.replace("/opt/gateway/bin/gateway", sys.executable)
+    )
+    checked = subprocess.run(
+        ["systemd-analyze", "verify", tmp_path / "gateway.service"], capture_output=True
+    )
+    assert checked.returncode == 0 and b"gateway.service" not in checked.stdout + checked.stderr
+
+
+@needs("promtool")
+@pytest.mark.parametrize(
+    "command",
+    ["check rules alerts.yml", "test rules alerts.test.yml", "check config prometheus.yml"],
+)
+def test_promtool(command):
+    checked = subprocess.run(
+        ["promtool", *command.split()], cwd=DEPLOY / "prometheus", capture_output=True
+    )
+    assert checked.returncode == 0, checked
+
+
+@needs("prometheus")
+async def test_every_dashboard_query_returns_data_from_a_real_prometheus(serve, provider, tmp_path):
+    admin, address = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    models = {"m": ["anthropic/down", "openai-chat/up"], "broken": "gemini/down"}
+    gateway = await serve(process=True, admin_listen=admin, models=models)
+    replies = [
+        Turn("Hi.", calls=[CALL]),
+        Raw(frames("openai-chat", Turn(calls=[CALL, CALL]), stream=False)),
+    ]
+    provider.play(
+        lambda r: failure(500) if "down" in r.path + str(r.data) else replies[len(r.data) % 2]
+    )
+
+    scrape = {"job_name": "gateway", "static_configs": [{"targets": [admin]}]}
+    (tmp_path / "p.yml").write_text(
+        json.dumps({"global": {"scrape_interval": "300ms"}, "scrape_configs": [scrape]})
+    )
+    options = [
+        f"--config.file={tmp_path}/p.yml",
+        f"--storage.tsdb.path={tmp_path}/data",
+        f"--web.listen-address={address}",
+    ]
+    prometheus = subprocess.Popen(
+        ["prometheus", *options], env=clean_environment(tmp_path), stderr=subprocess.DEVNULL
+    )
+
+    async def has_data(query):
+        filled = query.replace("$__rate_interval", "1m").replace("$job", "gateway")
+        with contextlib.suppress(aiohttp.ClientError):
+            async with gateway.http.get(
+                f"http://{address}/api/v1/query", params={"query": filled}
+            ) as reply:
+                found = (await reply.json())["data"]["result"]
+                return any(series["value"][1] != "NaN" for series in found)
+
+    dashboard = json.loads((DEPLOY / "grafana/dashboard.json").read_text())
+    empty = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", [])]
+    assert len(empty) >= 20
+    try:
+        for _ in range(200):
+            for text in ("a", "ab"):
+                await gateway.ask("m", stream=True, messages=[{"role": "user", "content": text}])
+            await gateway.ask("broken", logit_bias={"1": 1})
+            empty = [query for query in empty if not await has_data(query)]
+            if not empty:
+                break
+            await asyncio.sleep(0.3)
+    finally:
+        prometheus.kill()
+        prometheus.wait()
+    assert empty == []
