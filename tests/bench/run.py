@@ -1,0 +1,221 @@
+"""`make bench`. docs/performance.md has the method."""
+
+import argparse
+import asyncio
+import contextlib
+import importlib.metadata
+import json
+import os
+import resource
+import time
+from statistics import median, quantiles
+
+import aiohttp
+import uvloop
+from packaging.requirements import Requirement
+
+from gateway.commands.tables import table
+from tests.bench.subjects import Floor, Gateway, Upstream, installed_peers
+from tests.bench.workloads import (
+    AGENT,
+    CHAT,
+    REPLIES,
+    SMALL,
+    STREAM,
+    WORKLOADS,
+    Workload,
+    agent_history,
+    check,
+)
+from tests.support.gateways import memory_of
+from tests.support.replies import frames
+
+HEADERS = {"content-type": "application/json", "authorization": "Bearer sk-dummy-benchmark-key"}
+MB = 2**20
+
+
+def client():
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=HEADERS)
+
+
+def request_for(subject, work):
+    url, model = subject.address(work.wire, work.model)
+    return url, json.dumps({"model": model, **work.request}).encode()
+
+
+async def drive(http, subject, work, count):
+    """The subject's CPU seconds for each request, and each request's latency."""
+    url, body = request_for(subject, work)
+    replies, latencies, left = [], [], iter(range(count))
+
+    async def worker():
+        for _ in left:
+            began = time.perf_counter()
+            async with http.post(url, data=body) as reply:
+                replies.append(await reply.read())
+                assert reply.status == 200, (subject.name, work.name, replies[-1][:500])
+            latencies.append(time.perf_counter() - began)
+
+    before = subject.cpu_seconds()
+    await asyncio.gather(*(worker() for _ in range(work.concurrency)))
+    await asyncio.sleep(0.1)  # work that it put off, such as writing the log, counts too
+    spent = subject.cpu_seconds() - before
+    turn, stream = REPLIES[work.model](), work.request.get("stream", False)
+    for data in set(replies):
+        if isinstance(subject, Floor | Upstream):
+            assert data == b"".join(frames(work.wire, turn, stream))
+        else:
+            check(data, turn, stream)
+    return spent / count, latencies
+
+
+async def cpu_table(subjects, rounds, only):
+    floor, gateway, *peers = subjects
+    rows = [
+        (
+            "CPU ms a request",
+            "floor",
+            "gateway",
+            "× floor",
+            *(n for p in peers for n in (p.name, "× gateway")),
+        )
+    ]
+    for work in (work for work in WORKLOADS if only in work.name):
+        spent = {subject: [] for subject in subjects}
+        async with client() as http:
+            for subject in subjects:  # to warm up, and to open the connections
+                await drive(http, subject, work, work.concurrency)
+            for _ in range(rounds):
+                for subject in subjects:
+                    count = max(work.concurrency, int(work.requests * subject.share))
+                    spent[subject].append((await drive(http, subject, work, count))[0] * 1000)
+        ms = {subject: median(spent[subject]) for subject in subjects}
+        cells = [f"{ms[floor]:.3f}", f"{ms[gateway]:.3f}", f"{ms[gateway] / ms[floor]:.2f}"]
+        cells += [
+            cell for peer in peers for cell in (f"{ms[peer]:.2f}", f"{ms[peer] / ms[gateway]:.1f}")
+        ]
+        rows.append((work.name, *cells))
+    return rows
+
+
+async def latency_table(upstream, subjects, rounds):
+    work = Workload("one at a time", CHAT, "hello", SMALL, 1, 400)
+    samples = {subject: [] for subject in (upstream, *subjects)}
+    async with client() as http:
+        for _ in range(rounds):
+            for subject, seen in samples.items():
+                seen += (
+                    await drive(http, subject, work, max(100, int(work.requests * subject.share)))
+                )[1][1:]
+    cuts = {subject: quantiles(seen, n=100) for subject, seen in samples.items()}
+    added = [
+        (s.name, *(f"{(cuts[s][p] - cuts[upstream][p]) * 1000:.2f}" for p in (49, 98)))
+        for s in subjects
+    ]
+    return [("Added latency, ms", "p50", "p99"), *added]
+
+
+async def memory_of_open_streams(upstream, request, count):
+    work = Workload("open", CHAT, "open", {**request, "stream": True}, 1, 1)
+    with Gateway(upstream.url) as gateway:
+        url, body = request_for(gateway, work)
+        async with client() as http:
+
+            async def open_one():
+                reply = await http.post(url, data=body)
+                assert b"content" in await reply.content.readany()
+                return reply
+
+            held = [await open_one() for _ in range(10)]
+            before = memory_of(gateway.process.pid)
+            held += [await open_one() for _ in range(count)]
+            return (memory_of(gateway.process.pid) - before) / count / 1024
+
+
+async def footprint_table(upstream, rounds):
+    starts, idle = [], []
+    for _ in range(rounds):
+        with Gateway(upstream.url) as gateway:
+            url, body = request_for(gateway, Workload("first", CHAT, "hello", SMALL, 1, 1))
+            async with client() as http, http.post(url, data=body) as reply:
+                check(await reply.read(), REPLIES["hello"](), stream=False)
+            starts.append(time.monotonic() - gateway.started)
+            idle.append(memory_of(gateway.process.pid) / MB)
+    return [
+        ("Footprint", ""),
+        ("idle memory, MB", f"{median(idle):.1f}"),
+        (
+            "KB for each of 2,000 open streams",
+            f"{await memory_of_open_streams(upstream, STREAM, 2000):.1f}",
+        ),
+        (
+            "the same after a 400 KB request each",
+            f"{await memory_of_open_streams(upstream, AGENT, 2000):.1f}",
+        ),
+        ("seconds from start to the first answer", f"{median(starts):.2f}"),
+        ("packages that it installs", str(len(dependencies("toolstream-gateway")))),
+    ]
+
+
+def dependencies(name):
+    found = set()
+    for needed in map(Requirement, importlib.metadata.requires(name) or ()):
+        if needed.marker is None or needed.marker.evaluate({"extra": ""}):
+            found |= {importlib.metadata.distribution(needed.name).name, *dependencies(needed.name)}
+    return found
+
+
+async def scaling_table(upstream):
+    shapes = {
+        "request of 0.4 → 4 MB": lambda n: ("hello", {**AGENT, "messages": agent_history(215 * n)}),
+        "argument of 1 → 10 MB": lambda n: (f"argument{n}", STREAM),
+        "100 → 1,000 calls": lambda n: (f"calls{n}", STREAM),
+        "near-markers, 0.1 → 1 MB": lambda n: (f"markers{n}", STREAM),
+    }
+    rows = [("At ten times the size", "CPU ms", "× CPU", "peak MB added")]
+    for name, shape in shapes.items():
+        measured = []
+        for size in (1, 10):
+            with Gateway(upstream.url) as gateway:
+                before, work = (
+                    memory_of(gateway.process.pid, "VmHWM"),
+                    Workload(name, CHAT, *shape(size), 1, 1),
+                )
+                async with client() as http:
+                    spent = median([(await drive(http, gateway, work, 1))[0] for _ in range(3)])
+                measured.append(
+                    (spent * 1000, (memory_of(gateway.process.pid, "VmHWM") - before) / MB)
+                )
+        (small, low), (large, high) = measured
+        rows.append(
+            (name, f"{small:.1f} → {large:.1f}", f"{large / small:.1f}", f"{low:.1f} → {high:.1f}")
+        )
+    return rows
+
+
+async def main(arguments):
+    with contextlib.ExitStack() as stack:
+        upstream = stack.enter_context(Upstream())
+        kinds = [Floor, Gateway, *([] if arguments.no_peers else installed_peers())]
+        subjects = [stack.enter_context(kind(upstream.url)) for kind in kinds]
+        sections = {
+            "cpu": lambda: cpu_table(subjects, arguments.rounds, arguments.only),
+            "latency": lambda: latency_table(upstream, subjects, arguments.rounds),
+            "footprint": lambda: footprint_table(upstream, arguments.rounds),
+            "scaling": lambda: scaling_table(upstream),
+        }
+        for name in arguments.sections or sections:
+            print(table(await sections[name]()), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "sections", nargs="*", help="cpu, latency, footprint, scaling (default: all)"
+    )
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", default="", help="the CPU workloads whose name holds this")
+    parser.add_argument("--no-peers", action="store_true")
+    os.sched_setaffinity(0, Upstream.cores)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    uvloop.run(main(parser.parse_args()))

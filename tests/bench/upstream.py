@@ -1,0 +1,60 @@
+"""A provider that costs almost nothing: canned bytes on a bare protocol. upstream.py PORT"""
+
+import asyncio
+import re
+import sys
+from functools import cache
+
+import uvloop
+
+from tests.bench.workloads import REPLIES
+from tests.support.replies import frames
+
+PACE_SECONDS = 0.01
+HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\n%b\r\n\r\n"
+LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+MODEL, STREAM = re.compile(rb'"model": ?"(\w+)"'), re.compile(rb'"stream": ?true')
+
+
+@cache
+def writes(wire, model, stream):
+    events = frames(wire, REPLIES[model](), stream)
+    if not stream:
+        return [HEAD % (b"application/json", b"content-length: %d" % len(events[0])) + events[0]]
+    # Each event is an HTTP chunk of its own, as from a real server.
+    chunks = [b"%x\r\n%b\r\n" % (len(event), event) for event in events]
+    chunks[0] = HEAD % (b"text/event-stream", b"transfer-encoding: chunked") + chunks[0]
+    chunks[-1] += b"0\r\n\r\n"
+    return {"paced": chunks, "open": [b"".join(chunks[:5])]}.get(model) or [b"".join(chunks)]
+
+
+class Upstream(asyncio.Protocol):
+    def connection_made(self, transport):
+        self.transport, self.buffer = transport, bytearray()
+
+    def data_received(self, data):
+        self.buffer += data
+        body_at = self.buffer.find(b"\r\n\r\n") + 4
+        length = LENGTH.search(self.buffer, 0, body_at)
+        if length and len(self.buffer) >= body_at + int(length[1]):
+            request, self.buffer = self.buffer, bytearray()
+            wire = "anthropic" if b"/messages" in request[:40] else "openai-chat"
+            self.send(
+                iter(writes(wire, MODEL.search(request)[1].decode(), bool(STREAM.search(request))))
+            )
+
+    def send(self, pieces):
+        if (piece := next(pieces, None)) and not self.transport.is_closing():
+            self.transport.write(piece)
+            asyncio.get_running_loop().call_later(PACE_SECONDS, self.send, pieces)
+
+
+async def serve(port):
+    server = await asyncio.get_running_loop().create_server(
+        Upstream, "127.0.0.1", port, backlog=4096
+    )
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(serve(int(sys.argv[1])))
