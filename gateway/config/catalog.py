@@ -82,8 +82,10 @@ def combine(preset: dict[str, Any], model: dict[str, Any], *own: dict[str, Any])
     """Later layers win, but what either the provider or the model refuses stays refused."""
     fields = {**preset, **model}
     fields["refused_fields"] = [*preset.get("refused_fields", ()), *model.get("refused_fields", ())]
-    if "max_tokens_field" in preset:  # the provider's API decides the name, whoever made the model
-        fields["max_tokens_field"] = preset["max_tokens_field"]
+    # These are a matter of the provider's API, whoever made the model.
+    fields.update(
+        {name: preset[name] for name in ("max_tokens_field", "tools_wire") if name in preset}
+    )
     for layer in own:
         fields.update(layer)
     return msgspec.convert(fields, Quirks)

@@ -92,7 +92,7 @@ def load(
     providers = {name: builder.build(name, spec or ProviderSpec()) for name, spec in specs.items()}
     defaults, capture = file.defaults or Options(), file.capture or Capture()
     _check_options(document, defaults, ("defaults",))
-    capture.dir = capture.dir and str(folder / Path(capture.dir).expanduser())
+    capture.dir = capture.dir and str(folder / os.path.expanduser(capture.dir))
     address = _address(document, "listen", listen or file.listen)
     return Config(
         listen=address,

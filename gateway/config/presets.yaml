@@ -33,6 +33,7 @@ groq:
     max_tokens_field: max_completion_tokens
     developer_role: false
     choices: false
+    takes_reasoning: false
     efforts: []
     refused_fields: [logprobs, top_logprobs, logit_bias, store, prompt_cache_key, verbosity]
 mistral:
@@ -44,6 +45,7 @@ mistral:
     developer_role: false
     late_system: false
     stream_usage: false
+    takes_reasoning: false
     max_temperature: 1.5
     efforts: [none, high]
     renamed_fields: {seed: random_seed}
@@ -67,7 +69,7 @@ xai:
 openrouter:
   base_url: https://openrouter.ai/api/v1
   key: [OPENROUTER_API_KEY]
-  quirks: {max_tokens_field: max_tokens, choices: false}
+  quirks: {max_tokens_field: max_tokens, choices: false, tools_wire: null}
 together:
   base_url: https://api.together.ai/v1
   key: [TOGETHER_API_KEY]
@@ -83,6 +85,7 @@ cerebras:
     max_tokens_field: max_completion_tokens
     developer_role: false
     choices: false
+    takes_reasoning: false
     efforts: []
 moonshot:
   base_url: https://api.moonshot.ai/v1

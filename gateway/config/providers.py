@@ -1,6 +1,7 @@
 """Turns a provider's entry, its preset and the environment into one Provider."""
 
 import json
+import os
 import re
 import ssl
 from collections.abc import Mapping
@@ -129,7 +130,7 @@ class ProviderBuilder:
         return keys
 
     def _path(self, name: str) -> Path:
-        self.files.append(self._folder / Path(name).expanduser())
+        self.files.append(self._folder / os.path.expanduser(name))
         return self.files[-1]
 
     def _read(self, name: str, key: str) -> str:

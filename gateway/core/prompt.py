@@ -54,6 +54,14 @@ class Result(Struct, gc=False):
     name: str = ""
     failed: bool = False
 
+    @property
+    def mark(self) -> Json | None:
+        """Its cache mark. Some dialects put that on a part inside, where Claude refuses it."""
+        for part in (self, *self.parts):
+            if cache := getattr(part, "cache", None):
+                return dict(cache)
+        return None
+
 
 class Thought(Struct, gc=False):
     """Earlier reasoning. `signature` is a provider's own, an envelope, or empty."""

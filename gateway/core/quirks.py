@@ -54,6 +54,9 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
         str | None,
         _about("Wants `reasoning_content` back; the value stands in where it is missing."),
     ] = None
+    takes_reasoning: Annotated[
+        bool, _about("False removes `reasoning_content` from earlier turns.")
+    ] = True
     efforts: Annotated[
         tuple[Effort, ...] | None,
         _about("Reasoning efforts that it takes; the nearest is sent. Empty: it does not reason."),

@@ -87,7 +87,7 @@ class ReplyPipeline:
         if not reader.finished or reader.doubtful or len(self._choices) < self._options.choices:
             return False
         return all(
-            stages.finish and (stages.finish.reason == "length" or not stages.calls.incomplete)
+            stages.finish and (stages.cut or not stages.calls.incomplete)
             for stages in self._choices.values()
         )
 
@@ -134,7 +134,7 @@ class ReplyPipeline:
     def _read(self, documents: list[bytes], out: list[Event], last: bool = False) -> None:
         reader = self._reader
         events: list[Event] = []
-        reader.busy = False
+        reader.busy, reader.streamed = False, self._framer.streamed
         try:
             for source in documents:
                 self._read_document(source, events, last)
@@ -234,6 +234,9 @@ class ReplyPipeline:
         ending: list[Event] = [self.usage] if self.usage else []
         for index in sorted(self._choices):
             stages = self._choices[index]
+            sure = self._reader.whole or (stages.finish and self._reader.done)
+            if not sure and not stages.cut and stages.calls.awaits_arguments:
+                raise _incomplete()
             if stages.finish is None:
                 self._ledger.repair(Repair.FINISH_MISSING)
             if self._options.choices > 1:

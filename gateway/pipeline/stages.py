@@ -54,9 +54,12 @@ class Stages:
 
     def note_finish(self, finish: Finish) -> None:
         """A finish reason is not yet the end. One that reports a cut outranks a later one."""
-        cut = self.finish is not None and self.finish.reason in ("length", "content_filter")
-        if not cut:
+        if not self.cut:
             self.finish = finish
+
+    @property
+    def cut(self) -> bool:
+        return self.finish is not None and self.finish.reason in ("length", "content_filter")
 
     def feed(self, event: Event, out: list[Event]) -> None:
         events = [event]

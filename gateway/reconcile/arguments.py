@@ -9,6 +9,8 @@ from gateway.core.jsontext import exact_decoder, is_object, loads, mend, text_of
 from gateway.core.ledger import Repair
 
 _SPACE = re.compile(r"\s*")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 _NOTHING = ("", "null", '""')
 
 Reading = tuple[list[str], Repair | None]
@@ -30,6 +32,16 @@ def fingerprint(text: str) -> str:
         return text
 
 
+def likeness(text: str) -> str:
+    """Equal also where two parsers gave one piece of markup other types or white space."""
+    try:
+        fields = loads(text)
+    except ValueError:
+        return text
+    values = {name: v if isinstance(v, str) else text_of(v) for name, v in fields.items()}
+    return repr(sorted((name, fingerprint(value.strip())) for name, value in values.items()))
+
+
 def read_arguments(pieces: list[str]) -> Reading | None:
     """The JSON objects that the pieces hold, one for each call; None if there is no sure reading.
 
@@ -40,20 +52,32 @@ def read_arguments(pieces: list[str]) -> Reading | None:
         return [joined], None
     if is_blank(joined):
         return ["{}"], Repair.ARGUMENTS_EMPTY
-    return _repeated(pieces) or _several_values(joined) or _raw_control_characters(joined)
+    return (
+        _raw_control_characters(joined)
+        or _between_placeholders(pieces)
+        or _repeated(pieces)
+        or _several_values(joined)
+    )
+
+
+def _between_placeholders(pieces: list[str]) -> Reading | None:
+    filled = [at for at, piece in enumerate(pieces) if not is_placeholder(piece)]
+    if not filled or filled[-1] - filled[0] + 1 == len(pieces):
+        return None
+    reading = read_arguments(pieces[filled[0] : filled[-1] + 1])
+    return reading and (reading[0], reading[1] or Repair.ARGUMENTS_PLACEHOLDER)
 
 
 def _repeated(pieces: list[str]) -> Reading | None:
     *earlier, last = pieces
-    if not earlier or not is_object(mend(last)):
-        return None
-    if is_placeholder(earlier[0]):
-        earlier = earlier[1:]
     if earlier and last.startswith("".join(earlier)):
-        return [mend(last)], Repair.ARGUMENTS_RESENT
-    if earlier and all(after.startswith(before) for before, after in pairwise([*earlier, last])):
-        return [mend(last)], Repair.ARGUMENTS_CUMULATIVE
-    return None
+        repair = Repair.ARGUMENTS_RESENT
+    elif earlier and all(after.startswith(before) for before, after in pairwise(pieces)):
+        repair = Repair.ARGUMENTS_CUMULATIVE
+    else:
+        return None
+    reading = read_arguments([last])
+    return reading and (reading[0], repair)
 
 
 def _several_values(text: str) -> Reading | None:
@@ -86,8 +110,8 @@ def _split(text: str) -> list[tuple[str, Any]] | None:
 
 
 def _raw_control_characters(text: str) -> Reading | None:
-    try:
-        escaped = text_of(json.loads(text, strict=False))
-    except (ValueError, RecursionError):
-        return None
+    def escape(string: re.Match[str]) -> str:
+        return CONTROL_CHARACTER.sub(lambda found: json.dumps(found[0])[1:-1], string[0])
+
+    escaped = _STRING.sub(escape, text) if CONTROL_CHARACTER.search(text) else ""
     return ([escaped], Repair.ARGUMENTS_CONTROL_CHARACTERS) if is_object(escaped) else None

@@ -1,6 +1,7 @@
 """The tool-call reconciler: fragments go in, and whole calls or an error come out."""
 
 import re
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -17,9 +18,9 @@ from gateway.core.events import (
     FragmentsEnd,
     Native,
 )
-from gateway.core.jsontext import is_object, loads, mend
+from gateway.core.jsontext import Json, is_object, loads, mend
 from gateway.core.ledger import Ledger, Loss, Repair
-from gateway.reconcile.arguments import fingerprint, is_placeholder, read_arguments
+from gateway.reconcile.arguments import fingerprint, likeness, read_arguments
 from gateway.reconcile.drafts import Draft, Drafts
 from gateway.reconcile.live import LiveArguments
 from gateway.reconcile.names import mint_id
@@ -61,9 +62,15 @@ class Calls:
     def incomplete(self) -> bool:
         """A held call may still be waiting for arguments."""
         return any(
-            draft.midway or (self._bare(draft) and bool(self._toolbox.required(draft.name)))
+            draft.midway or (draft.bare and bool(self._toolbox.required(draft.name)))
             for draft in self._drafts.all[self._next :]
         )
+
+    @property
+    def awaits_arguments(self) -> bool:
+        """The last call has none at all, though its tool needs some."""
+        last = self._drafts.all[-1] if self.holding else None
+        return last is not None and last.empty and bool(self._toolbox.required(last.name))
 
     def feed(self, event: Event, out: list[Event]) -> None:
         if type(event) is Fragment:
@@ -89,23 +96,21 @@ class Calls:
         while self._next < len(drafts) and not self._stuck:
             draft = drafts[self._next]
             followed = draft is not drafts[-1]
-            closed = self._rules.live and followed and not draft.midway and not self._bare(draft)
+            closed = self._rules.live and followed and not draft.midway and not draft.bare
             if draft.recovered or not (draft.ended or closed):
                 if self._rules.live:
                     self._forward(draft, out)
                 return
             # A call with no arguments may be one that the token limit cut before they began.
-            if self._bare(draft) and not (followed or moved_on):
+            if draft.bare and not (followed or moved_on):
                 return
+            if draft.bare and followed and drafts[self._next + 1].id == draft.id != "":
+                return  # it may be only the next call's header
             texts = self._read(draft)
             if texts is None or not draft.name:
                 self._stuck = True
                 return
             self._release(draft, texts, out)
-
-    @staticmethod
-    def _bare(draft: Draft) -> bool:
-        return is_placeholder(draft.whole) and all(map(is_placeholder, draft.pieces))
 
     def _forward(self, draft: Draft, out: list[Event]) -> None:
         if self._live is None:
@@ -125,7 +130,12 @@ class Calls:
         readings = [self._read(draft) for draft in waiting]
         twins = self._twins_of_recovered(waiting, readings)
         for draft, texts in zip(waiting, readings, strict=True):
-            if draft in twins or (not draft.name and draft.empty and not draft.id):
+            if not draft.name and draft.empty and not draft.id:
+                continue
+            if draft in twins or (
+                self._drafts.is_echo(draft) and not (cut and draft is waiting[-1])
+            ):
+                self._ledger.repair(Repair.CALL_DUPLICATE)
                 continue
             if cut and (texts is None or not draft.name or self._may_be_cut(draft)):
                 self._withhold(out)
@@ -149,10 +159,10 @@ class Calls:
     def _may_be_cut(self, draft: Draft) -> bool:
         if draft.recovered:
             return False
-        if draft.freeform:
-            return not draft.ended
         last = draft is self._drafts.all[-1]
-        return self._bare(draft) and (last or bool(self._toolbox.required(draft.name)))
+        if draft.freeform:
+            return last and not draft.ended
+        return draft.bare and (last or bool(self._toolbox.required(draft.name)))
 
     def _twins_of_recovered(
         self, waiting: list[Draft], readings: list[list[str] | None]
@@ -161,37 +171,44 @@ class Calls:
         if not any(draft.recovered for draft in waiting):
             return set()
         native = {
-            (self._toolbox.resolve(draft.name), fingerprint(text))
+            (self._toolbox.resolve(draft.name), likeness(text))
             for draft in self._drafts.all
-            if not draft.recovered
+            if not draft.recovered and not draft.freeform
             for text in self._read(draft) or ()
         }
-        twins = set()
-        for draft, texts in zip(waiting, readings, strict=True):
-            if draft.recovered and texts and (draft.name, fingerprint(texts[0])) in native:
-                self._ledger.repair(Repair.CALL_DUPLICATE)
-                twins.add(draft)
-        return twins
+        return {
+            draft
+            for draft, texts in zip(waiting, readings, strict=True)
+            if draft.recovered and texts and (draft.name, likeness(texts[0])) in native
+        }
 
     def _read(self, draft: Draft) -> list[str] | None:
-        pieces = draft.pieces
         if draft.freeform:
-            return [draft.whole or "".join(pieces)]
-        use_whole = draft.whole_is_later and not is_placeholder(draft.whole)
-        if draft.whole and (use_whole or all(map(is_placeholder, pieces))):
-            pieces = [draft.whole]
-        reading = read_arguments(pieces)
+            return [draft.whole or "".join(draft.pieces)]
+        reading = read_arguments(draft.best_pieces())
         if reading is None:
             return None
         texts, repair = reading
         if len(texts) > 1:
-            # Halves of one object, or another call's arguments, must not run as calls.
-            required = self._toolbox.required(draft.name)
-            if draft.guessed or any(key not in loads(text) for text in texts for key in required):
+            objects = [loads(text) for text in texts]
+            named_each_time = draft.id and Repair.HEADER_REPEATED in draft.repairs
+            if named_each_time and all(a.items() <= b.items() for a, b in pairwise(objects)):
+                texts, repair = texts[-1:], Repair.ARGUMENTS_CUMULATIVE
+            elif not self._are_separate_calls(draft, objects):
                 return None
         if repair:
             draft.repairs.add(repair)
         return texts
+
+    def _are_separate_calls(self, draft: Draft, objects: list[Json]) -> bool:
+        """Halves of one object, or another call's arguments, must not run as calls."""
+        following = self._drafts.all[draft.position + 1 : draft.position + 2]
+        if draft.guessed or any(
+            o.empty and self._toolbox.schema(o.name).get("properties") for o in following
+        ):
+            return False
+        required = self._toolbox.required(draft.name)
+        return all(key in fields for fields in objects for key in required)
 
     def _release(self, draft: Draft, texts: list[str], out: list[Event]) -> None:
         self._next += 1
@@ -242,6 +259,7 @@ class Calls:
         name = self._toolbox.resolve(draft.name) or draft.name
         if name != draft.name:
             draft.repairs.add(Repair.NAME_CLEANED)
+        draft.announced = True
         call = Call(draft.id, name, text, state=draft.state, raw=draft.raw)
         if tool := self._toolbox.tools.get(name):
             call.name, call.namespace = tool.name, tool.namespace

@@ -9,18 +9,23 @@ from typing import Any
 from gateway.core.errors import broken_call
 from gateway.core.events import Fragment
 from gateway.core.jsontext import Json, Scanner, is_object
-from gateway.core.ledger import Ledger, Repair
+from gateway.core.ledger import Ledger, Loss, Repair
+from gateway.reconcile.arguments import fingerprint, is_placeholder
 from gateway.reconcile.toolbox import Toolbox
 
 # About what an empty draft and one more piece cost in memory.
 _DRAFT_BYTES = 256
 _PIECE_BYTES = 8
+# Keeping every snapshot of a long argument would take quadratic memory. If a piece this long
+# was honest after all, dropping it leaves brackets unbalanced, and the call fails.
+_SURELY_CUMULATIVE = 256
 
 
 class Draft:
     """A call that is still arriving."""
 
-    def __init__(self, first: Fragment) -> None:
+    def __init__(self, first: Fragment, position: int) -> None:
+        self.position = position
         self.index = first.index
         self.id = ""
         self.name = ""
@@ -32,8 +37,9 @@ class Draft:
         self.state: Json | None = None
         self.raw: Json | None = None
         self.repairs: set[Repair] = set()
-        self.size = 0
+        self.cumulative = True  # so far, each piece begins with the one before
         self.ended = False
+        self.announced = False  # the client has its id, so no state can ride on it any more
         self.released = False
         self.guessed = False  # it took a fragment that named no call, while others lay empty
         self._scanner: Scanner | None = None
@@ -42,6 +48,41 @@ class Draft:
     @property
     def empty(self) -> bool:
         return not self.pieces and not self.whole
+
+    @property
+    def bare(self) -> bool:
+        """It has no arguments, or only a placeholder for them."""
+        return is_placeholder(self.whole) and all(map(is_placeholder, self.pieces))
+
+    def append(self, piece: str) -> int:
+        """Returns how much more memory the draft now takes."""
+        pieces, freed = self.pieces, 0
+        if self.cumulative and pieces and not is_placeholder(pieces[-1]):
+            self.cumulative = piece.startswith(pieces[-1])
+            if self.cumulative and len(pieces[-1]) >= _SURELY_CUMULATIVE and self.midway:
+                freed = sum(map(len, pieces))
+                pieces.clear()
+                self._scanner, self._scanned = None, 0
+                self.repairs.add(Repair.ARGUMENTS_CUMULATIVE)
+        pieces.append(piece)
+        self.whole_is_later = False
+        return len(piece) + _PIECE_BYTES - freed
+
+    def best_pieces(self) -> list[str]:
+        """The streamed pieces, or the whole value where that says more."""
+        if not self.whole:
+            return self.pieces
+        if all(map(is_placeholder, self.pieces)):
+            return [self.whole]
+        if not self.whole_is_later or is_placeholder(self.whole):
+            return self.pieces
+        joined = "".join(self.pieces)
+        agree = joined == self.whole or fingerprint(joined) == fingerprint(self.whole)
+        return [joined if agree else self.whole]
+
+    def repeats(self, arguments: str) -> bool:
+        known = (self.whole, "".join(self.pieces))
+        return arguments in known or fingerprint(arguments) in map(fingerprint, known)
 
     @property
     def midway(self) -> bool:
@@ -85,19 +126,18 @@ class Drafts:
             draft = self._place(fragment, draft)
             if draft is None:
                 return
-        if text := fragment.arguments:
-            if draft.released:
-                if fragment.whole:
-                    return
+        text = fragment.arguments
+        if draft.released:
+            if not is_placeholder(text) and not draft.repeats(text):
                 raise broken_call("Arguments arrived for a tool call that had already ended.")
-            if fragment.whole:
-                draft.whole, draft.whole_is_later = text, True
-            else:
-                draft.pieces.append(text)
-                draft.whole_is_later = False
-            draft.size += len(text) + _PIECE_BYTES
-            self._ledger.hold(len(text) + _PIECE_BYTES)
+        elif text and fragment.whole:
+            draft.whole, draft.whole_is_later = text, True
+            self._ledger.hold(len(text))
+        elif text:
+            self._ledger.hold(draft.append(text))
         if fragment.state:
+            if draft.announced and fragment.state != draft.state:
+                self._ledger.lose(Loss.STATE_DROPPED)
             draft.state = _merged(draft.state, fragment.state)
         if fragment.raw:
             draft.raw = {**(draft.raw or {}), **fragment.raw}
@@ -144,21 +184,41 @@ class Drafts:
     def _belongs(self, fragment: Fragment, draft: Draft) -> bool:
         """Whether a fragment that points at a draft continues it, or opens another call."""
         text, name = fragment.arguments, fragment.name
-        new_id = bool(fragment.id and draft.id and fragment.id != draft.id)
+        # Once an id has changed in the middle of a call, ids tell nothing.
+        trusted = Repair.ID_CHANGED not in draft.repairs
+        new_id = trusted and bool(fragment.id and draft.id and fragment.id != draft.id)
         if not name:
-            return not new_id or draft.empty or draft.midway or not text.lstrip().startswith("{")
+            return not new_id or draft.midway or draft.bare or not text.lstrip().startswith("{")
         if not draft.name:
             return not new_id or draft.empty
         if name != draft.name:
             return self._longer_name(draft, name) is not None and (draft.empty or not new_id)
         if new_id:
-            if draft.empty and text:
+            if draft.bare and text:
                 return not is_object(text) or bool(self._toolbox.required(name))
             return draft.continues_with(text)
-        if fragment.id or fragment.whole or len(draft.pieces) != 1:
+        if fragment.id or fragment.whole or draft.midway or draft.empty:
             return True
-        # With no id to tell by, one whole call after another is two calls, even if they are equal.
-        return draft.midway or not is_object(text) or draft.pieces[0].strip() == "{}" != text
+        if draft.bare:
+            return not (is_placeholder(text) and text and len(draft.pieces) == 1)
+        # With no id, a name after a complete call opens another, even an equal one. The exception
+        # is a call that came in pieces, and is now sent again whole.
+        if text and not text.lstrip().startswith("{"):
+            return True
+        return len(draft.pieces) > 1 and is_object(text) and draft.repeats(text)
+
+    def is_echo(self, draft: Draft) -> bool:
+        """Whether a draft is only a neighbour's id and name, sent once more."""
+        if not draft.bare:
+            return False
+        needs_arguments = bool(self._toolbox.required(draft.name))
+        for other in self.all[max(0, draft.position - 1) : draft.position + 2]:
+            if other.name == draft.name and not other.bare:
+                same_id = bool(draft.id) and draft.id == other.id
+                same_slot = draft.index == other.index and (needs_arguments or not draft.id)
+                if same_id or same_slot or (other.recovered and needs_arguments):
+                    return True
+        return False
 
     def _longer_name(self, draft: Draft, piece: str) -> str | None:
         tools = self._toolbox
@@ -193,7 +253,7 @@ class Drafts:
 
     def _open(self, fragment: Fragment) -> Draft:
         self._ledger.hold(_DRAFT_BYTES)
-        draft = Draft(fragment)
+        draft = Draft(fragment, len(self.all))
         self.all.append(draft)
         if not fragment.recovered:
             if type(fragment.index) is int and fragment.index not in (0, len(self.by_index)):

@@ -63,7 +63,7 @@ def repair_history(prompt: Prompt, target: Target, rules: HistoryRules) -> Repai
     toolbox.callable = bool(toolbox.tools) and (choice is None or choice.mode != "none")
 
     restorer = StateRestorer(target)
-    messages = [history.fit(restorer.restore(message)) for message in prompt.messages]
+    messages = [history.fit(message) for message in restorer.restore(prompt.messages)]
     toolbox.used_ids = restorer.client_ids
     call_id = target.quirks.call_id_pattern
     pairing = Pairing(
@@ -116,12 +116,18 @@ class _History:
         if choice is None or not choice.names:
             return choice
         namespaces = {tool.name: tool.namespace for tool in reversed(self._prompt.tools)}
+        hosted = {tool.name for tool in self._prompt.tools if tool.kind == "hosted"}
+        if not self._native and hosted.intersection(choice.names):
+            self._ledger.lose(Loss.SETTING_DROPPED, "tool_choice")
+            return None
         names = (self._names.upstream(name, namespaces.get(name, "")) for name in choice.names)
         return ToolChoice(choice.mode, tuple(names))
 
     def fit(self, message: Message) -> Message:
         parts = self._fit_parts(message.parts)
-        if parts is message.parts and (parts or not self._drops_blanks):
+        # An empty system entry may hold settings that its own wire understands.
+        stays = parts or not self._drops_blanks or (self._native and message.role == "system")
+        if parts is message.parts and stays:
             return message
         return Message(message.role, parts, message.raw, edited=True)
 
@@ -196,6 +202,9 @@ class _History:
         rules, quirks = self._rules, self._quirks
         lead = next((i for i, m in enumerate(messages) if m.role not in _SYSTEM_ROLES), None)
         system, turns = (messages, []) if lead is None else (messages[:lead], messages[lead:])
+        shown = (part for message in system for part in message.parts if type(part) is Media)
+        if not rules.late_system and not self._native and any(shown):
+            raise unsupported("an image or document in a system message")
         late_system = rules.late_system if quirks.late_system is None else quirks.late_system
         # A wire that allows them only in some places gets them only from its own clients.
         if not late_system or not (rules.late_system or self._native):

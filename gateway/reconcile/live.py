@@ -1,7 +1,9 @@
 """Which argument text can be forwarded before its call is complete."""
 
+from copy import copy
+
 from gateway.core.jsontext import Scanner
-from gateway.reconcile.arguments import is_placeholder
+from gateway.reconcile.arguments import CONTROL_CHARACTER, is_placeholder
 
 
 class LiveArguments:
@@ -30,10 +32,21 @@ class LiveArguments:
         return "".join(self._sent[before:])
 
     def _suspect(self, piece: str) -> bool:
+        if CONTROL_CHARACTER.search(piece) and not self._breaks_only_between(piece):
+            return True
         if not self._sent:
             return not piece.lstrip().startswith("{")
         # A piece that repeats all so far may be cumulative. The first test keeps this linear.
         return len(piece) >= len(self._sent) and self._repeats(piece)
+
+    def _breaks_only_between(self, piece: str) -> bool:
+        """Pretty JSON has line breaks between its values. One inside a string needs escaping."""
+        scanner = copy(self._scanner)
+        for line in CONTROL_CHARACTER.split(piece)[:-1]:
+            scanner.scan(line)
+            if scanner.in_string:
+                return False
+        return True
 
     def _repeats(self, piece: str) -> bool:
         at = 0

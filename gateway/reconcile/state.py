@@ -29,28 +29,51 @@ class StateRestorer:
         self._opener = Opener()
         self._for_calls: dict[str, Envelope] = {}
         self._own_ids: dict[str, str] = {}
+        self._turn_has_begun = False  # with a call or with state
+        self._leading: list[Part] = []
+        self._had_envelope = False
         self.client_ids: set[str] = set()
         self.replayed = False  # some state is being sent
 
-    def restore(self, message: Message) -> Message:
-        """The same object, if nothing in it had to change."""
+    def restore(self, messages: list[Message]) -> list[Message]:
+        """A message in which nothing had to change stays the same object."""
+        out: list[Message] = []
+        turn_start = 0
+        for message in messages:
+            if message.role != "assistant" or self._target.native:
+                self._turn_has_begun = False
+                turn_start = len(out) + (message.role != "assistant")
+            out.append(self._restore(message))
+            if self._leading:
+                # A turn may be several messages, and its first call's state came before them all.
+                first = out[turn_start]
+                out[turn_start] = Message(first.role, self._leading + first.parts, first.raw, True)
+                self._leading = []
+        return out
+
+    def _restore(self, message: Message) -> Message:
         for part in message.parts:
             if type(part) is not Text:
                 break
         else:
             return message
         parts: list[Part] = []
+        self._had_envelope = False
         for part in message.parts:
             if type(part) is Result:
                 parts.append(self._result(part))
             elif type(part) is Call:
                 self._call(part, parts)
+                self._turn_has_begun = True
             elif type(part) is Thought:
                 parts += self._thought(part)
             elif type(part) is Opaque and is_envelope(part.sealed):
                 return Message("user", self._summary(part))
             else:
                 parts.append(part)
+        if self._had_envelope:
+            # The envelope knows whose state this is; what the client kept beside it does not.
+            parts = [Thought(part.text) if type(part) is Thought else part for part in parts]
         if parts == message.parts:
             return message
         return Message(message.role, parts, message.raw, edited=True)
@@ -82,8 +105,11 @@ class StateRestorer:
             envelope = self._open(thought.signature) or Envelope()
             if envelope.for_id:
                 self._for_calls[envelope.for_id] = envelope
+            self._turn_has_begun = self._turn_has_begun or bool(envelope.before)
             return [Thought(thought.text), *map(Replay, envelope.before)]
-        if thought.signature and not self._takes_bare(self._target.native):
+        # A Responses item with no blob still names state, which its provider has stored.
+        stored = thought.raw is not None and self._target.native and "id" in thought.raw
+        if (thought.signature or stored) and not self._takes_bare(self._target.native):
             return [Thought(thought.text)]
         return [thought]
 
@@ -103,11 +129,11 @@ class StateRestorer:
             return
         if sealed:
             envelope = self._open(sealed)
-            # The envelope knows whose state this is; what the client kept beside it does not.
-            parts[:] = [Thought(p.text) if type(p) is Thought else p for p in parts]
-            if envelope and envelope.before:
-                first = not any(type(part) in (Call, Replay) for part in parts)
-                parts[0 if first else len(parts) : 0] = map(Replay, envelope.before)
+            self._had_envelope = True
+            if envelope:
+                (parts if self._turn_has_begun else self._leading).extend(
+                    map(Replay, envelope.before)
+                )
         envelope = envelope or Envelope()
         call_id = self._own_ids[short_id] = envelope.own_id or short_id
         parts.append(replace(call, id=call_id, signature="", state=envelope.call or {}))

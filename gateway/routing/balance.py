@@ -20,14 +20,15 @@ class Conversation(Struct):
 
 
 def conversation_of(prompt: Prompt) -> Conversation:
-    """Known by the client's cache key, or else by its first user turn."""
-    digest = hashlib.blake2s(prompt.cache_key.encode(errors="replace"))
+    """Known by the client's cache key or conversation id, or else by its first user turn."""
+    key = prompt.cache_key or str(prompt.body.get("conversation") or "")
+    digest = hashlib.blake2s(key.encode(errors="replace"))
     continuing = False
     for message in prompt.messages:
         if message.role == "assistant":
             continuing = True
             break
-        if message.role == "user" and not prompt.cache_key:
+        if message.role == "user" and not key:
             for text in (part.text for part in message.parts if type(part) is Text):
                 ends = text[:_HASHED_CHARACTERS] + text[-_HASHED_CHARACTERS:]
                 digest.update(ends.encode(errors="replace"))

@@ -119,9 +119,9 @@ class Plan:
             return False
         now, cap = self._health.now(), self._options.max_retry_wait
         choices = [
-            (max(0, candidate.hint_until.get(key, 0) - now), candidate, key)
+            (self._hinted_wait(candidate, key, now), candidate, key)
             for candidate in self._candidates
-            if candidate.tried
+            if candidate.tried or self._health.admits(candidate.destination.name)
             for key in candidate.keys
         ]
         hint, candidate, key = min(choices, key=lambda choice: (choice[0], choice[1].tried))
@@ -132,6 +132,11 @@ class Plan:
         self._retries_used += 1
         self._take(candidate, key)
         return True
+
+    def _hinted_wait(self, candidate: _Candidate, key: str, now: float) -> float:
+        if key in candidate.tried_keys:
+            return max(0, candidate.hint_until.get(key, 0) - now)
+        return self._rest(candidate, key)
 
     async def run(
         self, attempt: Callable[[], Awaitable[T]], may_retry: Callable[[GatewayError], bool]

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.config import catalog
 from gateway.config.load import Config
@@ -106,12 +107,17 @@ class RouteTable:
         layers = (provider.preset.quirks, catalog.model_quirks(model), provider.quirks, *own)
         return Destination(provider, model, name, catalog.combine(*layers), wildcard=wildcard)
 
-    def passthrough(self) -> Route | None:
-        provider = self._config.passthrough_provider
+    def passthrough(self, repeatable: bool) -> Route | None:
+        """Files and batches belong to one account, and making one twice is not harmless."""
+        provider, options = self._config.passthrough_provider, self._config.defaults
         if provider is None:
             return None
-        destination = Destination(provider, "", provider.name, Quirks())
-        return Route("passthrough", [destination], self._config.defaults)
+        destination = Destination(
+            replace(provider, keys=provider.keys[:1]), "", provider.name, Quirks()
+        )
+        return Route(
+            "passthrough", [destination], options if repeatable else replace(options, retries=0)
+        )
 
     def fixed_targets(self) -> list[tuple[str, str]]:
         """The providers and models that the config names outright."""

@@ -182,10 +182,7 @@ class Exchange(ABC):
         try:
             return await self.plan.run(self._attempt, may_retry)
         except GatewayError as last:
-            # A fallback that could not take the request says less than the failure before it.
-            raise next(
-                (e for e in reversed(told) if e.fault is not Fault.UNSUPPORTED), last
-            ) from None
+            raise (last if self.flowing else _most_telling(told)) from None
         finally:
             told.clear()
 
@@ -214,7 +211,8 @@ class Exchange(ABC):
         except GatewayError as error:
             record.outcome = error.fault.value
             scrub_error(error, self.secrets())
-            plan.learn(error)
+            if self.operation != "count_tokens":  # a provider may refuse that alone
+                plan.learn(error)
             raise
         finally:
             health.end(destination.name)
@@ -276,6 +274,12 @@ class Exchange(ABC):
         return web.Response(
             body=data, status=status, headers=self.client_headers("application/json")
         )
+
+
+def _most_telling(errors: list[GatewayError]) -> GatewayError:
+    """The last, but an overflow tells a client what to do, and a fallback's refusal does not."""
+    ranks = {Fault.CONTEXT_OVERFLOW: 2, Fault.UNSUPPORTED: 0}
+    return max(reversed(errors), key=lambda error: ranks.get(error.fault, 1))
 
 
 def cors_headers(origin: str) -> dict[str, str]:

@@ -162,7 +162,9 @@ class Generation(Prompted):
         self.flowing = True
         self.watchdog.keepalive_at = math.inf
         if self._ticket and isinstance(self._writer, ResponsesWriter):
-            self.gateway.store.finish(self._ticket, self._writer.response)
+            start = self._pipeline.start if self._pipeline else None
+            kept = (self.issuer, start.id) if start and start.raw is not None else ()
+            self.gateway.store.finish(self._ticket, self._writer.response, *kept)
         if not self.record.stream:
             return self.json(last)
         response = self.response or await self._commit()

@@ -1,6 +1,7 @@
 """What generating and counting share: a request in a dialect, written for each attempt's target."""
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger
@@ -43,17 +44,29 @@ class Prompted(Exchange):
     def forget_prompt(self) -> None:
         self.prompt = self._resolved = None
 
+    @property
+    def issuer(self) -> str:
+        """The account that a stored response belongs to."""
+        provider = self.plan.destination.provider
+        return f"{provider.name} {provider.keys.index(self.plan.key) if provider.keys else ''}"
+
     def write_for_target(self, ledger: Ledger) -> tuple[Prompt, Target, Outgoing]:
         prompt, resolved = self.prompt, self._resolved
         assert prompt is not None
-        destination, options = self.plan.destination, self.route.options
-        if resolved and (resolved.minted or destination.wire_for(prompt) != _KEEPS_RESPONSES):
-            if resolved.body is None:
+        destination, foreign = self.plan.destination, False
+        if resolved:
+            keeps = destination.wire_for(prompt) == _KEEPS_RESPONSES
+            if keeps and resolved.issuers <= {self.issuer}:
+                own = {"previous_response_id": resolved.own_id} if resolved.own_id else {}
+                prompt = replace(prompt, body={**prompt.body, **own})
+            elif resolved.body is not None:
+                prompt = read_prompt(self.dialect, resolved.body)
+                foreign = keeps and bool(resolved.issuers - {"", self.issuer})
+            else:
                 assert resolved.miss is not None
                 raise resolved.miss
-            prompt = read_prompt(self.dialect, resolved.body)
-        target = target_for(prompt, destination, options, ledger)
-        target.without_reasoning = self.plan.without_reasoning
+        target = target_for(prompt, destination, self.route.options, ledger)
+        target.without_reasoning = foreign or self.plan.without_reasoning
         if target.native:
             target.api_version = self.request.headers.get("anthropic-version", "")
         outgoing = translate(prompt, target)

@@ -15,8 +15,9 @@ from gateway.reconcile.envelope import has_envelope
 from gateway.routing.balance import Conversation
 from gateway.server import endpoints
 from gateway.server.exchange import Exchange
-from gateway.server.upstream import Reply, read_failure
+from gateway.server.upstream import Reply, read_all, read_failure
 from gateway.telemetry.record import AttemptRecord
+from gateway.wires.errors import http_error
 
 _BY_MODEL = re.compile(
     r"/(embeddings|completions|moderations|rerank|(audio|images)/\w+|responses/compact)"
@@ -25,6 +26,8 @@ _REPLY_HEADERS = ("content-disposition", "cache-control")
 _BOUNDARY = re.compile(r"""boundary=(?:"([^"]+)"|([^;\s]+))""", re.IGNORECASE)
 _MODEL_FIELD = re.compile(rb"""(?im)^content-disposition:\s*form-data;\s*name="?model"?\s*(;|$)""")
 _TOKENS = re.compile(rb'"(prompt|input|completion|output)_tokens"\s*:\s*(\d{1,12})')
+_ERROR_BODY = re.compile(rb'\s*\{\s*"error"\s*:\s*[{"]')
+_LONGEST_ERROR = 2**16
 _USAGE_TAIL_BYTES = 2048
 _LONGEST_PART_HEADERS = 1024
 
@@ -54,7 +57,9 @@ class Relay(Exchange):
             self._find_model()
         if self._model:
             self.choose_by_name(self._model)
-        elif route := self.setup.table.passthrough():
+        elif route := self.setup.table.passthrough(
+            repeatable=bool(by_model) or request.method == "GET"
+        ):
             self.choose(route)
             self._body = self._body or await self.read_body()
         else:
@@ -63,8 +68,7 @@ class Relay(Exchange):
                 "such requests to a provider, set `passthrough_provider: NAME` in the config."
             )
             raise bad_request(message, status=404, code="no_route")
-        # Files and batches belong to one account, so they keep to one key.
-        return await self.run_attempts(Conversation(secrets.token_bytes(8) if self._model else b""))
+        return await self.run_attempts(Conversation(secrets.token_bytes(8)))
 
     def _find_model(self) -> None:
         boundary = _BOUNDARY.search(self.request.headers.get("content-type", ""))
@@ -120,6 +124,9 @@ class Relay(Exchange):
 
     async def _copy(self, reply: Reply, record: AttemptRecord) -> web.StreamResponse:
         data = await reply.read()
+        # Such an error is short and comes first; a stored object's `error` is only a field.
+        if self.operation != "passthrough" and _ERROR_BODY.match(data):
+            raise http_error(0, data + await read_all(reply, _LONGEST_ERROR))
         headers = self.client_headers(reply.headers.get("content-type", "application/json"))
         headers.update(
             {name: reply.headers[name] for name in _REPLY_HEADERS if name in reply.headers}

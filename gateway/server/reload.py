@@ -37,9 +37,10 @@ class Reloader:
             new = self._load()
             if (new.listen, new.admin_listen) != (old.listen, old.admin_listen):
                 raise ConfigError("a change to listen or admin_listen needs a restart.")
-        except ConfigError as error:
+        except Exception as error:  # whatever is wrong with the new config, the old one serves
+            cause = str(error) if isinstance(error, ConfigError) else type(error).__name__
             gateway.metrics.reloads["failed",].inc()
-            gateway.logs.event("error", "config_reload_failed", error=str(error))
+            gateway.logs.event("error", "config_reload_failed", error=cause)
             return
         gateway.configure(new)
         if new.files != old.files:

@@ -28,6 +28,8 @@ class _Entry(Struct):
     output: bytes = b"[]"
     parent: str = ""
     seed: bytes = b""  # of its conversation, which keeps to one target and key
+    issuer: str = ""  # the Responses provider that keeps it too, if one does
+    own_id: str = ""  # that provider's id for it
     used: float = 0
 
     @property
@@ -40,7 +42,9 @@ class Resolved(Struct):
 
     body: Json | None = None
     miss: GatewayError | None = None
-    minted: bool = False  # some reference is to an id that only the gateway knows
+    # Who else knows what it refers to; "" stands for nobody. Unknown ids add nothing.
+    issuers: set[str] = set()
+    own_id: str = ""  # the issuer's id for the previous response
     seed: bytes = b""
 
 
@@ -58,49 +62,70 @@ class ResponseStore:
         self._put(ticket, _Entry(dumps(_items(body)), parent=parent, seed=seed))
         return ticket
 
-    def finish(self, ticket: Key, response: Json | None) -> None:
+    def finish(
+        self, ticket: Key, response: Json | None, issuer: str = "", own_id: str = ""
+    ) -> None:
         entry = self._pop(ticket)
         if response is None:
             return
         for item in objects(response.get("output")):
             if item_id := string(item.get("id")):
-                self._put((ticket[0], item_id), _Entry(output=dumps([item])))
+                self._put(
+                    (ticket[0], item_id),
+                    _Entry(output=dumps([item]), issuer="" if is_minted(item_id) else issuer),
+                )
         if entry:
             entry.output = dumps(response.get("output", []))
+            entry.issuer, entry.own_id = issuer, own_id
             self._put((ticket[0], string(response["id"])), entry)
 
     def resolve(self, client_key: str, body: Json) -> Resolved | None:
         """None if the request refers to nothing."""
         previous, own = string(body.get("previous_response_id")), _items(body)
-        references = [item.get("id") for item in own if _is_reference(item)]
+        references = [string(item.get("id")) for item in own if _is_reference(item)]
         if not previous and not references:
             return None
-        scope = _scope(client_key)
-        resolved = Resolved(minted=any(map(is_minted, [previous, *references])))
-        turns, visited, link = [own], set(), previous
+        scope, resolved = _scope(client_key), Resolved()
+        for known_id in filter(None, [previous, *references]):
+            if entry := self._get((scope, known_id)):
+                resolved.issuers.add(entry.issuer)
+                if known_id == previous:
+                    resolved.seed, resolved.own_id = entry.seed, entry.own_id
+            elif is_minted(known_id):
+                resolved.issuers.add("")
+        try:
+            items = self._filled(scope, self._earlier_items(scope, previous) + own)
+            resolved.body = {**without(body, "previous_response_id"), "input": items}
+        except GatewayError as miss:
+            resolved.miss = miss
+        return resolved
+
+    def _earlier_items(self, scope: bytes, previous: str) -> list[Json]:
+        turns: dict[str, list[Json]] = {}
+        link = previous
         while link:
             entry = self._get((scope, link))
-            if entry is None or link in visited:
+            if entry is None or link in turns:
                 message = f"Previous response with id '{previous[:128]}' not found."
-                resolved.miss = _miss(
-                    400, message, "previous_response_id", "previous_response_not_found"
-                )
-                return resolved
-            visited.add(link)
-            turns.append(loads(entry.input) + loads(entry.output))
-            link, resolved.seed = entry.parent, entry.seed
-        items = []
-        for item in (item for turn in reversed(turns) for item in turn):
+                raise _miss(400, message, "previous_response_id", "previous_response_not_found")
+            turns[link], link = loads(entry.input) + loads(entry.output), entry.parent
+        return [item for turn in reversed(turns.values()) for item in turn]
+
+    def _filled(self, scope: bytes, items: list[Json]) -> list[Json]:
+        filled, room = [], int(self.limits.request_bytes)
+        for item in items:
             if not _is_reference(item):
-                items.append(item)
-            elif entry := self._get((scope, string(item.get("id")))):
-                items += loads(entry.output)
-            else:
-                message = f"Item with id '{string(item.get('id'))[:128]}' not found."
-                resolved.miss = _miss(404, message, "input", None)
-                return resolved
-        resolved.body = {**without(body, "previous_response_id"), "input": items}
-        return resolved
+                filled.append(item)
+                continue
+            entry = self._get((scope, item_id := string(item.get("id"))))
+            if entry is None:
+                raise _miss(404, f"Item with id '{item_id[:128]}' not found.", "input", None)
+            room -= len(entry.output)
+            if room < 0:
+                message = "The referenced items are larger than limits.request_bytes."
+                raise _miss(413, message, "input", "request_too_large")
+            filled += loads(entry.output)
+        return filled
 
     def _get(self, key: Key) -> _Entry | None:
         self.evict()

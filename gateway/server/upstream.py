@@ -23,6 +23,7 @@ from gateway.server.scrub import scrub
 from gateway.wires.errors import http_error
 
 _LONGEST_ERROR_BODY = 2**18
+_ERROR_BODY_SECONDS = 3
 _END_OF_BODY_SECONDS = 1
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
@@ -175,8 +176,9 @@ async def read_failure(reply: Reply, secrets: list[str]) -> tuple[GatewayError, 
         message = f"The provider answered with a redirect ({reply.status}). Check its base_url."
         return bad_reply(message), b""
     try:
-        body = scrub(await read_all(reply, _LONGEST_ERROR_BODY), secrets)
-    except GatewayError:
+        async with asyncio.timeout(_ERROR_BODY_SECONDS):
+            body = scrub(await read_all(reply, _LONGEST_ERROR_BODY), secrets)
+    except (GatewayError, TimeoutError):
         body = b""
     error = http_error(reply.status, body, reply.headers.get("x-amzn-errortype", ""))
     hint = _retry_hint(reply.headers)

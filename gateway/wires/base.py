@@ -12,6 +12,9 @@ from gateway.core.events import Event, Start
 from gateway.core.jsontext import Json
 from gateway.core.prompt import HistoryRules, Prompt, Target
 
+# Stands in for arguments that a provider closed into an object although the reply was cut.
+CUT_ARGUMENTS = "{"
+
 
 class Reader(ABC):
     """Turns one attempt's JSON documents into events. It says only what it saw."""
@@ -21,6 +24,7 @@ class Reader(ABC):
         self.ledger = target.ledger
         self.quirks = target.quirks
         self.client_streams = client_streams
+        self.streamed = True  # the documents come as events, not as plain JSON
         self.done = False  # the terminal event has come
         self.finished = False  # a finish reason has come, so the body may end here
         self.doubtful = False  # but content followed one, so silence after it proves nothing

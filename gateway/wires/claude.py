@@ -83,6 +83,8 @@ def _fit_budget(prompt: Prompt, target: Target, plan: Thinking) -> None:
         target.ledger.lose(Loss.THINKING_DISABLED)
         plan.config = None
     else:
+        if budget != (prompt.thinking_budget or budget):
+            target.ledger.repair(Repair.SETTING_ADJUSTED)
         plan.config, plan.on = {**plan.config, "budget_tokens": budget}, True
 
 

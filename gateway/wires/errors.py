@@ -53,7 +53,7 @@ _MARKUP = re.compile(r"<(script|style)\b.*?</\1>|<[^<>]*>", re.DOTALL | re.IGNOR
 
 
 def http_error(status: int, body: bytes, name: str = "") -> GatewayError:
-    """`name` is an error type that came in a header."""
+    """`name` is an error type that came in a header. With status 0, the body decides it."""
     try:
         document = loads(body)
     except ValueError:

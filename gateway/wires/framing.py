@@ -32,6 +32,7 @@ class ServerSentEvents:
         self._data: list[bytes] = []  # the lines of the event so far
         self._bare = False  # Gemini writes an error as plain JSON in the middle of a stream
         self._failed = False
+        self._ping = False
         self.held = 0
 
     def feed(self, data: bytes) -> list[bytes]:
@@ -52,7 +53,11 @@ class ServerSentEvents:
         rest = blocks.pop()
         for block in blocks:
             usual = _USUAL_START.match(block)
-            if usual and block.find(b"\n", usual.end()) < 0 and not (self._data or self._failed):
+            if (
+                usual
+                and block.find(b"\n", usual.end()) < 0
+                and not (self._data or self._failed or self._ping)
+            ):
                 documents.append(block[usual.end() :])
             else:
                 self._read_lines([*block.split(b"\n"), b""], documents)
@@ -78,7 +83,7 @@ class ServerSentEvents:
                 self._failed = self._failed or field == b"error"
                 self._add(value.removeprefix(b" "), documents)
             elif field == b"event":
-                self._failed = value.strip() == b"error"
+                self._failed, self._ping = value.strip() == b"error", value.strip() == b"ping"
 
     def _add(self, line: bytes, documents: list[bytes]) -> None:
         self._data.append(line)
@@ -95,10 +100,11 @@ class ServerSentEvents:
                 document if is_plain_json(document) else dumps(document.decode(errors="replace"))
             )
             document = b'{"error":%b}' % (cause if document else b'"The provider sent an error."')
-        if document:
+        if document and not self._ping:
             documents.append(document)
         self.held -= sum(map(len, self._data)) + len(self._data)
-        self._data, self._bare, self._failed = [], False, False
+        self._data = []
+        self._bare = self._failed = self._ping = False
 
 
 class JsonValues:

@@ -6,10 +6,11 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger, Loss, Repair
-from gateway.core.prompt import OutputFormat, Prompt, Target, Tool, ToolChoice
+from gateway.core.prompt import Message, OutputFormat, Prompt, Target, Text, Tool, ToolChoice
 from gateway.wires import fields
 from gateway.wires.base import count, mapping, present
 from gateway.wires.schemas import meets_strict_mode, object_root
+from gateway.wires.settings import ANY_JSON
 
 USUAL_EFFORTS = ("none", "low", "medium", "high")
 
@@ -144,11 +145,23 @@ def read_output_format(form: Json, spec: Json) -> OutputFormat | None:
     return OutputFormat() if form.get("type") == "json_object" else None
 
 
-def write_output_schema(output: OutputFormat) -> Json:
+def write_output_schema(output: OutputFormat, ledger: Ledger) -> Json:
     strict = output.strict and meets_strict_mode(output.schema)
+    if output.strict and not strict:
+        ledger.lose(Loss.SETTING_DROPPED, "strict")
     return present(
         name=output.name, description=output.description, schema=output.schema, strict=strict
     )
+
+
+def messages_of(prompt: Prompt) -> list[Message]:
+    """JSON mode is refused unless the prompt says "JSON", which only OpenAI's clients know."""
+    if not prompt.output or prompt.output.schema or prompt.dialect.startswith("openai"):
+        return prompt.messages
+    first, *rest = prompt.messages or [Message("system", [])]
+    if first.role == "system":
+        return [Message("system", [*first.parts, Text(ANY_JSON)]), *rest]
+    return [Message("system", [Text(ANY_JSON)]), *prompt.messages]
 
 
 def identifiers(prompt: Prompt) -> Json:

@@ -44,7 +44,7 @@ def object_root(schema: Json | None, ledger: Ledger) -> Json:
     required = _required(schema)
     for key in (*_BRANCHES, "$ref"):
         branches = [schema] if key == "$ref" and key in schema else objects(schema.get(key))
-        branches = [_resolved(branch, schema) for branch in branches]
+        branches = list({id(b): b for b in (_resolved(b, schema) for b in branches)}.values())
         for branch in branches:
             for name, inner in mapping(branch.get("properties")).items():
                 variants.setdefault(name, []).append(inner)
@@ -109,7 +109,7 @@ def meets_strict_mode(schema: Json | None) -> bool:
         return node
 
     transform(schema, check)
-    return bool(schema) and not faults
+    return schema is not None and schema.get("type") == "object" and not faults
 
 
 def _without_nullable(node: Json) -> Json:

@@ -9,6 +9,8 @@ from gateway.core.prompt import Prompt, Target, Tool, ToolChoice
 from gateway.core.quirks import Effort
 
 EFFORTS: tuple[str, ...] = get_args(Effort)
+# For JSON output with no schema. Some wires have no such mode, and OpenAI's demands the word.
+ANY_JSON = "Answer with JSON and nothing else."
 BUDGETS = dict(zip(EFFORTS, (0, 1024, 2048, 8192, 16384, 24576, 32000), strict=True))
 
 
@@ -68,6 +70,7 @@ def apply_settings(
     reasoning: bool,
     max_temperature: float = 2,
     most_stops: int | None = None,
+    blank_stops: bool = True,
 ) -> None:
     """Writes sampling settings into `body`, or between equal wires takes out the refused ones."""
     quirks, ledger = target.quirks, target.ledger
@@ -84,7 +87,7 @@ def apply_settings(
         if setting == "temperature" and (quirks.max_temperature or not target.native):
             value = min(asked, quirks.max_temperature or max_temperature)
         elif setting == "stop" and not target.native:
-            value = asked[:most_stops]
+            value = [stop for stop in asked if blank_stops or stop.strip()][:most_stops]
         if value != asked:
             ledger.repair(Repair.SETTING_ADJUSTED)
         if name and (value != asked or not target.native):

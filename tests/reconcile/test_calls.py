@@ -7,11 +7,15 @@ from hypothesis import strategies as st
 from gateway.core.errors import Fault
 from gateway.reconcile.toolbox import Declared
 from tests.support.offline_pipeline import Run
-from tests.support.replies import DONE, Turn, chunk, completion, fragment, frames
+from tests.support.replies import DONE, Turn, chunk, completion, event, fragment, frames
 
 OSLO, LIMA = '{"city": "Oslo"}', '{"city": "Lima"}'
 ONE = [("weather", {"city": "Oslo"})]
 TWO = [*ONE, ("weather", {"city": "Lima"})]
+LAST_MESSAGE = {
+    "content": "Hi",
+    "tool_calls": [{"id": "a", "function": {"name": "weather", "arguments": OSLO}}],
+}
 END = (chunk("tool_calls"), DONE)
 
 
@@ -68,6 +72,26 @@ READINGS = {
         [("save", {"body": "a\nb"})], "arguments_control_characters"),
     "split character": (
         [opening(), piece('{"city": "\ud83c'), piece('\udf3f"}')], [("weather", {"city": "🌿"})], "surrogates_joined"),
+    "header again under a new index": ([opening(), opening(1, arguments=OSLO), opening(2)], ONE, "call_duplicate"),
+    "new ids, a placeholder and a re-send": (
+        [opening(arguments="{}"), *(opening(id=t[:3], arguments=t) for t in (OSLO[:4], OSLO[4:], OSLO))],
+        ONE, "id_changed"),
+    "equal calls with no ids": ([opening(id=None), piece(OSLO[:4]), piece(OSLO[4:])] * 2, ONE * 2, "index_reused"),
+    "placeholder, then encoded twice": (
+        [opening(arguments="{}"), piece(json.dumps(OSLO))], ONE, "arguments_double_encoded"),
+    "cumulative, then a placeholder": (
+        [opening(), *(piece(t) for t in (OSLO[:3], OSLO[:8], OSLO, "{}"))], ONE, "arguments_cumulative"),
+    "snapshots": (
+        [opening(arguments=OSLO), opening(arguments='{"city": "Oslo", "days": 1}')],
+        [("weather", {"city": "Oslo", "days": 1})], "arguments_cumulative"),
+    "both sent again": (
+        [opening(arguments=OSLO), opening(1, "b", arguments=LIMA), piece("\n"), piece(OSLO), piece(LIMA, 1)],
+        TWO, "arguments_resent"),
+    "raw line break in a later piece": (
+        [opening(name="save", arguments='{\n"body": "a'), piece("\nb"), piece('"}')],
+        [("save", {"body": "a\nb"})], "arguments_control_characters"),
+    "only in a last message": (
+        [chunk(content="Hi"), event({"choices": [{"delta": {}, "message": LAST_MESSAGE}]})], ONE, "index_missing"),
     "schema violation": ([opening(arguments='{"days": "x"}')], [("weather", {"days": "x"})], None),
     "old field": ([chunk(function_call={"name": "weather", "arguments": OSLO})], ONE, "legacy_function_call"),
 }  # fmt: skip
@@ -92,6 +116,8 @@ BROKEN = {
     "NaN in an object": [opening(arguments={"days": float("nan")})],
     "text after the object": [opening(arguments=OSLO + " and more")],
     "halves of one object": [opening(arguments=OSLO + '{"days": 2}')],
+    "a null custom field": [fragment(id="a", name="", custom=None), fragment(name="weather", arguments="{")],
+    "arguments under the wrong index": [opening(name="save", arguments='{"body": "x"}'), opening(1, "b"), piece(OSLO)],
     "fits two calls": [
         opening(arguments='{"city": "'), opening(1, "b", arguments='{"city": "'), piece('Oslo"}', None)],
     "fits two empty calls": [opening(None), opening(None, "b"), piece(OSLO, None), piece(LIMA, None)],
@@ -116,6 +142,25 @@ def test_a_call_cut_by_the_token_limit_is_withheld(wire, tail):
     run = Run(wire).finish(*frames(wire, turn))
     assert (run.calls, run.reason) == (ONE, "length")
     assert run.ledger.calls == ["clean", "truncated"]
+
+
+@pytest.mark.parametrize("wire", ["anthropic", "bedrock"])
+def test_a_cut_call_that_a_plain_reply_closed_into_an_object_is_withheld(wire):
+    turn = Turn(calls=[("a", *ONE[0]), ("b", "save", {"tags": []})], cut=True)
+    run = Run(wire).finish(*frames(wire, turn, stream=False))
+    assert (run.calls, run.reason) == (ONE, "length")
+
+
+@pytest.mark.parametrize("ending", [DONE, chunk("tool_calls")])
+def test_a_stream_that_stops_after_a_calls_header_is_not_a_call(ending):
+    assert Run().finish(opening(), ending).error
+
+
+def test_a_long_cumulative_argument_is_held_once():
+    text = json.dumps({"body": "x" * 4000})
+    snapshots = [piece(text[:end]) for end in (*range(4, len(text), 4), len(text))]
+    run = Run(held_bytes=30_000).finish(opening(name="save"), *snapshots, *END)
+    assert run.calls == [("save", {"body": "x" * 4000})]
 
 
 def test_length_outranks_a_later_finish_reason():

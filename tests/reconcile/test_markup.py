@@ -118,6 +118,10 @@ def test_markup_in_a_fence_stays_text_and_a_call_after_it_does_not(name, quote):
         f"Write `{SAMPLES['llama']}` to call.",
         f"Write ``a ` {SAMPLES['qwen3-coder']}`` to call.",
         f"Here is JSON: {NAMED}",
+        f"```\n```xml\n{HERMES}\n```",
+        f"```\n    ```\n{HERMES}\n```",
+        f"Like so: ```xml\n{HERMES}\n```",
+        "<function=save><parameter=body>a</function><function=save><parameter=body>b</parameter></function>",
         "Models write <tool_call> or [TOOL_CALLS] or <|channel|>final<|message|> or <|end|>.",
         '<tool_call>{"name": "weather", "city": "Oslo"}</tool_call>',
         '<tool_call>{"name": "weather", "arguments": {"city": Oslo}}</tool_call>',
@@ -143,8 +147,9 @@ def test_no_mixture_depends_on_where_it_is_cut(parts, positions):
     assert said(*cut_at(text, positions)).result == said(text).result
 
 
-def test_a_stray_backtick_does_not_hide_a_call_on_a_later_line():
-    assert both_ways(f"The ` key.\n{HERMES}").calls == [CALL]
+@pytest.mark.parametrize("before", ["The ` key.", "Use ``` for code.", "> ```\n> code\n> ```"])
+def test_backticks_that_leave_no_code_open_do_not_hide_a_later_call(before):
+    assert both_ways(f"{before}\n{HERMES}").calls == [CALL]
 
 
 @pytest.mark.parametrize(
@@ -179,9 +184,9 @@ def test_it_works_on_every_wire(wire, stream):
 
 @pytest.mark.parametrize("native_first", [True, False])
 def test_a_call_that_also_came_natively_is_delivered_once(native_first):
-    pair = [fragment(0, "a", "weather", '{"days":2,"city":"Oslo"}'), chunk(content=HERMES)]
+    pair = [fragment(0, "a", "weather", '{"days":"2","city":" Oslo"}'), chunk(content=HERMES)]
     run = Run().finish(*(pair if native_first else reversed(pair)), chunk("tool_calls"), DONE)
-    assert (run.calls, run.ids) == ([CALL], ["a"])
+    assert run.ids == ["a"]
 
 
 class TestLiveness:
@@ -225,6 +230,11 @@ class TestReasoning:
         assert said(HERMES, " but no.", field="reasoning").calls == []
         cut = said(HERMES, field="reasoning", finish="length")
         assert (cut.calls, cut.reasoning) == ([], HERMES)
+
+    def test_a_draft_is_known_by_a_think_tag_whose_opening_the_template_wrote(self):
+        assert both_ways(f"Maybe {HERMES} or not.</think>No need.").calls == []
+        assert both_ways(f"Maybe {HERMES} yes.</think>{HERMES}").calls == [CALL]
+        assert both_ways(f"Maybe {HERMES}</think>\n").calls == [CALL]
 
     def test_a_native_call_is_an_answer(self):
         stream = [chunk(reasoning=HERMES), fragment(0, "a", "now"), chunk("tool_calls"), DONE]

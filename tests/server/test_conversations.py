@@ -90,9 +90,12 @@ async def test_a_responses_client_that_keeps_no_blobs_gets_state_in_the_call_id(
     conversation = Responses(include=())
     for _ in range(2):
         await conversation.turn(gateway.url, "anthropic", stream=True)
-    assert (
-        "gwCarry" in conversation.history[-2]["call_id"] and b"c2lnbmVk0001" in provider.last.data
-    )
+    assert "gwCarry" in conversation.history[-2]["call_id"]
+    assert [block["type"] for block in provider.last.body["messages"][1]["content"]] == [
+        "thinking",
+        "text",
+        "tool_use",
+    ]
 
 
 @each_dialect
@@ -271,6 +274,34 @@ class TestResponsesState:
             "previous_response_not_found",
             "previous_response_id",
         )
+
+    async def test_a_response_is_continued_by_id_only_where_it_was_made(self, serve, provider):
+        providers = {name: {"wire": "openai-responses", "base_url": provider.url} for name in "ab"}
+        gateway = await serve(providers=providers, models={}, defaults={"keepalive": "10ms"})
+        provider.play(Raw(frames("openai-responses", signed_turn(1)), before=0.1), Turn("Hi."))
+        async with openai_client(gateway.url) as client:
+            async with client.responses.stream(model="a/m", input="One?") as events:
+                first = await events.get_final_response()
+            assert first.id != "resp_1"  # a keep-alive had to name the response first
+            await client.responses.create(model="a/m", input="Two?", previous_response_id=first.id)
+            assert provider.last.body == {
+                "model": "m",
+                "input": "Two?",
+                "previous_response_id": "resp_1",
+            }
+            await client.responses.create(model="b/m", input="Two?", previous_response_id=first.id)
+        sent = provider.last.data.decode()
+        assert "One?" in sent and not any(own in sent for own in ("resp_1", "msg_1", "c2lnbmVk"))
+
+    async def test_references_cannot_grow_a_request_past_its_limit(self, serve, provider):
+        gateway = await serve(limits={"request_bytes": "20KB"})
+        provider.play(Turn("x" * 5000))
+        async with openai_client(gateway.url) as client:
+            first = await client.responses.create(model="gemini", input="Hi.")
+            with pytest.raises(openai.APIStatusError, match="request_bytes"):
+                await client.responses.create(
+                    model="gemini", input=[{"id": first.output[0].id}] * 5
+                )
 
     async def test_a_websocket_upgrade_gets_426(self, gateway):
         headers = {"upgrade": "websocket", "connection": "Upgrade"}

@@ -17,8 +17,8 @@ VECTORS = {
 
 
 async def test_embeddings_are_routed_by_model_with_retries_and_metrics(serve, provider):
-    gateway = await serve(defaults={"retries": 1})
-    provider.play(failure(500), Raw([VECTORS], headers=JSON))
+    gateway = await serve(defaults={"retries": 2})
+    provider.play(failure(500), failure(200), Raw([VECTORS], headers=JSON))
     async with openai_client(gateway.url) as client:
         reply = await client.embeddings.create(
             model="openai-chat", input="Hi.", encoding_format="float"

@@ -103,6 +103,8 @@ async def test_the_clients_own_400_goes_back_at_once_but_an_overflow_falls_back(
     provider.play(failure(400, "Bad field."), failure(400, code="context_length_exceeded"))
     assert (await gateway.ask("m")).status == 400 and not second.requests
     assert (await gateway.ask("m")).status == 200
+    second.play(failure(503))
+    assert "context_length_exceeded" in (await gateway.ask("m")).data
 
 
 @pytest.mark.parametrize(

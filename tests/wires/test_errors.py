@@ -65,6 +65,12 @@ def test_geminis_retry_hint_is_read():
         ("openai-chat", b"event: error\ndata: It broke\n\n", 502),
         ("openai-chat", chunk("network_error") + DONE, 502),
         ("openai-chat", DONE, 502),
+        ("openai-chat", chunk(content="a") + event({"code": 500, "msg": "x"}) + DONE, 500),
+        (
+            "openai-chat",
+            event({"choices": [{"native_finish_reason": "MALFORMED_FUNCTION_CALL"}]}) + DONE,
+            502,
+        ),
         ("anthropic", typed("error", error={"type": "overloaded_error", "message": "x"}), 529),
         ("openai-responses", typed("error", code="rate_limit_exceeded", message="x"), 429),
         ("openai-responses", typed("response.failed", response={"status": "failed"}), 502),

@@ -55,6 +55,11 @@ class TestChat:
             (0, "", None), (0, "A", None), (1, "", None), (1, "B", None), (0, None, "stop"), (1, None, "length"),
         ]  # fmt: skip
 
+    def test_messages_in_place_of_deltas_are_pieces(self):
+        pieces = [event({"choices": [{"message": {"content": text}}]}) for text in ("Hel", "lo")]
+        assert Run().finish(*pieces, DONE).text == "Hello"
+        assert Run().finish(pieces[0]).error
+
     def test_usage_is_streamed_only_if_asked_for(self):
         assert b"usage" not in Run(body={"stream": True}).finish(*frames("openai-chat", TURN)).sent
 
@@ -256,9 +261,45 @@ class TestResponses:
         )
         assert run.calls == [("weather", OSLO)]
 
+    @pytest.mark.parametrize(
+        ("streamed", "final", "cities"),
+        [
+            ([("added", 0, "a", ""), ("done", 0, "b", "Oslo")], [("c", "Oslo")], ["Oslo"]),
+            (
+                [("done", 0, "a", ""), ("done", 1, "b", "")],
+                [("a", "Oslo"), ("b", "Lima")],
+                ["Oslo", "Lima"],
+            ),
+            ([("done", 0, "a", "Oslo"), ("done", 1, "a", "Lima")], [], ["Oslo", "Lima"]),
+            ([("done", 0, "a", "Oslo")], [("a", "Oslo"), ("a", "Lima")], ["Oslo", "Lima"]),
+            ([("done", 0, "a", "Oslo")], [("b", "Lima")], ["Oslo", "Lima"]),
+            ([("done", 0, "a", "Oslo")], [("a", "Lima")], None),
+        ],
+    )
+    def test_calls_are_matched_between_the_stream_and_the_final_output(
+        self, streamed, final, cities
+    ):
+        def item(call_id, city):
+            arguments = city and f'{{"city": "{city}"}}'
+            return {
+                "type": "function_call",
+                "call_id": call_id,
+                "name": "weather",
+                "arguments": arguments,
+            }
+
+        run = Run("openai-responses").finish(
+            *(
+                typed(f"response.output_item.{step}", output_index=at, item=item(*call))
+                for step, at, *call in streamed
+            ),
+            typed("response.completed", response=response_of([item(*call) for call in final])),
+        )
+        assert (None if run.error else [arguments["city"] for _, arguments in run.calls]) == cities
+
     def test_a_cut_free_text_call_is_withheld(self):
         item = {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "rm -rf /"}
-        reply = response_of([{**item, "status": "incomplete"}], "incomplete")
+        reply = response_of([item], "incomplete")
         run = Run("openai-responses", "openai-responses").finish(reply)
         assert (run.documents[-1]["response"]["output"], run.reason) == ([], "length")
 

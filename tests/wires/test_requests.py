@@ -327,3 +327,75 @@ def test_responses_tools_become_plain_functions_and_hosted_ones_are_counted():
     call = sent.body["messages"][2]["tool_calls"][1]["function"]
     assert call == {"name": "fs__patch", "arguments": '{"input":"x"}'}
     assert "hosted_tool_dropped" in sent.losses
+
+
+def test_reasoning_is_not_sent_back_to_a_provider_that_refuses_it():
+    messages = [*QUESTION, {"role": "assistant", "content": "Hi.", "reasoning_content": "Hm."}]
+    sent = chat("openai-chat", quirks={"takes_reasoning": False}, messages=messages)
+    assert sent.body["messages"][1] == {"role": "assistant", "content": "Hi."}
+    assert sent.losses == {"history_item_dropped"}
+
+
+def test_a_mark_inside_a_result_moves_onto_the_result():
+    result = {
+        "role": "tool",
+        "tool_call_id": "c1",
+        "content": [{"type": "text", "text": "a", "cache_control": MARK}],
+    }
+    sent = chat("anthropic", messages=[*CHAT["messages"][:3], result]).body["messages"][2][
+        "content"
+    ]
+    assert sent == [
+        {"type": "tool_result", "tool_use_id": "c1", "content": "a", "cache_control": MARK}
+    ]
+
+
+def test_a_moving_cache_mark_does_not_change_the_text_for_claude_over_chat():
+    def texts(**mark):
+        parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b", **mark}]
+        sent = sent_to(
+            "openai-chat",
+            {"messages": [{"role": "user", "content": parts}]},
+            "anthropic",
+            "claude-opus-5",
+        )
+        return [part["text"] for part in sent.body["messages"][0]["content"]]
+
+    assert texts() == texts(cache_control=MARK) == ["a", "b"]
+
+
+def test_claude_gets_no_blank_stop_sequence():
+    assert chat("anthropic", stop=["\n", "END"]).body["stop_sequences"] == ["END"]
+
+
+def test_a_dropped_hosted_tool_is_not_forced():
+    tools = [{"type": "web_search_20250305", "name": "web_search"}, {"name": "f"}]
+    body = {
+        "messages": QUESTION,
+        "tools": tools,
+        "tool_choice": {"type": "tool", "name": "web_search"},
+    }
+    assert "tool_choice" not in sent_to("openai-chat", body, "anthropic").body
+
+
+def test_json_mode_from_another_vendors_client_says_the_word():
+    body = {
+        "contents": [{"parts": [{"text": "Hi."}]}],
+        "generationConfig": {"responseMimeType": "application/json"},
+    }
+    sent = sent_to("openai-chat", body, "gemini").body
+    assert (
+        sent["response_format"] == {"type": "json_object"}
+        and "JSON" in sent["messages"][0]["content"]
+    )
+
+
+def test_an_item_loses_its_id_with_the_reasoning_that_cannot_be_replayed():
+    answer = {"type": "message", "role": "assistant", "content": "Hi."}
+    items = [
+        *QUESTION,
+        {"type": "reasoning", "id": "rs_1", "summary": []},
+        {**answer, "id": "msg_1"},
+    ]
+    sent = sent_to("openai-responses", {"input": items, "store": False}, "openai-responses")
+    assert sent.body["input"] == [*QUESTION, answer]

@@ -15,6 +15,8 @@ from gateway.reconcile.markup.cursor import Found
 from gateway.reconcile.markup.splitter import Splitter
 from gateway.reconcile.toolbox import Toolbox
 
+_THINK_END = "</think>"
+
 
 class Markup:
     def __init__(self, toolbox: Toolbox, ledger: Ledger) -> None:
@@ -27,6 +29,11 @@ class Markup:
         # Markup that so far ends the reasoning, and what came after it. It is a draft if an
         # answer follows, and a call if the reply ends.
         self._drafted: list[Found | Event] = []
+        # Calls found in the text. Some chat templates write the opening <think> themselves, so
+        # a later </think> shows that those before it were drafts too.
+        self._found: list[Found] = []
+        self._before_think_end = 0
+        self._tail = ""
         self._count = 0
 
     def feed(self, event: Event, out: list[Event]) -> None:
@@ -44,6 +51,8 @@ class Markup:
         elif type(event) is Finish:
             self._end_blocks(out)
             self._release_drafts(event.reason in ("stop", "tool_calls"), out)
+            for found in self._found:
+                self._call(found, out)
             called = self._count and event.reason == "stop"
             out.append(Finish("tool_calls") if called else event)
         else:
@@ -64,7 +73,7 @@ class Markup:
                 self._drafted.append(event)
                 return
         self._text = self._text or Splitter(self._toolbox, self._ledger)
-        if not self._in_analysis and self._text.passes(event.text):
+        if not self._in_analysis and not self._found and self._text.passes(event.text):
             out.append(event)
         else:
             self._take_text(self._text.feed(event.text), out)
@@ -72,6 +81,8 @@ class Markup:
     def _take_text(self, pieces: list[str | Found], out: list[Event]) -> None:
         for piece in pieces:
             if isinstance(piece, str):
+                if self._found:
+                    self._watch_for_think_end(piece, out)
                 out.append(Reasoning(piece) if self._in_analysis else Text(piece))
                 continue
             if piece.channel:
@@ -79,8 +90,24 @@ class Markup:
                 self._in_analysis = piece.channel == "reasoning"
             if self._in_analysis and piece.calls:
                 out.append(Reasoning(piece.source))
-            else:
-                self._call(piece, out)
+            elif piece.calls:
+                self._unsay_drafts(out)
+                self._ledger.hold(len(piece.source))
+                self._found.append(piece)
+
+    def _watch_for_think_end(self, text: str, out: list[Event]) -> None:
+        after = text
+        if not self._before_think_end:
+            _, closed, after = (self._tail + text).partition(_THINK_END)
+            self._tail = (self._tail + text)[1 - len(_THINK_END) :]
+            self._before_think_end = len(self._found) if closed else 0
+        if after.strip():
+            self._unsay_drafts(out)
+
+    def _unsay_drafts(self, out: list[Event]) -> None:
+        out += [Reasoning(found.source) for found in self._found[: self._before_think_end]]
+        del self._found[: self._before_think_end]
+        self._before_think_end, self._tail = 0, ""
 
     def _take_reasoning(self, pieces: list[str | Found], out: list[Event]) -> None:
         for piece in pieces:

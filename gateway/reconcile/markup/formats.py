@@ -69,11 +69,13 @@ def _value(cursor: Cursor, closing: str, *followers: str) -> Reads[str]:
     return closing.join(pieces)
 
 
-def _check_unclosed(fields: Json, schema: Json, opening: str) -> None:
-    """A value that holds the opening tag of a missing parameter has lost its closing tag."""
-    for key in properties_of(schema).keys() - fields.keys():
-        tag = opening.format(key)
-        if any(isinstance(value, str) and tag in value for value in fields.values()):
+def _check_unclosed(cursor: Cursor, fields: Json, schema: Json, opening: str) -> None:
+    """A value in which a known parameter or tool opens has lost its closing tag."""
+    known = properties_of(schema).keys() | cursor.toolbox.tools.keys()
+    for value in fields.values():
+        if isinstance(value, str) and known.intersection(
+            re.findall(opening + r"([\w.:-]+)", value)
+        ):
             raise NotMarkup
 
 
@@ -103,7 +105,7 @@ def _function(cursor: Cursor) -> Reads[Parsed]:
         yield from cursor.expect(">")
         text = yield from _value(cursor, "</parameter>", "<parameter=", "</function>")
         _put(fields, key, typed(text.removeprefix("\n").removesuffix("\n"), key, schema))
-    _check_unclosed(fields, schema, "<parameter={}>")
+    _check_unclosed(cursor, fields, schema, "<(?:parameter|function)=")
     return name, _object_text(fields)
 
 
@@ -123,7 +125,7 @@ def _glm(cursor: Cursor) -> Reads[Parsed]:
         yield from cursor.expect("<arg_value>")
         text = yield from _value(cursor, "</arg_value>", "<arg_key>", "</tool_call>")
         _put(fields, key, typed(text, key, schema))
-    _check_unclosed(fields, schema, "<arg_key>{}</arg_key>")
+    _check_unclosed(cursor, fields, schema, r"<(?:arg_key|tool_call)>\s*")
     return name, _object_text(fields)
 
 
@@ -203,7 +205,7 @@ def _invoke(cursor: Cursor, prefix: str) -> Reads[Parsed]:
             _put(fields, key, typed(text, key, schema))
         else:
             _put(fields, key, text if "true" in marked else _json_value(text))
-    _check_unclosed(fields, schema, opening + ' name="{}"')
+    _check_unclosed(cursor, fields, schema, f'<{prefix}(?:parameter|invoke) name="?')
     return name, _object_text(fields)
 
 

@@ -18,7 +18,7 @@ from gateway.core.events import (
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Loss
 from gateway.core.prompt import Target
-from gateway.wires.base import Reader, count, mapping, objects, string, without
+from gateway.wires.base import CUT_ARGUMENTS, Reader, count, mapping, objects, string, without
 from gateway.wires.errors import provider_error
 
 _FINISHES: dict[str, FinishReason] = {
@@ -61,7 +61,8 @@ class MessagesReader(Reader):
             rest = without(document, "type", "delta", "usage")
             self._finish(mapping(document.get("delta")), rest, out)
         elif kind == "message_stop":
-            self.done = self._started
+            unclosed = any(block.kind == "tool_use" for block in self._blocks.values())
+            self.done = self._started and (self.finished or not unclosed)
         elif kind == "error" or document.get("error"):
             raise provider_error(document)
         elif kind == "message" or "content" in document:
@@ -78,7 +79,12 @@ class MessagesReader(Reader):
         start = Start(string(message.get("id")), string(message.get("model")), raw)
         out.append(start)
         start.usage = self._read_usage(message, out)
-        for block in objects(message.get("content")):
+        content = message.get("content")
+        blocks = [{"type": "text", "text": content}] if string(content) else objects(content)
+        cut = _FINISHES.get(string(message.get("stop_reason"))) in ("length", "content_filter")
+        if cut and blocks and blocks[-1].get("type") == "tool_use":
+            blocks[-1] = {**blocks[-1], "input": CUT_ARGUMENTS}
+        for block in blocks:
             self._open(None, block, out)
             self._stop(None, out)
         stop = {name: value for name, value in message.items() if name.startswith("stop_")}

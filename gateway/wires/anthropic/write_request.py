@@ -27,7 +27,6 @@ _FIRST_VERSION_WITHOUT_SAMPLING = "2026-10-21"
 _SAMPLING = ("temperature", "top_p", "top_k")
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _COUNTED = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config")
-_ANY_JSON = "Answer with one JSON object and nothing else."
 
 
 def write_request(prompt: Prompt, target: Target) -> Json:
@@ -43,7 +42,7 @@ def write_request(prompt: Prompt, target: Target) -> Json:
         refused = target.quirks.refused_fields + _SAMPLING
         target = replace(target, quirks=replace(target.quirks, refused_fields=refused))
     settings.apply_settings(
-        body, prompt, target, SETTINGS, reasoning=thinking.on, max_temperature=1
+        body, prompt, target, SETTINGS, reasoning=thinking.on, max_temperature=1, blank_stops=False
     )
     return _with_fitted_cache_marks(body, target)
 
@@ -88,7 +87,7 @@ def _write_messages(body: Json, prompt: Prompt, target: Target) -> None:
     )
     system = [_block(part, native) for message in messages[:lead] for part in message.parts]
     if not native and prompt.output and not prompt.output.schema:
-        system.append({"type": "text", "text": _ANY_JSON})
+        system.append({"type": "text", "text": settings.ANY_JSON})
     own = body.get("system")
     if not (lead == 1 and isinstance(own, str) and [b.get("text") for b in system] == [own]):
         settings.put(body, "system", system or (own if not own else None))
@@ -142,10 +141,12 @@ def _result(result: Result, native: bool) -> Json:
     parts = result.parts
     if parts and "content" not in raw:
         only = parts[0] if len(parts) == 1 else None
-        if type(only) is Text and not only.cache and not native:
+        if type(only) is Text and not native:
             block["content"] = only.text
         else:
-            block["content"] = [_block(part, native) for part in parts]
+            block["content"] = [without(_block(part, native), "cache_control") for part in parts]
+        if mark := result.mark:
+            block["cache_control"] = mark
     if result.failed:
         block["is_error"] = True
     return block

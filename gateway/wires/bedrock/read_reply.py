@@ -17,7 +17,7 @@ from gateway.core.events import (
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Loss
 from gateway.core.prompt import Target
-from gateway.wires.base import Reader, count, mapping, objects, string
+from gateway.wires.base import CUT_ARGUMENTS, Reader, count, mapping, objects, string
 from gateway.wires.errors import provider_error
 
 _FINISHES: dict[str, FinishReason] = {
@@ -68,10 +68,15 @@ class ConverseReader(Reader):
         self.whole = self.done = True
         out.append(Start())
         message = mapping(mapping(reply["output"]).get("message"))
-        for index, block in enumerate(objects(message.get("content"))):
+        blocks = objects(message.get("content"))
+        cut = _FINISHES.get(string(reply.get("stopReason"))) in ("length", "content_filter")
+        for index, block in enumerate(blocks):
             self._open(index, block, out)
             if call := mapping(block.get("toolUse")):
-                block = {"toolUse": {"input": text_of(call.get("input"))}}
+                partial = cut and block is blocks[-1]
+                block = {
+                    "toolUse": {"input": CUT_ARGUMENTS if partial else text_of(call.get("input"))}
+                }
             elif thought := mapping(mapping(block.get("reasoningContent")).get("reasoningText")):
                 block = {"reasoningContent": thought}
             elif cited := objects(mapping(block.get("citationsContent")).get("content")):

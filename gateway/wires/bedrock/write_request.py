@@ -43,7 +43,7 @@ def write_request(prompt: Prompt, target: Target) -> Json:
         if "document" in kinds and "text" not in kinds:
             turn["content"].append({"text": "See the attached document."})
     if prompt.output and not prompt.output.schema:
-        system.append({"text": "Answer with one JSON object and nothing else."})
+        system.append({"text": settings.ANY_JSON})
     if prompt.cache or (target.auto_cache and target.quirks.cache_marks and not blocks.marks):
         if system and not prompt.cache:
             blocks.mark(system, _MARK)
@@ -72,7 +72,7 @@ def _write_settings(body: Json, prompt: Prompt, target: Target) -> None:
         )
         output["textFormat"] = {"type": "json_schema", "structure": {"jsonSchema": spec}}
     settings.apply_settings(
-        inference, prompt, target, _SETTINGS, reasoning=thinks, max_temperature=1
+        inference, prompt, target, _SETTINGS, reasoning=thinks, max_temperature=1, blank_stops=False
     )
     body.update(present(inferenceConfig=inference or None, outputConfig=output or None))
 
@@ -112,7 +112,7 @@ class _Blocks:
             elif isinstance(part, Text | Media | Call | Result):
                 content.append(self._block(part))
                 if markable:
-                    self.mark(content, part.cache)
+                    self.mark(content, part.mark if isinstance(part, Result) else part.cache)
         return content
 
     def mark(self, content: list[Json], cache: Json | None) -> None:

@@ -16,13 +16,14 @@ from gateway.core.events import (
 from gateway.core.jsontext import Json, dumps, text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import Target
-from gateway.wires.base import Reader, count, mapping, objects, string, without
+from gateway.wires.base import CUT_ARGUMENTS, Reader, count, mapping, objects, string, without
 from gateway.wires.errors import provider_error
 from gateway.wires.gemini.partial_args import PartialArguments
 
 _FILTERED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
     *("MODEL_ARMOR", "ESCALATION", "PUP_LIMITED_DISABLED"),
+    *("OTHER", "IMAGE_OTHER", "NO_IMAGE"),  # no reason is given, but it is no normal end
     *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
 _FINISHES: dict[str, FinishReason] = {
@@ -39,8 +40,9 @@ _REPLY_FIELDS = ("candidates", "usageMetadata", "responseId", "modelVersion")
 class _OpenCall:
     """A candidate's latest call, which nameless parts may go on with."""
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, name: str) -> None:
         self.key = key
+        self.name = name
         self.arguments = PartialArguments()
         self.will_continue = False
         self.reported = False  # the reconciler has its arguments as they now stand
@@ -126,13 +128,20 @@ class GeminiReader(Reader):
 
     def _call(self, call: Json, signature: str, part: Json, out: list[Event]) -> None:
         name, open_call = string(call.get("name")), self._calls.get(self._choice)
+        if (
+            open_call
+            and open_call.will_continue
+            and call.get("partialArgs")
+            and name == open_call.name
+        ):
+            name = ""  # the header again, and not another call
         if name or open_call is None:
             if not name and not any(call.values()):
                 return
             if open_call:
                 self._end_call(open_call, out)
             self._count += 1
-            open_call = self._calls[self._choice] = _OpenCall(f"call {self._count}")
+            open_call = self._calls[self._choice] = _OpenCall(f"call {self._count}", name)
         elif call.get("args"):
             self.ledger.repair(Repair.CALL_CONTINUED)
         fragment = Fragment(open_call.key, string(call.get("id")), name)
@@ -153,10 +162,9 @@ class GeminiReader(Reader):
         open_call.reported = False
 
     def _end_call(self, call: _OpenCall, out: list[Event], last: bool = False) -> None:
-        # An opening brace alone is how the reconciler learns that the call was cut.
         if not call.reported:
             cut = call.arguments.midway or call.will_continue
-            text = "{" if cut else text_of(call.arguments.value())
+            text = CUT_ARGUMENTS if cut else text_of(call.arguments.value())
             out.append(Fragment(call.key, arguments=text, whole=True))
             call.reported = True
         if not last:

@@ -30,11 +30,10 @@ def write_request(prompt: Prompt, target: Target) -> Json:
     system = [m for m in prompt.messages if m.role in ("system", "developer")]
     if system and not target.native:
         text = [part for message in system for part in message.parts]
-        if shown := next((part for part in text if type(part) is Media), None):
-            raise media.refusal(shown)
         body["systemInstruction"] = {"parts": [{"text": p.text} for p in text if type(p) is Text]}
     body["contents"] = _Contents(target).write(prompt.messages[len(system) :])
     if target.native:
+        body.pop("model", None)  # the path names the real one
         _rename_tools(body, prompt)
     else:
         _write_tools(body, prompt, target)

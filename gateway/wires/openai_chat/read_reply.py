@@ -1,6 +1,6 @@
 from typing import Any
 
-from gateway.core.errors import bad_reply
+from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
     PROGRESS,
     Choice,
@@ -20,18 +20,30 @@ from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import Target
 from gateway.wires import openai
-from gateway.wires.base import Reader, count, mapping, objects, string
+from gateway.wires.base import Reader, count, mapping, objects, string, without
 from gateway.wires.errors import provider_error
 from gateway.wires.openai_chat.state import MessageState
 
 _FINISHES: dict[str, FinishReason] = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
-    **dict.fromkeys(("model_context_window_exceeded", "token_limit"), "length"),
+    **dict.fromkeys(
+        ("model_context_window_exceeded", "token_limit", "context_length_exceeded"), "length"
+    ),
     **dict.fromkeys(("content_filter", "sensitive", "safety", "refusal"), "content_filter"),
     **dict.fromkeys(("recitation", "prohibited_content", "guardrail_intervened"), "content_filter"),
+    **dict.fromkeys(("content_filtered", "blocklist", "spii"), "content_filter"),
     **dict.fromkeys(("tool_calls", "function_call", "tool_call", "tool_use"), "tool_calls"),
 }
-_FAILURES = ("error", "abort", "insufficient_system_resource", "malformed", "cancel", "timeout")
+_FAILURES = (
+    "fail",
+    "unexpected",
+    "error",
+    "abort",
+    "insufficient_system_resource",
+    "malformed",
+    "cancel",
+    "timeout",
+)
 
 _CHUNK_FIELDS = {"id", "object", "created", "model", "choices", "usage", "obfuscation", "p"}
 _CONSTANT_FIELDS = ("created", "system_fingerprint", "service_tier", "provider")
@@ -53,13 +65,14 @@ class ChatReader(Reader):
         self._copies = target.native and client_streams
         self._started = False
         self._saw_choice = False
-        self._saw_delta = False
+        self._streamed: set[str] = set()  # the fields that deltas have filled
         self._choice = 0
         self._states: dict[int, MessageState] = {}
         self._reasons: set[int] = set()  # the choices that have had a finish reason
         self._extras: Json = {}
         self._usage_from_timings: Usage | None = None
         self._has_usage = False
+        self._called = False
 
     def read(self, document: Json, source: bytes, out: list[Event]) -> None:
         if self._saw_choice and not self._reasons and self._plain(document, source, out):
@@ -67,11 +80,15 @@ class ChatReader(Reader):
         if document.get("error") or document.get("object") == "error":
             raise provider_error(document)
         choices = objects(document.get("choices"))
-        if "choices" not in document and (document.get("message") or document.get("detail")):
+        if "choices" not in document and any(map(document.get, ("message", "msg", "detail"))):
             raise provider_error(document)
+        if (status := mapping(document.get("base_resp"))).get("status_code"):
+            raise provider_error({"message": status.get("status_msg")})
         if not self._started and (choices or document.get("id")):
             self._start(document, out)
         self._read_extras(document, out)
+        if choices and not self._saw_choice:
+            self.whole = self._is_whole(document, choices[0])
         for position, choice in enumerate(choices):
             self._read_choice(choice, position, out)
         usage = document.get("usage") or mapping(document.get("x_groq")).get("usage")
@@ -80,7 +97,7 @@ class ChatReader(Reader):
             read.raw = usage if self.native else None
             out.append(read)
             self._has_usage = True
-        self.done = self.whole
+        self.done = self.whole and not self.streamed
 
     def _plain(self, document: Json, source: bytes, out: list[Event]) -> bool:
         """The fast path, for a chunk that holds only text or only a piece of a call."""
@@ -101,13 +118,21 @@ class ChatReader(Reader):
         except (AttributeError, KeyError, TypeError, ValueError):
             return False
         if type(text) is str and text:
+            self._streamed.add("content")
             copy = self._copies and document.get("object") == "chat.completion.chunk"
             out.append(Text(text, b"data: %b\n\n" % source if copy and 10 not in source else b""))
-        elif type(calls) is list:
+        elif type(calls) is list and calls:
+            self._streamed.add("tool_calls")
             self._read_calls(calls, out)
         else:
             return False
         return True
+
+    def _is_whole(self, document: Json, choice: Json) -> bool:
+        if not choice.get("message") or _has_content(mapping(choice.get("delta"))):
+            return False
+        piecewise = self.streamed or "delta" in choice or "chunk" in string(document.get("object"))
+        return bool(choice.get("finish_reason")) or not piecewise
 
     def _start(self, document: Json, out: list[Event]) -> None:
         self._started = True
@@ -142,12 +167,11 @@ class ChatReader(Reader):
             self._choice = index
             out.append(Choice(index))
         delta, message = mapping(choice.get("delta")), mapping(choice.get("message"))
-        # Some servers send both: the piece and the whole so far, or the whole and an empty piece.
-        if message and (self.whole or not self._saw_choice):
-            self.whole = self.whole or not (_has_content(delta) or _may_go_on(choice))
         self._saw_choice = True
-        delta = message if self.whole or not (delta or self._saw_delta) else delta
-        self._saw_delta = self._saw_delta or "delta" in choice
+        self._streamed.update(name for name, value in delta.items() if value)
+        if message and not _has_content(delta):
+            # Beside deltas, a message repeats them. Only what they never held is news.
+            delta = message if self.whole else without(message, *self._streamed)
         before = len(out)
         self._read_delta(delta, out)
         if index in self._reasons and len(out) > before:
@@ -156,6 +180,8 @@ class ChatReader(Reader):
             self._read_choice_extras(choice, delta, out)
         elif any(mapping(delta.get("audio")).values()) or delta.get("images"):
             self.ledger.lose(Loss.OUTPUT_DROPPED, "media")
+        if "malformed" in string(choice.get("native_finish_reason")).lower():
+            raise broken_call("The provider says that the model's tool call was malformed.")
         if reason := string(choice.get("finish_reason")).lower():
             if reason not in _FINISHES and any(word in reason for word in _FAILURES):
                 raise bad_reply(f"The provider ended the reply with '{reason[:64]}'.")
@@ -198,19 +224,27 @@ class ChatReader(Reader):
         return self._states[self._choice]
 
     def _read_calls(self, calls: list[Any], out: list[Event]) -> None:
+        # A live call leaves at once, and the state so far must leave with it.
+        if self._states and not self._called:
+            self._called = True
+            self._flush_state(self._choice, out)
         for position, call in enumerate(calls):
             if type(call) is not dict:
                 raise bad_reply("The provider sent a tool call that is not an object.")
             index = position if self.whole else call.get("index")
             if type(index) is not int:
-                index = int(index) if type(index) is str and index[:9].isdecimal() else None
+                index = (
+                    int(index)
+                    if type(index) is str and len(index) < 9 and index.isdecimal()
+                    else None
+                )
             if self._choice and index is not None:
                 index = (self._choice, index)
             out.append(self._fragment(call, index))
 
     def _fragment(self, call: Json, index: Any) -> Fragment:
         function = mapping(call.get("function"))
-        freeform = "custom" in call and not any(function.values())
+        freeform = any(mapping(call.get("custom")).values()) and not any(function.values())
         if freeform:
             function = mapping(call["custom"])
         elif not function:
@@ -234,25 +268,25 @@ class ChatReader(Reader):
         if extras := {k: v for k, v in choice.items() if v and k not in _CHOICE_FIELDS}:
             out.append(Native("choice", extras))
 
+    def _flush_state(self, index: int, out: list[Event]) -> None:
+        if index in self._states and (data := self._states[index].collected()):
+            del self._states[index]
+            out += [Choice(index), State(data)]
+
     def end_marker(self) -> None:
         self.done = self._saw_choice
 
     def close(self, out: list[Event]) -> None:
         if not self._saw_choice:
             raise bad_reply("The provider's reply has no choices.")
-        for index, state in self._states.items():
-            if data := state.collected():
-                out += [Choice(index), State(data)]
+        for index in list(self._states):
+            self._flush_state(index, out)
         if self._usage_from_timings and not self._has_usage:
             out.append(self._usage_from_timings)
 
 
 def _has_content(delta: Json) -> bool:
     return any(value for name, value in delta.items() if name != "role")
-
-
-def _may_go_on(choice: Json) -> bool:
-    return "delta" in choice and not choice.get("finish_reason")
 
 
 def _read_parts(parts: list[Any], out: list[Event]) -> None:

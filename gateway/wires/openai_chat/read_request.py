@@ -14,7 +14,7 @@ from gateway.core.prompt import (
     ToolChoice,
 )
 from gateway.wires import fields, media, openai
-from gateway.wires.base import mapping, string
+from gateway.wires.base import count, mapping, string
 from gateway.wires.fields import FieldError, each, inside, optional, required
 from gateway.wires.openai_chat.names import SETTINGS, SIGNED_FIELDS
 
@@ -52,6 +52,7 @@ def read_request(body: Json) -> Prompt:
     prompt.choices = fields.positive(body, "n") or 1
     nested_effort = string(mapping(body.get("reasoning")).get("effort"))
     prompt.effort = fields.text(body, "reasoning_effort") or nested_effort or None
+    prompt.thinking_budget = count(mapping(body.get("reasoning")).get("max_tokens")) or None
     prompt.user = fields.text(body, "safety_identifier") or fields.text(body, "user")
     prompt.cache_key = fields.text(body, "prompt_cache_key")
     prompt.cache = optional(body, "cache_control", dict)

@@ -28,7 +28,7 @@ def write_request(prompt: Prompt, target: Target) -> Json:
     quirks = target.quirks
     body = dict(prompt.body) if target.native else _translated(prompt, target)
     body["model"] = target.model
-    body["messages"] = _Messages(target).write(prompt.messages)
+    body["messages"] = _Messages(target).write(openai.messages_of(prompt))
     _write_stream(body, target)
     _write_cap(body, prompt, target)
 
@@ -58,7 +58,7 @@ def _translated(prompt: Prompt, target: Target) -> Json:
     if prompt.choices > 1:
         body["n"] = prompt.choices
     if prompt.output and prompt.output.schema:
-        schema = openai.write_output_schema(prompt.output)
+        schema = openai.write_output_schema(prompt.output, target.ledger)
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     elif prompt.output:
         body["response_format"] = {"type": "json_object"}
@@ -115,6 +115,7 @@ class _Messages:
     def __init__(self, target: Target) -> None:
         self._native = target.native
         self._quirks = quirks = target.quirks
+        self._ledger = target.ledger
         self._marks = quirks.cache_marks
         takes_developer = target.native if quirks.developer_role is None else quirks.developer_role
         self._developer = "developer" if takes_developer else "system"
@@ -123,6 +124,9 @@ class _Messages:
         out: list[Json] = []
         for message in messages if self._native else _joined_assistant_runs(messages):
             raw = message.raw if self._native else None
+            for part in () if self._quirks.documents else message.parts:
+                if type(part) is Media and part.mime == "application/pdf":
+                    raise media.refusal(part)
             if message.role == "assistant":
                 written = raw if raw and not message.edited else self._assistant(message, raw)
                 out.append(self._with_required_state(written, message))
@@ -149,19 +153,18 @@ class _Messages:
             return raw
         written = {**raw, "role": "tool", "tool_call_id": result.id}
         if "content" not in written:
-            text = Text(media.result_text(result), cache=result.cache)
+            text = Text(media.result_text(result), cache=result.mark)
             written["content"] = self._content([text])
         return written
 
     def _content(self, parts: list[Part]) -> Any:
         # A string is the one form that every compatible server takes.
-        if all(type(part) is Text and not (self._marks and part.cache) for part in parts):
+        # Where marks come and go, parts stay parts, or the text would change between turns.
+        if not self._marks and all(type(part) is Text for part in parts):
             return media.joined_text(parts, "\n\n")
         return [self._part(part) for part in parts if isinstance(part, Text | Media | Opaque)]
 
     def _part(self, part: Text | Media | Opaque) -> Json:
-        if type(part) is Media and part.mime == "application/pdf" and not self._quirks.documents:
-            raise media.refusal(part)
         if isinstance(part, Opaque) or (self._native and part.raw):
             return part.raw or {}
         written = {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part)
@@ -201,6 +204,9 @@ class _Messages:
 
     def _with_required_state(self, written: Json, message: Message) -> Json:
         """Adds what the model demands on earlier turns, where it has been lost."""
+        if not self._quirks.takes_reasoning and "reasoning_content" in written:
+            self._ledger.lose(Loss.HISTORY_ITEM_DROPPED, "reasoning_content")
+            written = without(written, "reasoning_content")
         placeholder = self._quirks.replays_reasoning
         if placeholder is not None and not written.get("reasoning_content"):
             thoughts = "".join(part.text for part in message.parts if type(part) is Thought)

@@ -48,6 +48,20 @@ class _Item:
         self.part_sent = False
         self.done = False
         self.signed = False
+        self.call_id = self.name = self.arguments = ""
+
+    def could_be(self, item: Json) -> bool:
+        """Whether an item is this one again. Only a call that has ended can tell."""
+        if self.kind not in _CALLS or not self.done or not self.arguments:
+            return True
+        given = _arguments_of(item)
+        same = not given or "".join(given.split()) == "".join(self.arguments.split())
+        return same and string(item.get("name")) in ("", self.name)
+
+
+def _arguments_of(item: Json) -> str:
+    given = item.get("input" if item.get("type") == "custom_tool_call" else "arguments")
+    return given if type(given) is str else "" if given is None else text_of(given)
 
 
 class ResponsesReader(Reader):
@@ -122,13 +136,15 @@ class ResponsesReader(Reader):
         return opened
 
     def _fragment(self, call: _Item, item: Json) -> Fragment:
-        freeform = call.kind == "custom_tool_call"
-        given = item.get("input" if freeform else "arguments")
-        arguments = given if type(given) is str else "" if given is None else text_of(given)
+        """The first id and name stand: some servers change the id with each event."""
         known = ("type", "call_id", "name", "arguments", "input", "status")
         raw = without(item, *known) if self.native else None
-        call_id, name = string(item.get("call_id")), string(item.get("name"))
-        return Fragment(call.key, call_id, name, arguments, True, freeform, raw=raw)
+        call_id = "" if call.call_id else string(item.get("call_id"))
+        name = "" if call.name else string(item.get("name"))
+        call.call_id, call.name = call.call_id or call_id, call.name or name
+        call.arguments = _arguments_of(item) or call.arguments
+        freeform = call.kind == "custom_tool_call"
+        return Fragment(call.key, call_id, name, _arguments_of(item), True, freeform, raw=raw)
 
     def _item_event(self, event: Json, step: str, out: list[Event]) -> None:
         self.busy = True
@@ -140,13 +156,9 @@ class ResponsesReader(Reader):
         found = self._find(event, kind)
         if found is None and (latest := self._latest.get(kind)) and not latest.done:
             found = None if kind in _CALLS and "output_index" in event else latest
-        if (
-            found
-            and found.done
-            and kind in _CALLS
-            and string(item.get("call_id")) not in self._known
-        ):
-            found = None  # another call, under a reused index
+        if found and found.done and kind in _CALLS:
+            same_call = string(item.get("call_id")) == found.call_id and found.could_be(item)
+            found = found if same_call else None
         self._close(found or self._open(event, item, out), item, out)
 
     def _text_event(self, event: Json, kind: str, part: str, step: str, out: list[Event]) -> None:
@@ -210,7 +222,7 @@ class ResponsesReader(Reader):
             if self.native and first:
                 out.append(Native("other_done", item, opened.key))
         else:
-            if first:
+            if first or not opened.sent:
                 self._fill_in(opened, item, out)
             if opened.kind == "reasoning":
                 self._sign(opened, item, out)
@@ -219,12 +231,13 @@ class ResponsesReader(Reader):
 
     def _close_call(self, call: _Item, item: Json, first: bool, out: list[Event]) -> None:
         fragment = self._fragment(call, item)
-        if not first:
-            fragment.id = fragment.name = ""
-        elif not call.sent and not self.whole and fragment.arguments not in ("", "{}"):
+        if first and not call.sent and not self.whole and fragment.arguments not in ("", "{}"):
             self.ledger.repair(Repair.ARGUMENTS_LATE)
         out.append(fragment)
-        if item.get("status") != "incomplete" and not self._awaits_signature:
+        # Free text cannot show that it was cut, and missing arguments may yet come at the end.
+        status = item.get("status")
+        sure = status == "completed" if fragment.freeform else status != "incomplete"
+        if sure and (call.sent or call.arguments) and not self._awaits_signature:
             out.append(FragmentsEnd(call.key))
 
     def _fill_in(self, opened: _Item, item: Json, out: list[Event]) -> None:
@@ -276,13 +289,19 @@ class ResponsesReader(Reader):
 
     def _match_final_output(self, output: list[Json], out: list[Event]) -> None:
         """Matches items by id where it is known, and the rest in order, type by type."""
-        named = [self._find({"item": item}, string(item.get("type"))) for item in output]
-        claimed = set(named)
+        matches: dict[int, _Item] = {}
+        claimed: set[_Item] = set()
+        for position, item in enumerate(output):
+            found = self._find({"item": item}, string(item.get("type")))
+            if found and found not in claimed:
+                matches[position] = found
+                claimed.add(found)
         unclaimed: dict[str, list[_Item]] = {}
         for opened in reversed(self._items):
             if opened not in claimed:
                 unclaimed.setdefault(opened.kind, []).append(opened)
-        for item, found in zip(output, named, strict=True):
-            if found is None and (alike := unclaimed.get(string(item.get("type")))):
+        for position, item in enumerate(output):
+            found, alike = matches.get(position), unclaimed.get(string(item.get("type")))
+            if found is None and alike and alike[-1].could_be(item):
                 found = alike.pop()
             self._close(found or self._open({}, item, out), item, out)

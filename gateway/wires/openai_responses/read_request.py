@@ -42,6 +42,7 @@ def read_request(body: Json) -> Prompt:
         prompt.messages.append(Message("user", [Text(given)]))
     elif type(given) is list:
         prompt.messages += each(body, "input", lambda item: _item(item, prompt))
+        _drop_ids_of_orphans(prompt.messages)
     elif given is not None or not prompt.partial:
         raise FieldError(
             "input", "is required" if given is None else "must be a string or an array"
@@ -102,6 +103,19 @@ def _item(raw: Json, prompt: Prompt) -> Message:
         return Message("user", [Opaque("a history that OpenAI compacted", raw, True, sealed)], raw)
     role = "user" if kind.endswith(("_output", "_response")) else "assistant"
     return Message(role, [Opaque(kind, raw)], raw)  # type: ignore[arg-type]
+
+
+def _drop_ids_of_orphans(messages: list[Message]) -> None:
+    """An item's id is refused without the reasoning item that came before it in its turn."""
+    orphaned = False
+    for message in messages:
+        part = message.parts[0] if message.parts else None
+        if message.role != "assistant" or type(part) is Thought:
+            orphaned = type(part) is Thought and part.raw is None
+        elif orphaned and message.raw and isinstance(part, Text | Call):
+            message.raw = without(message.raw, "id")
+            if isinstance(part, Call):
+                part.raw = message.raw
 
 
 def _client_runs(raw: Json) -> bool:

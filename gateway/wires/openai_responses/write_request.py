@@ -49,7 +49,7 @@ def _translated(prompt: Prompt, target: Target) -> Json:
     if target.quirks.efforts:
         body["include"] = ["reasoning.encrypted_content"]
     if prompt.output and prompt.output.schema:
-        form = {"type": "json_schema", **openai.write_output_schema(prompt.output)}
+        form = {"type": "json_schema", **openai.write_output_schema(prompt.output, target.ledger)}
         body["text"] = {"format": form}
     elif prompt.output:
         body["text"] = {"format": {"type": "json_object"}}
@@ -98,14 +98,15 @@ def _tool_choice(choice: ToolChoice) -> Any:
 
 
 def _input(prompt: Prompt, body: Json, target: Target) -> list[Json]:
-    messages, native = prompt.messages, target.native
+    messages, native = openai.messages_of(prompt), target.native
     if native and body.get("instructions"):
         first, *messages = messages
         if len(first.parts) > 1:  # the leading system messages were joined to them
             body["instructions"] = media.joined_text(first.parts, "\n\n")
     items: list[Json] = []
     for message in messages:
-        if native and message.raw and not message.edited:
+        renamed = message.role == "developer" and target.quirks.developer_role is False
+        if native and message.raw and not message.edited and not renamed:
             items.append(message.raw)
         else:
             _items(message, target, items)
