@@ -13,7 +13,7 @@ from gateway.core.jsontext import loads
 from gateway.core.quirks import WireName
 from gateway.pipeline.capture import Capture, outcome_of, read_capture, replay
 from gateway.pipeline.stages import ReplyOptions
-from gateway.reconcile.toolbox import Declared, Toolbox
+from gateway.reconcile.toolbox import Contents, Declared
 from gateway.wires.base import mapping, string
 from gateway.wires.framing import Framer
 
@@ -79,7 +79,7 @@ def _from_bare_body(data: bytes, wire: WireName | None, tools: list[str]) -> Cap
     if data[:1] != b"\x00":
         data = textwrap.dedent(data.decode(json.detect_encoding(data), "replace")).encode()
     wire = wire or _guess_wire(data)
-    toolbox = Toolbox({name: Declared(name) for name in tools}, callable=bool(tools))
+    toolbox = Contents({name: Declared(name) for name in tools}, callable=bool(tools))
     options = ReplyOptions(stream=True)
     capture = Capture(wire=wire, dialect="openai-chat", options=options, toolbox=toolbox)
     capture.set_body(data)

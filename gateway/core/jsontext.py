@@ -66,8 +66,9 @@ def text_of(value: Any) -> str:
 
 def embedded(text: str) -> msgspec.Raw:
     """Valid JSON text, to be placed in a document unparsed. A line break would end an event."""
-    one_line = text.replace("\n", " ").replace("\r", " ")
-    return msgspec.Raw(one_line.encode(errors="backslashreplace"))
+    if "\n" in text or "\r" in text:
+        text = text.replace("\n", " ").replace("\r", " ")
+    return msgspec.Raw(text.encode("utf-8", "backslashreplace"))
 
 
 def mend(text: str) -> str:

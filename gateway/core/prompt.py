@@ -57,10 +57,10 @@ class Result(Struct, gc=False):
     @property
     def mark(self) -> Json | None:
         """Its cache mark. Some dialects put that on a part inside, where Claude refuses it."""
-        for part in (self, *self.parts):
-            if cache := getattr(part, "cache", None):
-                return dict(cache)
-        return None
+        for part in self.parts:
+            if (type(part) is Text or type(part) is Media) and part.cache:
+                return part.cache
+        return self.cache
 
 
 class Thought(Struct, gc=False):

@@ -16,7 +16,7 @@ from gateway.core.prompt import Prompt, Target
 from gateway.core.quirks import Quirks, WireName
 from gateway.pipeline.reply import ReplyPipeline
 from gateway.pipeline.stages import ReplyOptions
-from gateway.reconcile.toolbox import Toolbox
+from gateway.reconcile.toolbox import Contents, Toolbox
 from gateway.wires import DIALECTS
 from gateway.wires.errors import http_error
 
@@ -39,7 +39,7 @@ class Capture(msgspec.Struct, kw_only=True):
     wire: WireName
     dialect: str
     options: ReplyOptions
-    toolbox: Toolbox
+    toolbox: Contents
     held_bytes: int = 2**25
     status: int = 200
     body: str = ""
@@ -107,7 +107,7 @@ def replay(capture: Capture) -> Replayed:
     target = Target(capture.wire, "replay", capture.target, Quirks(), ledger, native)
     body: Json = {"stream_options": {"include_usage": True}}
     writer = dialect.writer(Prompt(dialect.name, body, [], options.stream), "replay")
-    pipeline = ReplyPipeline(target, capture.toolbox, dialect, writer, options)
+    pipeline = ReplyPipeline(target, Toolbox(capture.toolbox), dialect, writer, options)
     events = pipeline.seen = []
     sent = pipeline.feed(capture.data)
     if not pipeline.done:

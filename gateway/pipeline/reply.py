@@ -33,7 +33,7 @@ from gateway.wires.framing import END_MARKER, Framer
 
 _CONTENT = (Text, Reasoning, Refusal, Call, CallOpen, Finish)
 _TOKENS = (Text, Reasoning, Refusal, Fragment)
-_HEARTBEATS = (b"ping", b"keep-alive", b"keepalive", b"null")
+_HEARTBEATS = (b"ping", b"keep-alive", b"keepalive")
 _EVENT_BYTES = 64  # about what one held event costs
 _SHALLOW_BYTES = 512  # a document this short cannot be nested too deeply
 
@@ -137,40 +137,37 @@ class ReplyPipeline:
         reader.busy, reader.streamed = False, self._framer.streamed
         try:
             for source in documents:
-                self._read_document(source, events, last)
+                try:
+                    document = strict_loads(source)
+                except (ValueError, RecursionError):
+                    document = self._unusual(source, last)
+                if type(document) is dict and (
+                    len(source) < _SHALLOW_BYTES or not too_deep(document)
+                ):
+                    reader.read(document, source, events)
+                elif document is not None:
+                    raise bad_reply("The provider sent JSON that is too deep, or not an object.")
                 if reader.done:
                     break
+        except (TypeError, AttributeError, KeyError) as error:
+            raise bad_reply(f"The provider's reply has an unexpected shape ({error!r}).") from None
         finally:
             self.active = reader.busy or bool(events)
             self._run(_merged(events) if len(documents) > 1 else events, out)
 
-    def _read_document(self, source: bytes, events: list[Event], last: bool) -> None:
-        try:
-            document = strict_loads(source)
-        except (ValueError, RecursionError):
-            if source.strip() == END_MARKER:
-                return self._reader.end_marker()
-            if source.strip() in _HEARTBEATS:
-                return None
+    def _unusual(self, source: bytes, last: bool) -> object:
+        """A frame that the quick parser refused. None if it is no document."""
+        if source.strip() == END_MARKER:
+            self._reader.end_marker()
+        elif source.strip() not in _HEARTBEATS:
+            self._irregular = True
             try:
-                document = loads(source)
+                return loads(source)
             except ValueError:
                 raise _Cut if last else bad_reply("The provider sent invalid JSON.") from None
-            self._irregular = True
-        if type(document) is not dict or (len(source) > _SHALLOW_BYTES and too_deep(document)):
-            if document is None:
-                return None
-            raise bad_reply(
-                "The provider sent JSON that is not an object, or is nested too deeply."
-            )
-        try:
-            return self._reader.read(document, source, events)
-        except (TypeError, AttributeError, KeyError) as error:
-            raise bad_reply(f"The provider's reply has an unexpected shape ({error!r}).") from None
+        return None
 
     def _run(self, events: list[Event], out: list[Event]) -> None:
-        if not self.generating:
-            self.generating = any(_is(event, _TOKENS) for event in events)
         for event in events:
             if type(event) is Finish:
                 self._stages.note_finish(event)
@@ -183,6 +180,7 @@ class ReplyPipeline:
             elif type(event) is Choice:
                 self._switch(event, out)
             else:
+                self.generating = self.generating or _is(event, _TOKENS)
                 if self._irregular:
                     self._stages.join_surrogates()
                 self._stages.feed(event, out)

@@ -67,5 +67,7 @@ class Stages:
             passed: list[Event] = []
             for item in events:
                 stage.feed(item, passed)
+            if not passed:
+                return
             events = passed
         out += events

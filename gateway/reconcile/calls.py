@@ -75,7 +75,8 @@ class Calls:
     def feed(self, event: Event, out: list[Event]) -> None:
         if type(event) is Fragment:
             self._drafts.add(event)
-            self._advance(out, moved_on=False)
+            if self._rules.live or event.name:  # a new call may release the one before it
+                self._advance(out, moved_on=False)
         elif type(event) is FragmentsEnd:
             if draft := self._drafts.by_index.get(event.index):
                 draft.ended = True
@@ -126,6 +127,15 @@ class Calls:
 
     def _finish(self, finish: Finish, out: list[Event]) -> None:
         cut = finish.reason in ("length", "content_filter")
+        if self.holding:
+            self._release_all(cut, out)
+        reason = finish.reason if cut else "tool_calls" if self._delivered else "stop"
+        if reason != finish.reason:
+            self._ledger.repair(Repair.FINISH_CORRECTED)
+            finish = Finish(reason)
+        out.append(finish)
+
+    def _release_all(self, cut: bool, out: list[Event]) -> None:
         waiting = self._drafts.all[self._next :]
         readings = [self._read(draft) for draft in waiting]
         twins = self._twins_of_recovered(waiting, readings)
@@ -150,11 +160,6 @@ class Calls:
                 name = draft.name[:128]
                 raise broken_call(f"The arguments of tool call '{name}' are not a JSON object.")
         self._next = len(self._drafts.all)
-        reason = finish.reason if cut else "tool_calls" if self._delivered else "stop"
-        if reason != finish.reason:
-            self._ledger.repair(Repair.FINISH_CORRECTED)
-            finish = Finish(reason)
-        out.append(finish)
 
     def _may_be_cut(self, draft: Draft) -> bool:
         if draft.recovered:
@@ -285,7 +290,7 @@ class Calls:
             if not draft.recovered and not isinstance(draft.index, str):
                 draft.repairs.add(Repair.ID_MISSING)
             call.id = mint_id()
-        elif given in self._ids or given in self._toolbox.used_ids:
+        elif given in self._ids or given in self._toolbox.contents.used_ids:
             draft.repairs.add(Repair.ID_DUPLICATE)
             call.id = mint_id()
         elif not self._rules.usable_id.fullmatch(given):

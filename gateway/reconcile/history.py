@@ -29,8 +29,9 @@ from gateway.core.prompt import (
 )
 from gateway.reconcile.names import ToolNames
 from gateway.reconcile.pairing import Pairing, result_as_text
+from gateway.reconcile.sound import call_ids_if_sound
 from gateway.reconcile.state import StateRestorer
-from gateway.reconcile.toolbox import Toolbox
+from gateway.reconcile.toolbox import Contents, Declared, Toolbox
 
 _FREE_TEXT_SCHEMA: Json = {
     "type": "object",
@@ -56,25 +57,29 @@ def repair_history(prompt: Prompt, target: Target, rules: HistoryRules) -> Repai
             raise unsupported(f"'{prompt.essential[0]}'", prompt.essential[0])
         for name in prompt.untranslated:
             target.ledger.lose(Loss.SETTING_DROPPED, name)
-    history = _History(prompt, target, rules)
-    toolbox = Toolbox()
-    tools = history.tools(toolbox)
-    choice = history.tool_choice()
-    toolbox.callable = bool(toolbox.tools) and (choice is None or choice.mode != "none")
+    history, known = _History(prompt, target, rules), Contents()
+    tools, choice = history.tools(known.tools), history.tool_choice()
+    known.callable = bool(known.tools) and (choice is None or choice.mode != "none")
 
-    restorer = StateRestorer(target)
-    messages = [history.fit(message) for message in restorer.restore(prompt.messages)]
-    toolbox.used_ids = restorer.client_ids
-    call_id = target.quirks.call_id_pattern
-    pairing = Pairing(
-        target, re.compile(call_id) if call_id else rules.call_id, prompt.dialect == "gemini"
-    )
-    messages = pairing.repair([m for m in messages if m.parts or not m.edited], prompt.partial)
-    if rules.calls_need_tools and not toolbox.callable:
+    pattern = target.quirks.call_id_pattern
+    call_id = re.compile(pattern) if pattern else rules.call_id
+    same_names = {name for name, tool in known.tools.items() if name == tool.name}
+    parses = rules.object_arguments and not target.native
+    messages, replayed = prompt.messages, False
+    ids = call_ids_if_sound(messages, call_id, same_names, parses)
+    if ids is None:
+        restorer = StateRestorer(target)
+        messages = [history.fit(message) for message in restorer.restore(messages)]
+        pairing = Pairing(target, call_id, by_name=prompt.dialect == "gemini")
+        messages = pairing.repair([m for m in messages if m.parts or not m.edited], prompt.partial)
+        if not (rules.media_in_results and target.quirks.media_in_results):
+            messages = history.media_after_results(messages)
+        ids, replayed = restorer.client_ids, restorer.replayed
+    known.used_ids = ids
+    if rules.calls_need_tools and not known.callable:
         messages, tools = history.without_tool_blocks(messages), []
-    messages = history.framed(messages)
-    fitted = replace(prompt, messages=messages, tools=tools, tool_choice=choice)
-    return Repaired(fitted, toolbox, restorer.replayed)
+    fitted = replace(prompt, messages=history.framed(messages), tools=tools, tool_choice=choice)
+    return Repaired(fitted, Toolbox(known), replayed)
 
 
 class _History:
@@ -88,7 +93,7 @@ class _History:
         self._drops_blanks = rules.refuses_blanks or not target.native
         self._compacting = prompt.compacting and not target.native
 
-    def tools(self, toolbox: Toolbox) -> list[Tool]:
+    def tools(self, declared: dict[str, Declared]) -> list[Tool]:
         tools: dict[str | int, Tool] = {}
         for position, tool in enumerate(self._prompt.tools):
             if tool.kind == "hosted":
@@ -98,14 +103,14 @@ class _History:
                     self._ledger.lose(Loss.HOSTED_TOOL_DROPPED, tool.name)
                 continue
             name = self._names.upstream(tool.name, tool.namespace)
-            toolbox.declare(name, tool)
+            declared[name] = Declared(tool.name, tool.namespace, tool.kind, tool.schema)
             if name != tool.name:
                 if not tool.namespace:
                     self._ledger.repair(Repair.TOOL_NAME_REWRITTEN)
                 tool = replace(tool, name=name)
             if tool.kind == "custom" and not self._native:
                 tool = replace(tool, schema=_FREE_TEXT_SCHEMA)
-                toolbox.tools[name].schema = _FREE_TEXT_SCHEMA
+                declared[name].schema = _FREE_TEXT_SCHEMA
             tools[position if self._native else name] = tool
         return list(tools.values())
 
@@ -198,7 +203,7 @@ class _History:
         return [Message(m.role, [new for p in m.parts for new in as_text(p)]) for m in messages]
 
     def framed(self, messages: list[Message]) -> list[Message]:
-        """Puts system messages, result media, and the first and last turn where they may be."""
+        """Puts system messages, and the first and last turn where they may be."""
         rules, quirks = self._rules, self._quirks
         lead = next((i for i, m in enumerate(messages) if m.role not in _SYSTEM_ROLES), None)
         system, turns = (messages, []) if lead is None else (messages[:lead], messages[lead:])
@@ -211,8 +216,6 @@ class _History:
             turns = [self._as_user(m) if m.role in _SYSTEM_ROLES else m for m in turns]
             if len(system) > 1:
                 system = [Message("system", [part for m in system for part in m.parts])]
-        if not (rules.media_in_results and quirks.media_in_results):
-            turns = self._media_after_results(turns)
         if self._compacting:
             turns.append(Message("user", [Text(_COMPACT)]))
         if not self._native and rules.user_first and (not turns or turns[0].role != "user"):
@@ -231,7 +234,7 @@ class _History:
         ]
         return Message("user", parts)
 
-    def _media_after_results(self, messages: list[Message]) -> list[Message]:
+    def media_after_results(self, messages: list[Message]) -> list[Message]:
         out: list[Message] = []
         moved: list[Part] = []
         for message in messages:

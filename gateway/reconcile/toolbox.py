@@ -1,47 +1,59 @@
 """What the reply stages know of a request: its tools, and the call ids already in use."""
 
 import re
+import zlib
 from typing import Any
 
-from msgspec import Struct
+import msgspec
 
 from gateway.core.jsontext import Json, dumps, loads
-from gateway.core.prompt import Tool
 
 _NAME_NOISE = re.compile(r"^\s*(?:functions\.)?|(?:<\|.*|:\d+)?\s*$", re.DOTALL)
 _LONGEST_NOISY_NAME = 512
+_FEW = 4
 
 
-class Declared(Struct, gc=False):
+class Declared(msgspec.Struct, gc=False):
     """A tool as the client named it."""
 
     name: str
     namespace: str = ""
     kind: str = "function"
-    schema: Json | bytes | None = None
+    schema: Json | None = None
 
 
-class Toolbox(Struct):
+class Contents(msgspec.Struct):
     tools: dict[str, Declared] = {}  # by the name that the upstream knows
     used_ids: set[str] = set()
     callable: bool = False  # tools are declared, and the client did not turn them off
 
-    def declare(self, upstream_name: str, tool: Tool) -> None:
-        self.tools[upstream_name] = Declared(tool.name, tool.namespace, tool.kind, tool.schema)
+
+class Toolbox:
+    __slots__ = ("_contents", "callable")
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents: Contents | bytes = contents
+        self.callable = contents.callable
+
+    @property
+    def contents(self) -> Contents:
+        if isinstance(self._contents, bytes):
+            self._contents = msgspec.convert(loads(zlib.decompress(self._contents)), Contents)
+        return self._contents
+
+    @property
+    def tools(self) -> dict[str, Declared]:
+        return self.contents.tools
 
     def shrink(self) -> None:
-        """Parsed schemas are large, and a long stream seldom needs one."""
-        for tool in self.tools.values():
-            if isinstance(tool.schema, dict):
-                tool.schema = dumps(tool.schema)
+        """An agent's schemas outweigh the rest of a stream, which needs them only for a call."""
+        contents = self._contents
+        if isinstance(contents, Contents) and len(contents.tools) + len(contents.used_ids) > _FEW:
+            self._contents = zlib.compress(dumps(msgspec.to_builtins(contents)), 1)
 
     def schema(self, name: str) -> Json:
         tool = self.tools.get(name)
-        if tool is None or tool.schema is None:
-            return {}
-        if isinstance(tool.schema, bytes):
-            tool.schema = dict(loads(tool.schema))
-        return tool.schema
+        return (tool and tool.schema) or {}
 
     def required(self, name: str) -> list[Any]:
         names = self.schema(name).get("required")

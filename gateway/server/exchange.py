@@ -9,6 +9,7 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import lru_cache, partial
 from urllib.parse import quote
 
 from aiohttp import web
@@ -31,6 +32,7 @@ from gateway.wires.base import Dialect
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _RATE_LIMIT_HEADERS = ("x-ratelimit-", "anthropic-ratelimit-", "ratelimit")
+_quoted = lru_cache(maxsize=256)(partial(quote, safe="/:@"))
 _BODY_SILENCE_SECONDS = 60
 _CLIENT_LEFT = 499
 _ID_PREFIX, _ID_NUMBERS = f"req_{secrets.token_hex(6)}", itertools.count()
@@ -259,7 +261,7 @@ class Exchange(ABC):
         headers = {"content-type": content_type, "x-request-id": record.id}
         if record.attempts:
             last = record.attempts[-1]
-            headers["x-gateway-target"] = quote(f"{last.provider}/{last.model}", safe="/:@")
+            headers["x-gateway-target"] = _quoted(f"{last.provider}/{last.model}")
             headers["x-gateway-attempts"] = str(len(record.attempts))
             for name, value in self._reply_headers.items():
                 if name.lower().startswith(_RATE_LIMIT_HEADERS) and endpoints.is_header_text(value):

@@ -102,7 +102,7 @@ class Generation(Prompted):
                 wire=target.wire,  # type: ignore[arg-type]
                 dialect=self.dialect.name,
                 options=options,
-                toolbox=outgoing.toolbox,
+                toolbox=outgoing.toolbox.contents,
                 held_bytes=int(config.limits.held_bytes),
                 status=reply.status,
             )

@@ -52,6 +52,4 @@ class Recorder:
 
 def _render(capture: Capture, pieces: list[bytes], secrets: list[str]) -> bytes:
     capture.set_body(scrub(b"".join(pieces), secrets))
-    for name in capture.toolbox.tools:
-        capture.toolbox.schema(name)  # a shrunk schema is text, and is stored parsed
     return scrub(dumps(msgspec.to_builtins(capture)), secrets) + b"\n"

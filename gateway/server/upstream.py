@@ -86,6 +86,7 @@ class Upstream:
         await self._session.close()
 
     def reconfigure(self) -> None:
+        """A CA file may have changed."""
         _tls_context.cache_clear()
 
     def secrets_of(self, provider: Provider) -> list[str]:
@@ -114,7 +115,9 @@ class Upstream:
                 address,
                 data=body or None,
                 headers=headers,
-                ssl=_tls_context(provider.ca_file) if provider.ca_file else True,
+                ssl=_tls_context(provider.ca_file)
+                if address.scheme == "https" or settings["proxy"]
+                else True,
                 **settings,
             )
         except TimeoutError:
@@ -146,7 +149,8 @@ def _connection(url: str, connect_timeout: float) -> tuple[URL, dict[str, Any]]:
 @lru_cache(maxsize=64)
 def _tls_context(ca_file: str) -> ssl.SSLContext:
     context = ssl.create_default_context()
-    context.load_verify_locations(ca_file)
+    if ca_file:
+        context.load_verify_locations(ca_file)
     return context
 
 

@@ -5,7 +5,7 @@ from typing import get_args
 
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
-from gateway.core.prompt import Prompt, Target, Tool, ToolChoice
+from gateway.core.prompt import Prompt, Result, Target, Tool, ToolChoice
 from gateway.core.quirks import Effort
 
 EFFORTS: tuple[str, ...] = get_args(Effort)
@@ -114,9 +114,16 @@ def allowed_tools(prompt: Prompt) -> list[Tool]:
     return [tool for tool in prompt.tools if tool.name in choice.names]
 
 
+def has_cache_marks(prompt: Prompt) -> bool:
+    for message in prompt.messages:
+        for part in message.parts:
+            if part.mark if type(part) is Result else getattr(part, "cache", None):
+                return True
+    return bool(prompt.cache) or any(tool.cache for tool in prompt.tools)
+
+
 def drop_cache_marks(prompt: Prompt, target: Target) -> None:
-    marked = (getattr(part, "cache", None) for m in prompt.messages for part in m.parts)
-    if prompt.cache or any(tool.cache for tool in prompt.tools) or any(marked):
+    if has_cache_marks(prompt):
         target.ledger.lose(Loss.CACHE_MARK_DROPPED)
 
 

@@ -69,6 +69,11 @@ async def drive(http, subject, work, count):
     return spent / count, latencies
 
 
+def ratio(times, others):
+    """Round by round, so that a machine whose speed drifts affects both sides alike."""
+    return median(one / other for one, other in zip(times, others, strict=True))
+
+
 async def cpu_table(subjects, rounds, only):
     floor, gateway, *peers = subjects
     rows = [
@@ -90,9 +95,15 @@ async def cpu_table(subjects, rounds, only):
                     count = max(work.concurrency, int(work.requests * subject.share))
                     spent[subject].append((await drive(http, subject, work, count))[0] * 1000)
         ms = {subject: median(spent[subject]) for subject in subjects}
-        cells = [f"{ms[floor]:.3f}", f"{ms[gateway]:.3f}", f"{ms[gateway] / ms[floor]:.2f}"]
+        cells = [
+            f"{ms[floor]:.3f}",
+            f"{ms[gateway]:.3f}",
+            f"{ratio(spent[gateway], spent[floor]):.2f}",
+        ]
         cells += [
-            cell for peer in peers for cell in (f"{ms[peer]:.2f}", f"{ms[peer] / ms[gateway]:.1f}")
+            cell
+            for peer in peers
+            for cell in (f"{ms[peer]:.2f}", f"{ratio(spent[peer], spent[gateway]):.1f}")
         ]
         rows.append((work.name, *cells))
     return rows

@@ -183,9 +183,8 @@ def test_a_call_leaves_when_its_wire_says_that_it_has_ended(wire):
 
 
 def test_an_id_that_the_history_already_has_is_replaced():
-    run = Run()
-    run.pipeline._toolbox.used_ids.add("a")
-    assert run.finish(opening(arguments=OSLO), *END).ids != ["a"]
+    run = Run(used_ids="abcde").feed(chunk(content="Hi"))
+    assert run.finish(opening(arguments=OSLO), *END).calls == ONE and run.ids != ["a"]
 
 
 @pytest.mark.parametrize("dialect", ["openai-chat", "anthropic", "gemini", "openai-responses"])

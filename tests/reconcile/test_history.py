@@ -2,6 +2,8 @@ import json
 import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.support.offline_pipeline import sent_to
 from tests.support.replies import DIALECTS, WIRES
@@ -171,3 +173,30 @@ def test_results_pair_with_gemini_calls_by_name_and_order():
     sent = sent_to("openai-chat", {"contents": contents}, "gemini")
     assert len(set(ids_of(sent))) == 3
     assert [message["content"] for message in sent.body["messages"][2:]] == ["1", "2", "3"]
+
+
+texts = st.sampled_from(["a", "a", "a", " ", ""])
+call_ids = st.sampled_from(["a", "b", "c", "d", "e", "f.g", "h_gwCarry1", "call_gw1"])
+whole_steps = st.builds(
+    lambda ids, text, arguments: [
+        calls(*ids, arguments=arguments),
+        *(result(id, text) for id in ids),
+    ],
+    st.lists(call_ids, min_size=1, max_size=2),
+    texts,
+    st.sampled_from(["{}", "{}", "{}", "", "{"]),
+)
+strays = (st.builds(user, texts) | st.builds(result, call_ids) | st.builds(calls, call_ids)).map(
+    lambda m: [m]
+)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@settings(max_examples=300)
+@given(steps=st.lists(whole_steps | whole_steps | strays, max_size=3))
+def test_the_fast_path_agrees_with_the_full_repair(wire, steps):
+    messages = [user(), *(message for step in steps for message in step)]
+    fast = history(*messages, wire=wire)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gateway.reconcile.history.call_ids_if_sound", lambda *_: None)
+        assert history(*messages, wire=wire) == fast

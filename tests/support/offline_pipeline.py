@@ -12,7 +12,7 @@ from gateway.core.prompt import Prompt, Target
 from gateway.pipeline.reply import ReplyPipeline
 from gateway.pipeline.request import read_prompt, translate
 from gateway.pipeline.stages import ReplyOptions
-from gateway.reconcile.toolbox import Declared, Toolbox
+from gateway.reconcile.toolbox import Contents, Declared, Toolbox
 from gateway.wires import DIALECTS
 from tests.support.gateways import MODELS
 
@@ -42,6 +42,7 @@ class Run:
         tools=TOOLS,
         held_bytes=2**25,
         body=None,
+        used_ids=(),
         **options,
     ):
         self.options = ReplyOptions(**{"stream": True, **options})
@@ -49,7 +50,7 @@ class Run:
         declared = {
             n: s if isinstance(s, Declared) else Declared(n, schema=s) for n, s in tools.items()
         }
-        toolbox = Toolbox(declared, callable=bool(tools))
+        toolbox = Toolbox(Contents(declared, set(used_ids), bool(tools)))
         body = body or {"stream_options": {"include_usage": True}}
         self.writer = DIALECTS[dialect].writer(Prompt(dialect, body, [], self.options.stream), "m")
         self.pipeline = ReplyPipeline(target, toolbox, DIALECTS[dialect], self.writer, self.options)

@@ -44,7 +44,7 @@ def write_request(prompt: Prompt, target: Target) -> Json:
     settings.apply_settings(
         body, prompt, target, SETTINGS, reasoning=thinking.on, max_temperature=1, blank_stops=False
     )
-    return _with_fitted_cache_marks(body, target)
+    return _with_fitted_cache_marks(body, prompt, target)
 
 
 def count_request(body: Json, model: str) -> Json:
@@ -208,8 +208,8 @@ def _tool_choice(choice: ToolChoice) -> Json:
     return {"type": "any" if choice.mode == "required" else choice.mode}
 
 
-def _with_fitted_cache_marks(body: Json, target: Target) -> Json:
-    marks = len(_marked(body))
+def _with_fitted_cache_marks(body: Json, prompt: Prompt, target: Target) -> Json:
+    marks = len(_marked(body)) if target.native or settings.has_cache_marks(prompt) else 0
     if marks == 0 and target.auto_cache and target.quirks.cache_marks:
         # One mark for the whole request moves with each turn and leaves the messages alone.
         body["cache_control"] = {"type": "ephemeral"}

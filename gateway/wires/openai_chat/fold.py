@@ -35,8 +35,10 @@ class FoldedChoice:
 
     def written(self, index: int, legacy: bool) -> Json:
         message: Json = {"role": "assistant", "content": None, "refusal": None}
-        message.update({name: "".join(pieces) for name, pieces in self._texts.items()})
-        message.update({name: _joined(name, values) for name, values in self._extras.items()})
+        for name, pieces in self._texts.items():
+            message[name] = "".join(pieces)
+        for name, values in self._extras.items():
+            message[name] = _joined(name, values)
         if self.calls and legacy:
             message["function_call"] = self.calls[0]["function"]
         elif self.calls:

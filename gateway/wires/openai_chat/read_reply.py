@@ -148,7 +148,7 @@ class ChatReader(Reader):
             prompt = cached + count(timings.get("prompt_n"))
             self._usage_from_timings = Usage(prompt, self.generated_tokens, cached)
         self.busy = self.busy or "prompt_progress" in document
-        if not self.native:
+        if not self.native or document.keys() <= _CHUNK_FIELDS:
             return
         changed = {
             name: value
@@ -263,6 +263,8 @@ class ChatReader(Reader):
         return fragment
 
     def _read_choice_extras(self, choice: Json, delta: Json, out: list[Event]) -> None:
+        if delta.keys() <= _DELTA_FIELDS and choice.keys() <= _CHOICE_FIELDS:
+            return
         if extras := {k: v for k, v in delta.items() if v and k not in _DELTA_FIELDS}:
             out.append(Native("delta", extras, content=not extras.keys().isdisjoint(_MEDIA)))
         if extras := {k: v for k, v in choice.items() if v and k not in _CHOICE_FIELDS}:

@@ -150,6 +150,11 @@ def _audio(audio: Json) -> Media:
 
 
 def _call(raw: Json) -> Call:
+    function, call_id = raw.get("function"), raw.get("id")
+    if type(function) is dict and type(call_id) is str and "extra_content" not in raw:
+        name, arguments = function.get("name"), function.get("arguments")
+        if type(name) is str and type(arguments) is str:  # the usual form, read with no calls
+            return Call(call_id, name, arguments, raw)
     kind, read = ("custom", _custom) if raw.get("type") == "custom" else ("function", _function)
     call = inside(raw, kind, read)
     call.id, call.raw = fields.text(raw, "id"), raw

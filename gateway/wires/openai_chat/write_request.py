@@ -122,14 +122,21 @@ class _Messages:
 
     def write(self, messages: list[Message]) -> list[Json]:
         out: list[Json] = []
-        for message in messages if self._native else _joined_assistant_runs(messages):
-            raw = message.raw if self._native else None
-            for part in () if self._quirks.documents else message.parts:
+        quirks = self._quirks
+        if not quirks.documents:
+            for part in (part for message in messages for part in message.parts):
                 if type(part) is Media and part.mime == "application/pdf":
                     raise media.refusal(part)
+        demands = (
+            quirks.replays_reasoning is not None
+            or quirks.signed_calls
+            or not quirks.takes_reasoning
+        )
+        for message in messages if self._native else _joined_assistant_runs(messages):
+            raw = message.raw if self._native else None
             if message.role == "assistant":
                 written = raw if raw and not message.edited else self._assistant(message, raw)
-                out.append(self._with_required_state(written, message))
+                out.append(self._with_required_state(written, message) if demands else written)
             elif raw and not message.edited:
                 out.append({**raw, "role": self._developer} if raw["role"] == "developer" else raw)
             else:
