@@ -1,5 +1,6 @@
 """Every metric's name and labels. No label takes a client's text unchecked."""
 
+import asyncio
 import platform
 from typing import Any
 
@@ -85,6 +86,8 @@ class Metrics:
             buckets=_LAG_SECONDS,
             registry=registry,
         )
+        tasks = prometheus.Gauge("gateway_tasks", "asyncio tasks.", registry=registry)
+        tasks.set_function(lambda: len(asyncio.all_tasks()))
         self.reloads = counter("gateway_config_reloads_total", "outcome", "Config reloads.")
         self.dropped = counter(
             "gateway_telemetry_dropped_total", "kind", "Log lines and captures not written."

@@ -56,8 +56,9 @@ async def drive(http, subject, work, count):
                 assert reply.status == 200, (subject.name, work.name, replies[-1][:500])
             latencies.append(time.perf_counter() - began)
 
+    concurrency = min(work.concurrency, subject.most_at_once)
     before = subject.cpu_seconds()
-    await asyncio.gather(*(worker() for _ in range(work.concurrency)))
+    await asyncio.gather(*(worker() for _ in range(concurrency)))
     await asyncio.sleep(0.1)  # work that it put off, such as writing the log, counts too
     spent = subject.cpu_seconds() - before
     turn, stream = REPLIES[work.model](), work.request.get("stream", False)
@@ -89,10 +90,13 @@ async def cpu_table(subjects, rounds, only):
         spent = {subject: [] for subject in subjects}
         async with client() as http:
             for subject in subjects:  # to warm up, and to open the connections
-                await drive(http, subject, work, work.concurrency)
+                await drive(http, subject, work, min(work.concurrency, subject.most_at_once))
             for _ in range(rounds):
                 for subject in subjects:
-                    count = max(work.concurrency, int(work.requests * subject.share))
+                    count = max(
+                        min(work.concurrency, subject.most_at_once),
+                        int(work.requests * subject.share),
+                    )
                     spent[subject].append((await drive(http, subject, work, count))[0] * 1000)
         ms = {subject: median(spent[subject]) for subject in subjects}
         cells = [

@@ -33,6 +33,7 @@ threading.Event().wait()
 class Program:
     cores = {SUBJECT_CORE}
     share = 1  # of a workload's requests; a slow subject needs fewer to be measured
+    most_at_once = 100
 
     def __init__(self, upstream=None):
         self.upstream, self.port = upstream, free_port()
@@ -125,7 +126,8 @@ class Gateway(Program):
 
 class LiteLLM(Program):
     name = "litellm"
-    share = 0.05
+    share = 0.01
+    most_at_once = 10  # it cannot keep pace with more on one core
 
     def command(self):
         def entry(wire, model):
@@ -150,7 +152,7 @@ class LiteLLM(Program):
 
 class TensorZero(Program):
     name = "tensorzero"
-    share = 0.5
+    share = 0.2
 
     def command(self):
         lines = [

@@ -1,0 +1,98 @@
+"""Keeps the manual in step with the code."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+import yaml
+
+from gateway.config import catalog
+from gateway.config.json_schema import config_schema
+from gateway.config.load import load
+from gateway.config.schema import File, Limits, Options, ProviderSpec
+from gateway.core.errors import Fault
+from gateway.core.ledger import Loss, Repair
+from gateway.core.quirks import Quirks
+from gateway.reconcile.markup.formats import FORMATS
+from tests.support.installs import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [
+    text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
+]
+VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GROQ_API_KEY", "KEY_A", "KEY_B", "APP_KEY")
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text().replace("\\|", "|")
+
+
+@pytest.mark.parametrize("text", [*EXAMPLES, (ROOT / "config.example.yaml").read_text()], ids=len)
+def test_each_config_example_loads_and_fits_the_json_schema(text, tmp_path):
+    (tmp_path / "c.yaml").write_text(text)
+    load(str(tmp_path / "c.yaml"), environ=dict.fromkeys(VARIABLES, "key"))
+    jsonschema.validate(yaml.safe_load(text), config_schema())
+
+
+def test_the_json_schema_is_current_and_refuses_a_wrong_key():
+    assert json.loads((ROOT / "docs/config.schema.json").read_text()) == json.loads(
+        json.dumps(config_schema())
+    )
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"providers": {"p": {"quirks": {"stream": False}}}}, config_schema())
+
+
+def test_the_repairs_page_has_exactly_the_named_repairs_and_losses():
+    listed = re.findall(r"^\| `([a-z_]+)` \| \S", page("repairs"), re.MULTILINE)
+    assert listed == [*Repair, *Loss]
+
+
+def test_every_named_repair_and_loss_is_used():
+    source = "".join(path.read_text() for path in (ROOT / "gateway").rglob("*.py"))
+    assert [
+        name for name in (*Repair, *Loss) if f"{type(name).__name__}.{name.name}" not in source
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("repairs", FORMATS),
+        ("providers", [*Quirks.__struct_fields__, *catalog.presets().keys() - {"demo"}]),
+        (
+            "configuration",
+            [field for kind in (File, Options, ProviderSpec) for field in kind.__struct_fields__],
+        ),
+        ("configuration", [f"limits.{field}" for field in Limits.__struct_fields__]),
+        ("monitoring", Fault),
+        (
+            "monitoring",
+            re.findall(
+                r'"((?:gateway|gen_ai)_\w+)"', (ROOT / "gateway/telemetry/metrics.py").read_text()
+            ),
+        ),
+    ],
+)
+def test_a_page_names_all_that_it_covers(name, words):
+    assert words and [word for word in words if f"`{word}`" not in page(name)] == []
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+        ]
+
+
+async def test_the_readmes_first_call_shows_a_repaired_call(serve):
+    gateway = await serve(providers=None, models=None)
+    body = re.search(r"-d '(.*?)'\n```", PAGES[0].read_text(), re.DOTALL)[1]
+    async with gateway.post("/v1/chat/completions", data=body) as reply:
+        (call,) = (await reply.json())["choices"][0]["message"]["tool_calls"]
+    assert "`{name}({arguments})`".format(**call["function"]) in PAGES[0].read_text()
+    assert len(gateway.log_lines()[0]["repairs"]) == 4
