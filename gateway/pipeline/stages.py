@@ -39,8 +39,9 @@ class Stages:
         self.calls = Calls(toolbox, rules, ledger)
         self.finish: Finish | None = None
         self._stages: list[Stage] = []
-        if options.think_tags:
-            self._stages.append(ThinkTags(ledger))
+        self._think = ThinkTags(ledger) if options.think_tags else None
+        if self._think:
+            self._stages.append(self._think)
         if options.markup and toolbox.callable:
             self._stages.append(Markup(toolbox, ledger))
         if options.compacting:
@@ -62,6 +63,9 @@ class Stages:
         return self.finish is not None and self.finish.reason in ("length", "content_filter")
 
     def feed(self, event: Event, out: list[Event]) -> None:
+        if self._think and self._think.done:
+            self._stages.remove(self._think)
+            self._think = None
         events = [event]
         for stage in self._stages:
             passed: list[Event] = []

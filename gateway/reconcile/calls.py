@@ -84,7 +84,7 @@ class Calls:
         elif type(event) is Finish:
             self._finish(event, out)
         else:
-            if self.holding and type(event) not in (Break, Native):
+            if self._drafts.all and type(event) not in (Break, Native):
                 self._advance(out, moved_on=True)
             if self._live and self._rules.serial:
                 self._ledger.hold(len(getattr(event, "text", "")))

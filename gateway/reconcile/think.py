@@ -12,10 +12,10 @@ class ThinkTags:
         self._ledger = ledger
         self._held = ""
         self._inside = False
-        self._done = False
+        self.done = False
 
     def feed(self, event: Event, out: list[Event]) -> None:
-        if self._done:
+        if self.done:
             out.append(event)
         elif type(event) is not Text:
             if type(event) in (Finish, Break) and self._held:
@@ -39,13 +39,13 @@ class ThinkTags:
             self._held = text
         else:
             out.append(Text(text) if self._held else event)
-            self._done = True
+            self.done = True
 
     def _think(self, text: str, out: list[Event]) -> None:
         thought, closed, answer = text.partition(_CLOSE)
         self._held = ""
         if closed:
-            self._done = True
+            self.done = True
         elif (at := text.rfind("<", -len(_CLOSE))) >= 0 and _CLOSE.startswith(text[at:]):
             thought, self._held = text[:at], text[at:]
         if thought:

@@ -79,7 +79,7 @@ class Generation(Prompted):
         self._save_capture(pipeline.error, record)
         if pipeline.error:
             if last:
-                await self._send(last)
+                await (self.response or await self._commit()).write(last)
             self.flowing = pipeline.flowing
             raise pipeline.error
         record.accepted = True
@@ -122,29 +122,35 @@ class Generation(Prompted):
 
     async def _pump(self, reply: Reply, pipeline: ReplyPipeline, record: AttemptRecord) -> bytes:
         """Moves the reply along, one write for each read. It returns the last bytes unsent."""
-        watchdog, recorder = self.watchdog, self._recorder
-        idle = self.route.options.idle_timeout
+        watchdog, recorder, options = self.watchdog, self._recorder, self.route.options
         patience = math.inf  # until the first token, the deadline stays where it is
         while data := await reply.read():
             if recorder:
                 recorder.add(data)
             out = pipeline.feed(data)
-            if pipeline.generating and not record.accepted:
+            if not record.accepted and pipeline.generating:
                 self._first_token(record)
             if pipeline.done:
                 return out
-            if pipeline.active and (pipeline.generating or pipeline.settled):
-                wanted = min(LINGER_SECONDS, idle) if pipeline.settled else idle
+            if out:
+                if not self.flowing and pipeline.flowing:
+                    self.flowing = True
+                    self.forget_prompt()
+                watchdog.paused = True
+                await (self.response or await self._commit()).write(out)
+                watchdog.paused = False
+            now = monotonic()
+            if out:
+                watchdog.keepalive_at = now + options.keepalive
+            settled = pipeline.settled
+            if pipeline.active and (settled or pipeline.generating):
+                wanted = (
+                    min(LINGER_SECONDS, options.idle_timeout) if settled else options.idle_timeout
+                )
+                watchdog.deadline = now + wanted
                 if wanted != patience:
                     patience = wanted
                     watchdog.limit("idle_timeout", wanted)
-                else:
-                    watchdog.deadline = monotonic() + wanted
-            if out:
-                if pipeline.flowing and not self.flowing:
-                    self.flowing = True
-                    self.forget_prompt()
-                await self._send(out)
         return pipeline.close()
 
     def _first_token(self, record: AttemptRecord) -> None:
@@ -177,24 +183,13 @@ class Generation(Prompted):
         await response.prepare(self.request)
         return response
 
-    async def _send(self, data: bytes) -> None:
-        """While this waits for a slow client, the upstream is not read, and is not timed."""
-        response, watchdog = self.response or await self._commit(), self.watchdog
-        deadline, began = watchdog.deadline, monotonic()
-        watchdog.deadline = watchdog.keepalive_at = math.inf
-        await response.write(data)
-        now = monotonic()
-        watchdog.deadline = deadline + (now - began)
-        watchdog.keepalive_at = now + self.route.options.keepalive
-        watchdog.arm()
-
     def _keepalive_due(self) -> None:
         self.watchdog.keepalive_at = monotonic() + self.route.options.keepalive
         if self._keepalive is None or self._keepalive.done():
             self._keepalive = asyncio.create_task(self._send_keepalive())
 
     async def _send_keepalive(self) -> None:
-        if self.watchdog.keepalive_at == math.inf:  # the reply went on, or ended, meanwhile
+        if self.watchdog.keepalive_at == math.inf:  # the reply has ended meanwhile
             return
         with contextlib.suppress(ConnectionError):
             response = self.response or await self._commit()

@@ -137,8 +137,9 @@ class Relay(Exchange):
         await response.prepare(self.request)
         while data:
             tail = (tail + data[-_USAGE_TAIL_BYTES:])[-_USAGE_TAIL_BYTES:]
-            self.watchdog.deadline = math.inf
+            self.watchdog.paused = True
             await response.write(data)
+            self.watchdog.paused = False
             self.watchdog.limit("idle_timeout", self.route.options.idle_timeout)
             data = await reply.read()
         self.watchdog.deadline = math.inf

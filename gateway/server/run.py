@@ -47,7 +47,7 @@ async def _serve(load: Callable[[], Config], announce: Announce) -> None:
         announce(gateway.setup.config, listeners.address)
         # What exists now lives for good, and a large request makes many objects but no cycles.
         gc.freeze()
-        gc.set_threshold(20_000)
+        gc.set_threshold(10_000, 2, 2)
         await stop.wait()
         gateway.logs.event("info", "draining", open_requests=len(gateway.open_requests))
         await listeners.drain(hurry)

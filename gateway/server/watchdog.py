@@ -12,6 +12,8 @@ from types import TracebackType
 
 from gateway.core.errors import Fault, GatewayError
 
+_PAUSED_SECONDS = 0.25
+
 
 class Watchdog:
     """As a context manager, it turns its own interruption into the error that caused it."""
@@ -25,6 +27,7 @@ class Watchdog:
         self._setting = ("", 0.0)
         self.deadline = math.inf
         self.keepalive_at = math.inf
+        self.paused = False  # the client is slow, so the upstream is not being read
         self.on_keepalive: Callable[[], None] | None = None
 
     def limit(self, setting: str, seconds: float) -> None:
@@ -44,6 +47,10 @@ class Watchdog:
     def _fire(self) -> None:
         self._timer, self._fires_at = None, math.inf
         now = time.monotonic()
+        if self.paused:
+            self._fires_at = now + _PAUSED_SECONDS
+            self._timer = self._loop.call_later(_PAUSED_SECONDS, self._fire)
+            return
         if now >= self.deadline:
             setting, seconds = self._setting
             message = f"The provider sent nothing for {seconds:g} s ({setting})."
@@ -70,7 +77,7 @@ class Watchdog:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        self.deadline = math.inf
+        self.deadline, self.paused = math.inf, False
         if kind is asyncio.CancelledError and self._interruption and self._task:
             interruption, self._interruption = self._interruption, None
             if self._task.uncancel() == 0:  # else the client has left too

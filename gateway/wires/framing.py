@@ -12,6 +12,7 @@ END_MARKER = b"[DONE]"
 _BOM = b"\xef\xbb\xbf"
 _LINE_END = re.compile(rb"\r\n?")
 _USUAL_START = re.compile(rb"(?:event: (?!error\s)[^\n]*\n)?data: (?=[{\[])")
+_ONE_USUAL_EVENT = re.compile(rb"(?:event: (?!error\s)[^\r\n]*\n)?data: (\{[^\r\n]*+)\n\n")
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]]*+")
 
 
@@ -36,6 +37,11 @@ class ServerSentEvents:
         self.held = 0
 
     def feed(self, data: bytes) -> list[bytes]:
+        if not (self.held or self._failed or self._ping) and (
+            one := _ONE_USUAL_EVENT.fullmatch(data)
+        ):
+            self._after_return = False
+            return [one[1]]
         if self._after_return or b"\r" in data:
             skip = self._after_return and data.startswith(b"\n")
             self._after_return = data.endswith(b"\r")

@@ -232,7 +232,8 @@ class TestReasoning:
         assert (cut.calls, cut.reasoning) == ([], HERMES)
 
     def test_a_draft_is_known_by_a_think_tag_whose_opening_the_template_wrote(self):
-        assert both_ways(f"Maybe {HERMES} or not.</think>No need.").calls == []
+        run = both_ways(f"Maybe {SAMPLES['kimi']} or not.</think>No need.")
+        assert (run.calls, run.reasoning) == ([], SAMPLES["kimi"])
         assert both_ways(f"Maybe {HERMES} yes.</think>{HERMES}").calls == [CALL]
         assert both_ways(f"Maybe {HERMES}</think>\n").calls == [CALL]
 

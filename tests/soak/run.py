@@ -101,10 +101,11 @@ def config_for(provider, version):
 
 
 def sockets_of(pid):
-    folder = Path(f"/proc/{pid}/fd")
-    return sum(
-        os.path.realpath(link).rpartition("/")[2].startswith("socket:") for link in folder.iterdir()
-    )
+    count = 0
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # it was closed meanwhile
+            count += os.readlink(link).startswith("socket:")
+    return count
 
 
 async def keep_reloading(provider, gateway):

@@ -38,7 +38,13 @@ class Markup:
 
     def feed(self, event: Event, out: list[Event]) -> None:
         if type(event) is Text:
-            self._feed_text(event, out)
+            if not self._answered and self._holds_first_text(event, out):
+                return
+            self._text = self._text or Splitter(self._toolbox, self._ledger)
+            if not self._in_analysis and not self._found and self._text.passes(event.text):
+                out.append(event)
+            else:
+                self._take_text(self._text.feed(event.text), out)
         elif type(event) is Reasoning and not self._answered:
             self._reasoning = self._reasoning or Splitter(self._toolbox, self._ledger)
             if not self._drafted and self._reasoning.passes(event.text):
@@ -62,21 +68,16 @@ class Markup:
                 self._end_reasoning(out)
             (self._drafted if self._drafted else out).append(event)
 
-    def _feed_text(self, event: Text, out: list[Event]) -> None:
-        if not self._answered:
-            if not event.text.isspace():
-                self._answer_follows(out)
-            elif self._reasoning:
-                self._end_reasoning(out)
-            if self._drafted:
-                self._ledger.hold(len(event.text))
-                self._drafted.append(event)
-                return
-        self._text = self._text or Splitter(self._toolbox, self._ledger)
-        if not self._in_analysis and not self._found and self._text.passes(event.text):
-            out.append(event)
+    def _holds_first_text(self, event: Text, out: list[Event]) -> bool:
+        """White space after drafted markup is no answer, and waits with it."""
+        if event.text.isspace():
+            self._end_reasoning(out)
         else:
-            self._take_text(self._text.feed(event.text), out)
+            self._answer_follows(out)
+        if self._drafted:
+            self._ledger.hold(len(event.text))
+            self._drafted.append(event)
+        return bool(self._drafted)
 
     def _take_text(self, pieces: list[str | Found], out: list[Event]) -> None:
         for piece in pieces:
@@ -90,8 +91,9 @@ class Markup:
                 self._in_analysis = piece.channel == "reasoning"
             if self._in_analysis and piece.calls:
                 out.append(Reasoning(piece.source))
-            elif piece.calls:
-                self._unsay_drafts(out)
+            elif piece.calls or not piece.channel:
+                if piece.calls:
+                    self._unsay_drafts(out)
                 self._ledger.hold(len(piece.source))
                 self._found.append(piece)
 
@@ -105,6 +107,8 @@ class Markup:
             self._unsay_drafts(out)
 
     def _unsay_drafts(self, out: list[Event]) -> None:
+        if self._before_think_end:
+            self._ledger.repair_once(Repair.THINK_TAGS)
         out += [Reasoning(found.source) for found in self._found[: self._before_think_end]]
         del self._found[: self._before_think_end]
         self._before_think_end, self._tail = 0, ""

@@ -24,6 +24,8 @@ from gateway.wires import openai
 from gateway.wires.base import Writer, mapping
 from gateway.wires.openai_chat.fold import FoldedChoice
 
+_TEXT_CHUNK = b'%b[{"index":%d,"delta":{"content":%b},"finish_reason":null}]}\n\n'
+
 
 class ChatWriter(Writer):
     slot = "id"
@@ -54,6 +56,9 @@ class ChatWriter(Writer):
         }
 
     def write(self, events: list[Event]) -> bytes:
+        first = events[0]
+        if len(events) == 1 and type(first) is Text and self._calls and not self._extras:
+            return self._text(first)
         out = self._out = []
         for event in events:
             if not self._prefix:
@@ -68,11 +73,10 @@ class ChatWriter(Writer):
         return b"".join(out)
 
     def _write(self, event: Event) -> None:
-        if type(event) is Text:
-            if event.source and self._copies and not self._extras:
-                self._out.append(event.source)
-            else:
-                self._chunk({"content": event.text})
+        if type(event) is Text and not self._extras:
+            self._out.append(self._text(event))
+        elif type(event) is Text:
+            self._chunk({"content": event.text})
         elif type(event) is Reasoning:
             self._chunk(dict.fromkeys(self._reasoning_names, event.text))
         elif type(event) is Refusal:
@@ -91,6 +95,11 @@ class ChatWriter(Writer):
             self._usage = event
         elif type(event) is Native:
             self._write_native(event)
+
+    def _text(self, text: Text) -> bytes:
+        if text.source and self._copies:
+            return text.source
+        return _TEXT_CHUNK % (self._prefix, self._choice, dumps(text.text))
 
     def _chunk(self, delta: Json, more: Json | None = None, index: int | None = None) -> None:
         choice = {"index": self._choice if index is None else index, "delta": delta}
