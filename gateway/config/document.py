@@ -1,6 +1,7 @@
 """Reads YAML into the schema's types, with errors that give the line, the key and a likely fix."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, cast
@@ -16,11 +17,13 @@ Path = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
+_NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w.*/\"'-]+:)?\xa0", re.MULTILINE)
 _MERGE = "tag:yaml.org,2002:merge"
 _YAML_HINTS = {
     r"[\[{].*\$\{": 'inside braces or brackets, a variable needs quotes: "${NAME}"',
     r"(^|[\s\[,])\*": 'a name that begins with * needs quotes: "*"',
     r"\t": "indent with spaces, not tabs",
+    r"^```": "remove the Markdown code fence",
 }
 
 
@@ -41,6 +44,7 @@ class Document:
         self._name = name
         self._environ = environ
         self._lines: dict[Path, int] = {}
+        self._refuse_odd_spaces(data)
         try:
             root = yaml.compose(data, yaml.SafeLoader)
             self.values: Any = root and self._plain(root, ())
@@ -57,6 +61,13 @@ class Document:
         key = "".join(f"[{step}]" if type(step) is int else f".{step}" for step in path)[1:]
         place = f"{self._name}:{line}" if line else self._name
         return ConfigError(f"{place}: {key}: {problem}" if key else f"{place}: {problem}")
+
+    def _refuse_odd_spaces(self, data: bytes) -> None:
+        """Text pasted from a web page has them, and YAML would take them for part of a word."""
+        text = data.decode(json.detect_encoding(data), errors="replace")
+        if found := _NO_BREAK_SPACE.search(text):
+            line = text.count("\n", 0, found.end()) + 1
+            raise ConfigError(f"{self._name}:{line}: a no-break space. Type a plain space instead.")
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> ConfigError:
         # The line itself is not shown, as it may hold a key.

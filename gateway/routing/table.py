@@ -76,7 +76,16 @@ class RouteTable:
         known = [*config.routes, *(f"{provider}/MODEL" for provider in config.providers)]
         listed = ", ".join(known[:_MOST_LISTED]) + (", …" if len(known) > _MOST_LISTED else "")
         message = f"The model '{name}' is not known here. Known models: {listed or 'none'}."
-        raise bad_request(message, "model", status=404, code="model_not_found")
+        raise bad_request(message + self._hint(name), "model", status=404, code="model_not_found")
+
+    def _hint(self, name: str) -> str:
+        for maker, preset in catalog.presets().items():
+            known = any(
+                catalog.matches(pattern, name) for pattern in (*preset.serves, f"{maker}/*")
+            )
+            if known and preset.key and maker not in self._config.providers:
+                return f" The provider '{maker}' is not set up; its key is {preset.key[0]}."
+        return ""
 
     def leads_to(self, name: str, provider: Provider, model: str) -> bool:
         try:

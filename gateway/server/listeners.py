@@ -22,7 +22,6 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 class Listeners:
     address: Address  # with the real port, where the config says 0
-    admin_address: Address | None = None
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
@@ -32,7 +31,7 @@ class Listeners:
         routes, config = Routes(self._gateway), self._gateway.setup.config
         self.address = await self._listen(config.listen, routes.api)
         if config.admin_listen:
-            self.admin_address = await self._listen(config.admin_listen, routes.admin)
+            await self._listen(config.admin_listen, routes.admin)
 
     async def _listen(self, address: Address, handler: Handler) -> Address:
         # With `handler_cancellation`, a client that leaves ends its handler, and so the upstream.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from gateway.core.jsontext import Json
+from gateway.core.prompt import Part, Text
 
 T = TypeVar("T")
 
@@ -89,6 +90,16 @@ def each(fields: Json, name: str, read: Callable[[Json], T]) -> list[T]:
     except FieldError as error:
         raise error.inside(f"{name}[{len(values)}]") from None
     return values
+
+
+def content(fields: Json, name: str, read: Callable[[Json], Part]) -> list[Part]:
+    """A string, or an array of parts."""
+    value = fields.get(name)
+    if type(value) is str:
+        return [Text(value)]
+    if value is not None and type(value) is not list:
+        raise FieldError(name, "must be a string or an array")
+    return each(fields, name, read)
 
 
 def numbers(fields: Json, names: dict[str, str]) -> Json:

@@ -6,6 +6,7 @@ from gateway.config import catalog, providers
 from gateway.config.document import ConfigError
 from gateway.config.load import load
 from gateway.config.schema import Capture, Limits, Log, Options
+from gateway.core.errors import GatewayError
 from gateway.routing.table import RouteTable
 from tests.support.installs import ROOT
 
@@ -141,6 +142,8 @@ def test_a_key_file_beside_the_config_is_a_pool(loaded, tmp_path, encoding):
         ("listen: here", ":1: listen: expected HOST:PORT"),
         ("auth: {keys: {}}", "auth: it has no keys"),
         ("passthrough_provider: anthropic", "is not a provider with an OpenAI wire"),
+        ("log: {}\nlisten:\xa0127.0.0.1:1", ":2: a no-break space"),
+        ("```yaml\nlog: {}\n```", "remove the Markdown code fence"),
         ("just text", "expected keys and values"),
         (b"listen: \xff\xff", "Save it as UTF-8."),
     ],
@@ -168,6 +171,8 @@ def test_with_no_file_the_environment_decides():
     table = RouteTable(config)
     assert table.find("claude-x").destinations[0].name == "anthropic/claude-x"
     assert table.find("ollama/qwen3").destinations[0].name == "ollama/qwen3"
+    with pytest.raises(GatewayError, match="its key is OPENAI_API_KEY"):
+        table.find("gpt-5")
     openai = load(environ={"OPENAI_API_KEY": "a", "OPENAI_BASE_URL": "http://me"}).providers[
         "openai"
     ]

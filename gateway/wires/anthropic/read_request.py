@@ -74,21 +74,12 @@ def _system(body: Json) -> list[Part]:
         Opaque("billing header", part.raw)
         if type(part) is Text and part.raw and part.text.startswith(_BILLING_LINE)
         else part
-        for part in _content(body, "system")
+        for part in fields.content(body, "system", _block)
     ]
 
 
 def _message(raw: Json) -> Message:
-    return Message(fields.one_of(raw, "role", _ROLES), _content(raw, "content"), raw)
-
-
-def _content(holder: Json, name: str) -> list[Part]:
-    content = holder.get(name)
-    if type(content) is str:
-        return [Text(content)]
-    if content is not None and type(content) is not list:
-        raise FieldError(name, "must be a string or an array")
-    return each(holder, name, _block)
+    return Message(fields.one_of(raw, "role", _ROLES), fields.content(raw, "content", _block), raw)
 
 
 def _block(raw: Json) -> Part:
@@ -101,7 +92,7 @@ def _block(raw: Json) -> Part:
         return Call(required(raw, "id", str), required(raw, "name", str), arguments, raw, cache)
     if kind == "tool_result":
         call_id, failed = required(raw, "tool_use_id", str), raw.get("is_error") is True
-        return Result(call_id, _content(raw, "content"), raw, cache, failed=failed)
+        return Result(call_id, fields.content(raw, "content", _block), raw, cache, failed=failed)
     if kind == "thinking":
         return Thought(fields.text(raw, "thinking"), fields.text(raw, "signature"), raw)
     if kind == "redacted_thinking":

@@ -74,14 +74,7 @@ def _message(raw: Json) -> Message:
     role = raw.get("role")
     if role not in _ROLES:
         fields.one_of(raw, "role", _ROLES)
-    content = raw.get("content")
-    parts: list[Part]
-    if type(content) is str:
-        parts = [Text(content)]
-    elif content is None or type(content) is list:
-        parts = each(raw, "content", _part)
-    else:
-        raise FieldError("content", "must be a string or an array")
+    parts = fields.content(raw, "content", _part)
     if role == "assistant":
         parts = _assistant_parts(raw, parts)
     elif role in ("tool", "function"):

@@ -77,12 +77,16 @@ def _item(raw: Json, prompt: Prompt) -> Message:
     if is_minted(raw.get("id")):
         raw = without(raw, "id")
     if kind == "message":
-        return Message(fields.one_of(raw, "role", _ROLES), _content(raw, "content"), raw)
+        return Message(
+            fields.one_of(raw, "role", _ROLES), fields.content(raw, "content", _part), raw
+        )
     if kind in ("function_call", "custom_tool_call"):
         return Message("assistant", [_call(raw, kind == "custom_tool_call")], raw)
     if kind in ("function_call_output", "custom_tool_call_output"):
         return Message(
-            "user", [Result(fields.text(raw, "call_id"), _content(raw, "output"), raw)], raw
+            "user",
+            [Result(fields.text(raw, "call_id"), fields.content(raw, "output", _part), raw)],
+            raw,
         )
     if kind in ("additional_tools", "tool_search_output"):
         found = _tools(raw)
@@ -140,15 +144,6 @@ def _call(raw: Json, freeform: bool) -> Call:
         namespace=fields.text(raw, "namespace"),
         freeform=freeform,
     )
-
-
-def _content(holder: Json, name: str) -> list[Part]:
-    content = holder.get(name)
-    if type(content) is str:
-        return [Text(content)]
-    if content is not None and type(content) is not list:
-        raise FieldError(name, "must be a string or an array")
-    return each(holder, name, _part)
 
 
 def _part(raw: Json) -> Part:
