@@ -14,6 +14,7 @@ from msgspec import Struct
 from gateway.core.jsontext import Json
 
 FinishReason = Literal["stop", "tool_calls", "length", "content_filter"]
+CUT_REASONS = ("length", "content_filter")  # the model was stopped, perhaps inside a call
 
 
 class Start(Struct, gc=False):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from gateway.core.events import Event, Finish, Stage
+from gateway.core.events import CUT_REASONS, Event, Finish, Stage
 from gateway.core.prompt import Target
 from gateway.reconcile.calls import CallRules, Calls
 from gateway.reconcile.carrier import Carrier, Compaction, Slot
@@ -60,7 +60,7 @@ class Stages:
 
     @property
     def cut(self) -> bool:
-        return self.finish is not None and self.finish.reason in ("length", "content_filter")
+        return self.finish is not None and self.finish.reason in CUT_REASONS
 
     def feed(self, event: Event, out: list[Event]) -> None:
         if self._think and self._think.done:

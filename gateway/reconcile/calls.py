@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from gateway.core.errors import broken_call
 from gateway.core.events import (
+    CUT_REASONS,
     Break,
     Call,
     CallClose,
@@ -126,7 +127,7 @@ class Calls:
             out.append(CallText(text))
 
     def _finish(self, finish: Finish, out: list[Event]) -> None:
-        cut = finish.reason in ("length", "content_filter")
+        cut = finish.reason in CUT_REASONS
         if self.holding:
             self._release_all(cut, out)
         reason = finish.reason if cut else "tool_calls" if self._delivered else "stop"
@@ -267,8 +268,7 @@ class Calls:
         draft.announced = True
         call = Call(draft.id, name, text, state=draft.state, raw=draft.raw)
         if tool := self._toolbox.tools.get(name):
-            call.name, call.namespace = tool.name, tool.namespace
-            call.kind = "function" if tool.kind == "hosted" else tool.kind
+            call.name, call.namespace, call.kind = tool.name, tool.namespace, tool.kind
         if draft.freeform:
             call.kind = "custom"
         elif call.kind == "custom":

@@ -2,6 +2,7 @@ from typing import Any
 
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
+    CUT_REASONS,
     Break,
     Event,
     Finish,
@@ -81,7 +82,7 @@ class MessagesReader(Reader):
         start.usage = self._read_usage(message, out)
         content = message.get("content")
         blocks = [{"type": "text", "text": content}] if string(content) else objects(content)
-        cut = _FINISHES.get(string(message.get("stop_reason"))) in ("length", "content_filter")
+        cut = _FINISHES.get(string(message.get("stop_reason"))) in CUT_REASONS
         if cut and blocks and blocks[-1].get("type") == "tool_use":
             blocks[-1] = {**blocks[-1], "input": CUT_ARGUMENTS}
         for block in blocks:

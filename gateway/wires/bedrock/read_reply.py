@@ -2,6 +2,7 @@ from typing import Any
 
 from gateway.core.errors import broken_call
 from gateway.core.events import (
+    CUT_REASONS,
     Break,
     Event,
     Finish,
@@ -69,7 +70,7 @@ class ConverseReader(Reader):
         out.append(Start())
         message = mapping(mapping(reply["output"]).get("message"))
         blocks = objects(message.get("content"))
-        cut = _FINISHES.get(string(reply.get("stopReason"))) in ("length", "content_filter")
+        cut = _FINISHES.get(string(reply.get("stopReason"))) in CUT_REASONS
         for index, block in enumerate(blocks):
             self._open(index, block, out)
             if call := mapping(block.get("toolUse")):
