@@ -1,3 +1,5 @@
+"""Lets `python -m gateway` run the command."""
+
 import sys
 
 from gateway.cli import main

@@ -14,7 +14,7 @@ from gateway.config.schema import File, Limits, Options, ProviderSpec
 from gateway.core.errors import Fault
 from gateway.core.ledger import Loss, Repair
 from gateway.core.quirks import Quirks
-from gateway.reconcile.markup.formats import FORMATS
+from gateway.reconcile.reply.markup.formats import FORMATS
 from tests.support.installs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -96,3 +96,9 @@ async def test_the_readmes_first_call_shows_a_repaired_call(serve):
         (call,) = (await reply.json())["choices"][0]["message"]["tool_calls"]
     assert "`{name}({arguments})`".format(**call["function"]) in PAGES[0].read_text()
     assert len(gateway.log_lines()[0]["repairs"]) == 4
+
+
+def test_each_file_that_the_architecture_page_names_exists():
+    named = set(re.findall(r"`(\w+/[\w/]+\.(?:py|yaml))`", page("architecture")))
+    missing = [n for n in named if not (ROOT / n).exists() and not (ROOT / "gateway" / n).exists()]
+    assert named and missing == []

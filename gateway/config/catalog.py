@@ -14,6 +14,8 @@ _MODEL_PREFIX = re.compile(r".*/|^([a-z-]+\.)?(anthropic|openai|google|xai)\.")
 
 
 class Preset(msgspec.Struct, forbid_unknown_fields=True):
+    """What a provider's name brings: its URL, wires, key variables and quirks."""
+
     base_url: str = ""
     wires: list[WireName] = msgspec.field(default_factory=lambda: ["openai-chat"])
     wire_by_model: dict[str, WireName] = {}
@@ -27,6 +29,8 @@ class Preset(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class ModelRule(msgspec.Struct, forbid_unknown_fields=True):
+    """The quirks of the models whose names match."""
+
     match: list[str]
     quirks: dict[str, Any]
 

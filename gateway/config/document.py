@@ -28,7 +28,7 @@ _YAML_HINTS = {
 
 
 class ConfigError(Exception):
-    pass
+    """A fault in the config or the command line, worded for the person who can mend it."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -38,7 +38,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 class Document:
-    """Scalars stay text until the schema says what they are, so `no` and `007` mean themselves."""
+    """A parsed YAML file that knows the line of each key.
+
+    Scalars stay text until the schema says what they are, so `no` and `007` mean themselves.
+    """
 
     def __init__(self, name: str, data: bytes, environ: Mapping[str, str]) -> None:
         self._name = name

@@ -3,8 +3,7 @@
 msgspec's own would be too strict: any value may be a variable, and `off` may be a boolean.
 """
 
-import json
-
+import orjson
 from msgspec import inspect
 
 from gateway.config.schema import File, Seconds, Size
@@ -61,4 +60,4 @@ def config_schema() -> Json:
 
 
 if __name__ == "__main__":
-    print(json.dumps(config_schema(), indent=1))
+    print(orjson.dumps(config_schema(), option=orjson.OPT_INDENT_2).decode())

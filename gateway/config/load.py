@@ -15,7 +15,7 @@ from gateway.config.document import ConfigError, Document, did_you_mean
 from gateway.config.providers import Provider, ProviderBuilder, discover, read_quirks
 from gateway.config.schema import (
     Auth,
-    Capture,
+    CaptureSettings,
     File,
     Limits,
     Log,
@@ -25,10 +25,10 @@ from gateway.config.schema import (
     TargetSpec,
 )
 
-_OPENAI_WIRES = {"openai-chat", "openai-responses"}
-
 
 class Address(Struct, frozen=True):
+    """A place to listen: a host and port, or a Unix socket."""
+
     host: str = ""
     port: int = 0
     socket_path: str = ""
@@ -61,6 +61,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Config(Struct):
+    """A whole config, checked, with its defaults and presets filled in."""
+
     listen: Address
     admin_listen: Address | None
     client_keys: dict[str, str]  # by name
@@ -73,7 +75,7 @@ class Config(Struct):
     drain_timeout: float
     cors_origins: list[str]
     log: Log
-    capture: Capture
+    capture: CaptureSettings
     files: list[Path]  # a change to any of them reloads the config
 
 
@@ -90,7 +92,7 @@ def load(
     builder = ProviderBuilder(document, environ, folder)
     specs = discover(environ) if file.providers is None else file.providers
     providers = {name: builder.build(name, spec or ProviderSpec()) for name, spec in specs.items()}
-    defaults, capture = file.defaults or Options(), file.capture or Capture()
+    defaults, capture = file.defaults or Options(), file.capture or CaptureSettings()
     _check_options(document, defaults, ("defaults",))
     capture.dir = capture.dir and str(folder / os.path.expanduser(capture.dir))
     address = _address(document, "listen", listen or file.listen)
@@ -186,7 +188,7 @@ def _target(
 
 def _passthrough(document: Document, file: File, providers: dict[str, Provider]) -> Provider | None:
     name = file.passthrough_provider
-    usable = [n for n, provider in providers.items() if _OPENAI_WIRES & provider.base_urls.keys()]
+    usable = [n for n, provider in providers.items() if provider.wire_for_other_routes]
     if name and name not in usable:
         problem = f"'{name}' is not a provider with an OpenAI wire. {did_you_mean(name, usable)}"
         raise document.error(("passthrough_provider",), problem)

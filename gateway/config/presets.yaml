@@ -154,7 +154,7 @@ bedrock:
   region_variables: [AWS_REGION, AWS_DEFAULT_REGION]
   key: [AWS_BEARER_TOKEN_BEDROCK]
 
-# A simulator inside the gateway: see gateway/server/demo.py.
+# A simulator inside the gateway: see gateway/upstream/demo.py.
 demo:
   base_url: "demo:"
   local: true

@@ -17,6 +17,8 @@ from gateway.config.catalog import Preset
 from gateway.config.document import ConfigError, Document, did_you_mean
 from gateway.config.schema import ProviderSpec
 from gateway.core.quirks import Quirks
+from gateway.wires import WIRES
+from gateway.wires.interface import Wire
 
 DEMO_URL = "demo:"
 
@@ -31,6 +33,8 @@ _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie")
 
 
 class Provider(Struct, eq=False):
+    """One upstream service: where it is, which wires it speaks, and its keys."""
+
     name: str
     preset: Preset
     base_urls: dict[str, str]  # by wire, the preferred one first
@@ -46,6 +50,11 @@ class Provider(Struct, eq=False):
     @property
     def uses_vendor_credentials(self) -> bool:
         return bool(self.preset.cloud) and not self.keys and not self.forward_client_key
+
+    @property
+    def wire_for_other_routes(self) -> Wire | None:
+        """The wire on which it takes embeddings, audio, files and so on."""
+        return next((WIRES[name] for name in self.base_urls if WIRES[name].has_other_routes), None)
 
     @property
     def secrets(self) -> list[str]:
@@ -69,6 +78,8 @@ def _first_set(names: list[str], environ: Mapping[str, str]) -> str:
 
 
 class ProviderBuilder:
+    """Builds each Provider of a config, with errors that point at the line."""
+
     def __init__(self, document: Document, environ: Mapping[str, str], folder: Path) -> None:
         self._document = document
         self._environ = environ
@@ -105,7 +116,9 @@ class ProviderBuilder:
             hint = did_you_mean(asked, catalog.presets())
             key = "preset" if spec.preset else ""
             raise self._error(key, f"no preset has this name, and no base_url is set. {hint}")
-        return catalog.presets()["bedrock"] if spec.wire == "bedrock" else Preset(local=True)
+        # A wire that is one cloud's own brings that cloud's credentials with it.
+        clouds = (p for p in catalog.presets().values() if p.cloud and p.wires == [spec.wire])
+        return next(clouds, Preset(local=True))
 
     def _keys(self, spec: ProviderSpec, preset: Preset) -> tuple[str, ...]:
         if sum(map(bool, (spec.api_key, spec.api_key_file, spec.forward_client_key))) > 1:
@@ -229,8 +242,4 @@ def _base_path(path: str, wire: str, cloud: str) -> str:
     path = _ENDPOINT.sub("", path.rstrip("/"))
     if cloud == "azure":
         return re.sub(r"(/openai)?(/v1)?$", "", path, count=1)
-    if cloud or wire == "anthropic":
-        return re.sub(r"/v1(beta1)?$", "", path)
-    if wire == "gemini":
-        return path if re.search(r"/v1\w*$", path) else path + "/v1beta"
-    return path or "/v1"
+    return re.sub(r"/v1(beta1)?$", "", path) if cloud else WIRES[wire].base_path(path)

@@ -42,11 +42,12 @@ def _about(text: str, **bounds: Any) -> Meta:
     return Meta(description=text, **bounds)
 
 
+Strategy = Literal["ordered", "weighted", "least_busy"]
 Switch = Literal["auto", "on", "off"]
 
 
 class Section(Struct, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """A mapping in the config file. An unknown key in it is an error."""
 
 
 class Options(Section):
@@ -82,16 +83,22 @@ class Options(Section):
 
 
 class TargetSpec(Section):
+    """One of a route's targets."""
+
     to: Annotated[str, _about("provider/model; * is the whole requested name.")]
     weight: Annotated[float, _about("Its share under `weighted`.", gt=0)] = 1
 
 
 class RouteSpec(Options):
+    """Where the requests for a model name go."""
+
     targets: list[str | TargetSpec] = []
-    strategy: Literal["ordered", "weighted", "least_busy"] = "ordered"
+    strategy: Strategy = "ordered"
 
 
 class ProviderSpec(Section):
+    """A service that runs models."""
+
     preset: Annotated[str | None, _about("By default, the provider's own name.")] = None
     wire: Annotated[WireName | list[WireName] | None, _about("The APIs that it has.")] = None
     base_url: Annotated[str | None, _about("As that vendor's SDK takes it.")] = None
@@ -107,10 +114,14 @@ class ProviderSpec(Section):
 
 
 class Auth(Section):
+    """Who may use the gateway."""
+
     keys: Annotated[dict[str, str], _about("Client keys, by a name for logs and metrics.")] = {}
 
 
 class Limits(Section):
+    """Bounds on what the process takes on."""
+
     request_bytes: Annotated[Size, _about("A request body, once decompressed.")] = Size(2**27)
     event_bytes: Annotated[Size, _about("One upstream event or JSON reply.")] = Size(2**25)
     held_bytes: Annotated[Size, _about("What one reply may hold in memory.")] = Size(2**25)
@@ -120,13 +131,17 @@ class Limits(Section):
 
 
 class Log(Section):
+    """What is logged, and how."""
+
     level: Literal["debug", "info", "warning", "error"] = "info"
     format: Annotated[
         Literal["auto", "json", "text"], _about("`auto` is text on a terminal, else JSON lines.")
     ] = "auto"
 
 
-class Capture(Section):
+class CaptureSettings(Section):
+    """Which provider replies are saved for `gateway replay`."""
+
     dir: Annotated[str | None, _about("Where upstream replies are saved; unset saves none.")] = None
     when: Annotated[
         Literal["failed", "repaired", "always"], _about("`repaired` includes `failed`.")
@@ -153,4 +168,4 @@ class File(Section):
     drain_timeout: Annotated[Seconds, _about("For open requests, on SIGTERM.")] = Seconds(60)
     cors_origins: Annotated[list[str], _about("Web pages that may call the gateway.")] = []
     log: Log | None = None
-    capture: Capture | None = None
+    capture: CaptureSettings | None = None

@@ -1,11 +1,14 @@
 """One error type for everything that a client can be told. Each dialect words it its own way."""
 
 from enum import StrEnum
+from typing import Any
 
 from gateway.core.jsontext import Json
 
 
 class Fault(StrEnum):
+    """The kind of a failure, which decides whether and where the request is tried again."""
+
     BAD_REQUEST = "bad_request"
     CONTEXT_OVERFLOW = "context_overflow"
     REASONING_REJECTED = "reasoning_rejected"
@@ -22,6 +25,8 @@ class Fault(StrEnum):
 
 
 class GatewayError(Exception):
+    """A failure, with the HTTP status and the words that the client gets for it."""
+
     def __init__(
         self,
         fault: Fault,
@@ -41,6 +46,10 @@ class GatewayError(Exception):
         self.param = param
         self.retry_after = retry_after
         self.body = body  # the provider's own error, kept for a client of the same wire
+
+    def changed(self, **fields: Any) -> "GatewayError":
+        """A copy with other values for these fields, and with no traceback."""
+        return GatewayError(**{**vars(self), **fields})
 
 
 def bad_request(

@@ -1,13 +1,12 @@
 """A reply, in no dialect, as a list of events.
 
-reader  ──▶  Start, Text, Reasoning, Refusal, Break, Fragment, FragmentsEnd, State,
-             Native, Choice, Usage, Finish
-stages  ──▶  Fragment and FragmentsEnd become Call (or CallOpen, CallText, CallClose);
-             State becomes Seal or rides on a call; each choice gets exactly one Finish
-writer
+    reader ──▶ ProviderEvent ──▶ stages ──▶ ClientEvent ──▶ writer
+
+The stages turn `Fragment`s into a `ToolCall` (or, live, `CallOpen`, `CallText` and `CallClose`),
+and `State` into a `Signature` or part of a call. Each choice ends with exactly one `Finish`.
 """
 
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar, final
 
 from msgspec import Struct
 
@@ -16,107 +15,147 @@ from gateway.core.jsontext import Json
 FinishReason = Literal["stop", "tool_calls", "length", "content_filter"]
 CUT_REASONS = ("length", "content_filter")  # the model was stopped, perhaps inside a call
 
+# function: takes JSON. custom: takes free text. search: finds more tools, on the client.
+# hosted: the provider runs it.
+ToolKind = Literal["function", "custom", "search", "hosted"]
 
+# What a reader knows a call by: the provider's index (with its choice, after the first), a name
+# that the reader made up because its wire has no index, or None if the provider left it out.
+CallIndex = int | tuple[int, int] | str | None
+
+
+@final
 class Start(Struct, gc=False):
+    """The reply has begun."""
+
     id: str = ""
     model: str = ""
     raw: Json | None = None  # like every `raw` here, set only between equal wires
     usage: "Usage | None" = None
 
 
+@final
 class Choice(Struct, gc=False):
     """The events that follow belong to this choice."""
 
     index: int
 
 
-class Text(Struct, gc=False):
+@final
+class TextDelta(Struct, gc=False):
+    """The next piece of the answer."""
+
     text: str
     source: bytes = b""  # upstream frames that say just this, fit to be copied to the client
 
 
-class Reasoning(Struct, gc=False):
+@final
+class ReasoningDelta(Struct, gc=False):
+    """The next piece of the model's reasoning."""
+
     text: str
 
 
-class Refusal(Struct, gc=False):
+@final
+class RefusalDelta(Struct, gc=False):
+    """The next piece of the model's refusal to answer."""
+
     text: str
 
 
+@final
 class Break(Struct, gc=False):
     """The block or item of text or reasoning has ended."""
 
     raw: Json | None = None
 
 
+@final
 class Fragment(Struct, gc=False):
     """Whatever a reader saw of a call. The reconciler decides which call it belongs to."""
 
-    index: Any = None
+    index: CallIndex = None
     id: str = ""
     name: str = ""
     arguments: str = ""
     whole: bool = False  # `arguments` is the complete value, not the next piece
-    freeform: bool = False
+    freeform: bool = False  # `arguments` is free text, not JSON
     recovered: bool = False  # it was written as text
     state: Json | None = None  # fields that the provider wants back on this call
     raw: Json | None = None  # other fields, for a client of the same wire
 
 
+@final
 class FragmentsEnd(Struct, gc=False):
-    index: Any
+    """The provider says that the call at this index is complete."""
+
+    index: CallIndex
 
 
-class Call(Struct, gc=False):
+@final
+class ToolCall(Struct, gc=False):
+    """A whole call, which the client may run."""
+
     id: str
     name: str
-    arguments: str
+    arguments: str  # free text if the kind is custom, else a JSON object
     namespace: str = ""
-    kind: str = "function"  # as Tool.kind; a custom call's arguments are free text
+    kind: ToolKind = "function"
     own_id: str = ""  # the provider's id, where the client could not be given it
     state: Json | None = None
     signature: str = ""  # an envelope
     raw: Json | None = None
 
 
+@final
 class CallOpen(Struct, gc=False):
     """A call whose arguments follow live. Only one is open at a time."""
 
-    call: Call
+    call: ToolCall
 
 
+@final
 class CallText(Struct, gc=False):
+    """The next piece of the open call's arguments."""
+
     text: str
 
 
+@final
 class CallClose(Struct, gc=False):
+    """The open call has ended, whole or cut."""
+
     complete: bool = True
 
 
+@final
 class State(Struct, gc=False):
     """Opaque state that the provider wants back on the next turn, in its own form."""
 
     data: Json
 
 
-class Seal(Struct, gc=False):
-    """An envelope, which ends the reasoning before it."""
+@final
+class Signature(Struct, gc=False):
+    """An envelope of provider state for the client to keep. It ends the reasoning before it."""
 
     envelope: str
     compaction: bool = False
 
 
-class Native(Struct, gc=False):
-    """What only its own wire understands. `content` marks output, as opposed to metadata."""
+@final
+class WireSpecific(Struct, gc=False):
+    """What only its own wire understands. It passes from a reader to the same wire's writer."""
 
     kind: str
     data: Json
     key: Any = None
-    content: bool = False
+    content: bool = False  # it is output, and not metadata
 
 
+@final
 class Usage(Struct, gc=False):
-    """`input` includes cached tokens, and `output` includes reasoning."""
+    """Token counts. `input` includes cached tokens, and `output` includes reasoning."""
 
     input: int = 0
     output: int = 0
@@ -126,36 +165,35 @@ class Usage(Struct, gc=False):
     raw: Json | None = None
 
 
+@final
 class Finish(Struct, gc=False):
+    """Why a choice ended."""
+
     reason: FinishReason
     raw: Json | None = None
 
 
-Event = (
-    Start
-    | Choice
-    | Text
-    | Reasoning
-    | Refusal
-    | Break
-    | Fragment
-    | FragmentsEnd
-    | Call
-    | CallOpen
-    | CallText
-    | CallClose
-    | State
-    | Seal
-    | Native
-    | Usage
-    | Finish
-)
+Delta = TextDelta | ReasoningDelta | RefusalDelta
+_Common = Start | Choice | Delta | Break | State | WireSpecific | Usage | Finish
 
-# A Native that shows the upstream is at work. It goes out at once, but is not content.
+ProviderEvent = _Common | Fragment | FragmentsEnd
+ClientEvent = _Common | ToolCall | CallOpen | CallText | CallClose | Signature
+
+# A WireSpecific that shows the upstream is at work. It goes out at once, but is not content.
 PROGRESS = "progress"
 
+_CONTENT = (TextDelta, ReasoningDelta, RefusalDelta, ToolCall, CallOpen, Finish)
 
-class Stage(Protocol):
+
+def is_content(event: ClientEvent) -> bool:
+    """Whether a client would see this twice if the request were tried again."""
+    return type(event) in _CONTENT or (type(event) is WireSpecific and event.content)
+
+
+E = TypeVar("E")
+
+
+class Stage(Protocol[E]):
     """One step of a choice's pipeline. Finish comes once, last, and flushes what is held."""
 
-    def feed(self, event: Event, out: list[Event]) -> None: ...
+    def feed(self, event: E, out: list[E]) -> None: ...

@@ -1,15 +1,17 @@
 """JSON that keeps every digit and every character, and a scanner for JSON that is still arriving.
 
-msgspec does the work. The standard library takes the rare documents that msgspec refuses:
-lone surrogates, NaN, and numbers past the range of a float.
+orjson writes. msgspec reads, as orjson would turn integers past 64 bits into floats. Each has one
+exact fallback, for the rare documents that it refuses.
 """
 
 import gc
 import json
+import math
 import re
 from typing import Any
 
 import msgspec
+import orjson
 
 Json = dict[str, Any]
 
@@ -17,7 +19,6 @@ MAX_DEPTH = 256
 
 strict_loads = msgspec.json.Decoder().decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
-_encode = msgspec.json.Encoder().encode
 
 
 def _refuse_constant(name: str) -> None:
@@ -28,7 +29,7 @@ exact_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def loads(data: bytes | str) -> Any:
-    """Raises ValueError for anything that is not JSON."""
+    """Parses JSON, lone surrogates and NaN included. Raises ValueError for anything else."""
     try:
         try:
             return strict_loads(data)
@@ -40,38 +41,50 @@ def loads(data: bytes | str) -> Any:
 
 def dumps(value: Any) -> bytes:
     try:
-        return _encode(value)
-    except UnicodeEncodeError:
-        return _encode(_escape_surrogates(value))
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return bytes(_write_exactly(value, bytearray()))
 
 
-def _escape_surrogates(value: Any) -> Any:
-    if isinstance(value, str):
-        return msgspec.Raw(json.dumps(value))
-    if isinstance(value, list):
-        return [_escape_surrogates(item) for item in value]
+def _write_exactly(value: Any, out: bytearray) -> bytearray:
+    """Writes what orjson does not: huge integers, lone surrogates, NaN and deep nesting."""
     if isinstance(value, dict):
-        return {
-            key.encode(errors="replace").decode(): _escape_surrogates(item)
-            for key, item in value.items()
-        }
-    return value
+        out += b"{"
+        for position, (key, item) in enumerate(value.items()):
+            out += b"," if position else b""
+            _write_exactly(key, out).extend(b":")
+            _write_exactly(item, out)
+        out += b"}"
+    elif isinstance(value, list | tuple):
+        out += b"["
+        for position, item in enumerate(value):
+            out += b"," if position else b""
+            _write_exactly(item, out)
+        out += b"]"
+    elif isinstance(value, float) and not math.isfinite(value):
+        out += json.dumps(value).encode()
+    else:
+        try:
+            out += orjson.dumps(value)
+        except orjson.JSONEncodeError:
+            out += json.dumps(value).encode()
+    return out
 
 
 def text_of(value: Any) -> str:
     """A parsed value as JSON text. NaN stays NaN, so that it fails later and is not made null."""
-    text = dumps(value).decode()
-    return mend(json.dumps(value, ensure_ascii=False)) if "null" in text else text
+    data = dumps(value)
+    return (_write_exactly(value, bytearray()) if b"null" in data else data).decode()
 
 
-def embedded(text: str) -> msgspec.Raw:
+def embedded(text: str) -> orjson.Fragment:
     """Valid JSON text, to be placed in a document unparsed. A line break would end an event."""
     if "\n" in text or "\r" in text:
         text = text.replace("\n", " ").replace("\r", " ")
-    return msgspec.Raw(text.encode("utf-8", "backslashreplace"))
+    return orjson.Fragment(text.encode("utf-8", "backslashreplace"))
 
 
-def mend(text: str) -> str:
+def fix_surrogates(text: str) -> str:
     """JSON text with split surrogate pairs joined, and lone ones escaped."""
     if text.isascii():
         return text

@@ -1,12 +1,13 @@
-"""Every repair and every loss has a name. docs/repairs.md explains each one."""
+"""Names every repair and every loss, and counts them. docs/repairs.md explains each one."""
 
 from collections import Counter
 from enum import StrEnum, auto
-
-from gateway.core.errors import over_limit
+from typing import Literal
 
 
 class Repair(StrEnum):
+    """Something that was wrong, and was put right with nothing lost."""
+
     # Calls
     INDEX_MISSING = auto()
     INDEX_REUSED = auto()
@@ -60,6 +61,8 @@ REPLY_REPAIRS = frozenset(list(Repair)[: list(Repair).index(Repair.HISTORY_ID_RE
 
 
 class Loss(StrEnum):
+    """Something that could not be passed on."""
+
     SETTING_DROPPED = auto()
     HOSTED_TOOL_DROPPED = auto()
     HISTORY_ITEM_DROPPED = auto()
@@ -74,21 +77,21 @@ class Loss(StrEnum):
     REASONING_CUT = auto()
 
 
+CallOutcome = Literal["clean", "repaired", "recovered", "invalid", "truncated"]
+
 _MOST_DETAILS = 16
 
 
 class Ledger:
-    """What one attempt repaired and lost, and how much of the reply it holds in memory."""
+    """What one attempt repaired and lost."""
 
-    __slots__ = ("calls", "details", "held", "held_limit", "losses", "repairs")
+    __slots__ = ("calls", "details", "losses", "repairs")
 
-    def __init__(self, held_limit: int = 2**25) -> None:
+    def __init__(self) -> None:
         self.repairs: dict[Repair, int] = {}
         self.losses: dict[Loss, int] = {}
-        self.calls: list[str] = []  # clean, repaired, recovered, invalid or truncated
+        self.calls: list[CallOutcome] = []
         self.details: list[str] = []
-        self.held = 0
-        self.held_limit = held_limit
 
     def repair(self, kind: Repair) -> None:
         self.repairs[kind] = self.repairs.get(kind, 0) + 1
@@ -104,9 +107,3 @@ class Ledger:
 
     def call_outcomes(self) -> dict[str, int]:
         return dict(Counter(self.calls)) if self.calls else {}
-
-    def hold(self, size: int) -> None:
-        """Accounts for memory that a reply takes up; a negative size gives it back."""
-        self.held += size
-        if self.held > self.held_limit:
-            raise over_limit("The held part of the reply", "held_bytes", self.held_limit)

@@ -9,14 +9,18 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from gateway.core.budget import MemoryBudget
+from gateway.core.events import ToolKind
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger
-from gateway.core.quirks import Quirks
+from gateway.core.quirks import Quirks, WireName
 
 Role = Literal["system", "developer", "user", "assistant"]
 
 
 class Text(Struct, gc=False):
+    """A piece of a message's text. `cache`, here and below, marks a prompt cache's end."""
+
     text: str
     raw: Json | None = None
     cache: Json | None = None
@@ -35,6 +39,8 @@ class Media(Struct, gc=False):
 
 
 class Call(Struct, gc=False):
+    """A tool call in an earlier turn."""
+
     id: str
     name: str
     arguments: str
@@ -47,6 +53,8 @@ class Call(Struct, gc=False):
 
 
 class Result(Struct, gc=False):
+    """What an earlier call returned."""
+
     id: str
     parts: "list[Part]"
     raw: Json | None = None
@@ -71,7 +79,7 @@ class Thought(Struct, gc=False):
     raw: Json | None = None
 
 
-class Replay(Struct, gc=False):
+class RestoredState(Struct, gc=False):
     """State that the target issued, out of its envelope and in the target's own form."""
 
     raw: Json
@@ -89,10 +97,12 @@ class Opaque(Struct, gc=False):
     sealed: str = ""  # a compacted history, which may be in an envelope
 
 
-Part = Text | Media | Call | Result | Thought | Replay | Opaque
+Part = Text | Media | Call | Result | Thought | RestoredState | Opaque
 
 
 class Message(Struct, gc=False):
+    """One turn of the conversation. A tool's results are parts of a user's turn."""
+
     role: Role
     parts: list[Part]
     raw: Json | None = None
@@ -100,18 +110,21 @@ class Message(Struct, gc=False):
 
 
 class Tool(Struct, gc=False):
+    """A tool that the client declares."""
+
     name: str
     description: str = ""
     schema: Json | None = None
     raw: Json | None = None
     cache: Json | None = None
     strict: bool = False
-    # custom: takes free text. search: the client finds more tools. hosted: the provider runs it.
-    kind: Literal["function", "custom", "search", "hosted"] = "function"
+    kind: ToolKind = "function"
     namespace: str = ""
 
 
 class ToolChoice(Struct, frozen=True):
+    """Whether the model may, must or must not call tools, and which."""
+
     mode: Literal["auto", "none", "required"] = "auto"
     names: tuple[str, ...] = ()  # the tools allowed, if not all
 
@@ -131,6 +144,10 @@ class OutputFormat(Struct, frozen=True):
 
 
 class Prompt(Struct):
+    """A whole request: the conversation, the tools and the settings. `body` is the client's
+    JSON.
+    """
+
     dialect: str
     body: Json
     messages: list[Message]
@@ -154,6 +171,8 @@ class Prompt(Struct):
     essential: list[str] = []  # the same, where going without would change the answer
     partial: bool = False  # the provider holds part of the history
     compacting: bool = False  # the client wants the history summed up as one opaque item
+    results_by_name: bool = False  # call ids are optional, and a result names its tool
+    as_read: "Prompt | None" = None  # a copy from before any edit
 
 
 class HistoryRules(Struct, frozen=True):
@@ -168,17 +187,19 @@ class HistoryRules(Struct, frozen=True):
     media_in_results: bool = True
     user_first: bool = False
     calls_need_tools: bool = False
+    takes_call_signatures: bool = False  # it signs calls, whichever dialect brings one back
 
 
-class Target(Struct):
-    """Whom a request is written for."""
+class AttemptContext(Struct, kw_only=True):
+    """What one attempt's request is written for, and where its repairs and memory are counted."""
 
-    wire: str
+    wire: WireName
     model: str
     issuer: str  # whose signed state may be sent
     quirks: Quirks
     ledger: Ledger
-    native: bool  # the client speaks this wire too
+    budget: MemoryBudget
+    same_wire: bool  # the client speaks this wire too
     stream: bool = False
     auto_cache: bool = False
     without_reasoning: bool = False  # it has rejected replayed reasoning once

@@ -13,6 +13,8 @@ def _about(text: str) -> Meta:
 
 
 class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
+    """The quirks of one target. The defaults describe one that has none."""
+
     streams: Annotated[bool, _about("False asks for JSON even when the client streams.")] = True
     stream_usage: Annotated[bool, _about("Takes Chat's `stream_options`.")] = True
     native_calls: Annotated[

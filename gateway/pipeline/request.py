@@ -1,4 +1,7 @@
-"""client JSON ─ read_request ─ Prompt ─ history repair ─ write_request ─ upstream JSON"""
+"""Reads a client's request, and translates it for a target.
+
+client JSON ─ read_request ─ Prompt ─ history repair ─ write_request ─ upstream JSON
+"""
 
 from typing import Any
 
@@ -6,15 +9,18 @@ from msgspec import Struct
 
 from gateway.core.errors import bad_request, unsupported
 from gateway.core.jsontext import MAX_DEPTH, Json, loads, too_deep
-from gateway.core.prompt import Prompt, Target
-from gateway.reconcile.history import repair_history
+from gateway.core.prompt import AttemptContext, Prompt
+from gateway.reconcile.request.history import repair_history
 from gateway.reconcile.toolbox import Toolbox
-from gateway.wires import WIRES
-from gateway.wires.base import Dialect
-from gateway.wires.fields import FieldError
+from gateway.wires import DIALECTS, WIRES
+from gateway.wires.interface import Dialect
+from gateway.wires.shared.edits import find_edits, remember_as_read
+from gateway.wires.shared.fields import FieldError
 
 
 class Outgoing(Struct):
+    """A request ready for a provider, with what is needed to read its reply."""
+
     body: Json
     toolbox: Toolbox
     replays_state: bool
@@ -34,16 +40,20 @@ def parse_body(data: bytes) -> Json:
 
 def read_prompt(dialect: Dialect, body: Json) -> Prompt:
     try:
-        return dialect.read_request(body)
+        prompt = dialect.read_request(body)
     except FieldError as error:
         raise bad_request(f"'{error.path}' {error.problem}.", error.path) from None
+    remember_as_read(prompt)
+    return prompt
 
 
-def translate(prompt: Prompt, target: Target) -> Outgoing:
-    wire = WIRES[target.wire]
-    if prompt.choices > 1 and not (wire.has_choices and target.quirks.choices):
-        name = "candidateCount" if prompt.dialect == "gemini" else "n"
+def translate(prompt: Prompt, context: AttemptContext) -> Outgoing:
+    wire = WIRES[context.wire]
+    if prompt.choices > 1 and not (wire.has_choices and context.quirks.choices):
+        name = DIALECTS[prompt.dialect].choices_field
         raise unsupported(f"'{name}' above 1", name)
-    repaired = repair_history(prompt, target, wire.rules)
-    body = wire.write_request(repaired.prompt, target)
+    if context.same_wire and (edits := find_edits(prompt, context.ledger)):
+        prompt = DIALECTS[prompt.dialect].apply_edits(prompt, edits)
+    repaired = repair_history(prompt, context, wire.rules)
+    body = wire.write_request(repaired.prompt, context)
     return Outgoing(body, repaired.toolbox, repaired.replays_state)

@@ -1,16 +1,17 @@
-"""One choice's stages: think tags ─ markup ─ calls ─ carrier."""
+"""Chains one choice's stages: think tags ─ markup ─ calls ─ carrier."""
 
 from msgspec import Struct
 
-from gateway.core.events import CUT_REASONS, Event, Finish, Stage
-from gateway.core.prompt import Target
-from gateway.reconcile.calls import CallRules, Calls
-from gateway.reconcile.carrier import Carrier, Compaction, Slot
-from gateway.reconcile.markup import Markup
-from gateway.reconcile.surrogates import Surrogates
-from gateway.reconcile.think import ThinkTags
+from gateway.core.events import CUT_REASONS, ClientEvent, Finish, ProviderEvent, Stage
+from gateway.core.prompt import AttemptContext
+from gateway.reconcile.carrier.compaction import Compaction
+from gateway.reconcile.carrier.stage import Carrier, Slot
+from gateway.reconcile.reply.calls.release import CallRules, Calls
+from gateway.reconcile.reply.markup.stage import Markup
+from gateway.reconcile.reply.surrogates import Surrogates
+from gateway.reconcile.reply.think import ThinkTags
 from gateway.reconcile.toolbox import Toolbox
-from gateway.wires.base import Dialect
+from gateway.wires.interface import Dialect
 
 
 class ReplyOptions(Struct, omit_defaults=True):
@@ -29,32 +30,41 @@ class ReplyOptions(Struct, omit_defaults=True):
 
 
 class Stages:
+    """Runs one choice's events through the reconciler, from a provider's to a client's."""
+
     def __init__(
-        self, target: Target, toolbox: Toolbox, dialect: Dialect, slot: Slot, options: ReplyOptions
+        self,
+        context: AttemptContext,
+        toolbox: Toolbox,
+        dialect: Dialect,
+        slot: Slot,
+        options: ReplyOptions,
     ) -> None:
-        ledger = self._ledger = target.ledger
-        live = options.live_calls and options.stream and dialect.live_calls != "never"
-        passes = options.pass_invalid and dialect.carries_invalid_arguments
-        rules = CallRules(dialect.usable_id, live, dialect.live_calls == "serial", passes)
-        self.calls = Calls(toolbox, rules, ledger)
+        ledger, budget = context.ledger, context.budget
+        self._ledger = ledger
+        rules = CallRules(
+            usable_id=dialect.usable_id,
+            live=options.live_calls and options.stream and dialect.live_calls != "never",
+            serial=dialect.live_calls == "serial",
+            pass_invalid=options.pass_invalid and dialect.carries_invalid_arguments,
+        )
         self.finish: Finish | None = None
-        self._stages: list[Stage] = []
         self._think = ThinkTags(ledger) if options.think_tags else None
-        if self._think:
-            self._stages.append(self._think)
+        self._before_calls: list[Stage[ProviderEvent]] = [self._think] if self._think else []
         if options.markup and toolbox.callable:
-            self._stages.append(Markup(toolbox, ledger))
-        if options.compacting:
-            self._stages.append(Compaction(ledger))
-        self._stages += [self.calls, Carrier(slot, target.issuer, target.native, ledger)]
+            self._before_calls.append(Markup(toolbox, ledger, budget))
+        self.calls = Calls(toolbox, rules, ledger, budget)
+        self._compaction = Compaction(budget) if options.compacting else None
+        self._carrier = Carrier(slot, context.issuer, context.same_wire, ledger)
 
     def join_surrogates(self) -> None:
-        """Added only once a reply turns out to need it."""
-        if type(self._stages[0]) is not Surrogates:
-            self._stages.insert(0, Surrogates(self._ledger))
+        """Adds the stage that joins split characters, once a reply turns out to need it."""
+        stages = self._before_calls
+        if not stages or type(stages[0]) is not Surrogates:
+            stages.insert(0, Surrogates(self._ledger))
 
     def note_finish(self, finish: Finish) -> None:
-        """A finish reason is not yet the end. One that reports a cut outranks a later one."""
+        """Keeps a finish reason until the reply ends. A cut outranks any later reason."""
         if not self.cut:
             self.finish = finish
 
@@ -62,16 +72,20 @@ class Stages:
     def cut(self) -> bool:
         return self.finish is not None and self.finish.reason in CUT_REASONS
 
-    def feed(self, event: Event, out: list[Event]) -> None:
+    def feed(self, event: ProviderEvent, out: list[ClientEvent]) -> None:
         if self._think and self._think.done:
-            self._stages.remove(self._think)
+            self._before_calls.remove(self._think)
             self._think = None
         events = [event]
-        for stage in self._stages:
-            passed: list[Event] = []
+        for stage in self._before_calls:
+            passed: list[ProviderEvent] = []
             for item in events:
                 stage.feed(item, passed)
-            if not passed:
-                return
             events = passed
-        out += events
+        released: list[ClientEvent] = []
+        for item in events:
+            self.calls.feed(item, released)
+        if self._compaction:
+            released = self._compaction.summed_up(released)
+        for ready in released:
+            self._carrier.feed(ready, out)

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from gateway.core.prompt import Prompt, Text
-from gateway.routing.table import Destination, Route
+from gateway.routing.table import Route, Target
 
 _HASHED_CHARACTERS = 2048
 # A conversation leaves its target only for one that has this much less to do.
 _BUSY_FACTOR, _BUSY_MARGIN = 2, 4
 
 
-class Conversation(Struct):
+class Conversation(Struct, frozen=True):
+    """What keeps a conversation's requests on one target and key."""
+
     seed: bytes
     continuing: bool = False  # it has a prompt cache to lose
 
@@ -43,15 +45,15 @@ def _score(seed: bytes, name: str, weight: float = 1) -> float:
 
 def order_targets(
     route: Route, conversation: Conversation, in_flight: dict[str, int]
-) -> list[Destination]:
+) -> list[Target]:
     if route.strategy == "ordered":
-        return route.destinations
-    ranked = sorted(route.destinations, key=lambda d: _score(conversation.seed, d.name, d.weight))
+        return route.targets
+    ranked = sorted(route.targets, key=lambda d: _score(conversation.seed, d.name, d.weight))
     if route.strategy == "weighted":
         return ranked
 
-    def load(destination: Destination) -> float:
-        return in_flight.get(destination.name, 0) / destination.weight
+    def load(target: Target) -> float:
+        return in_flight.get(target.name, 0) / target.weight
 
     by_load = sorted(ranked, key=load)
     tolerated = load(by_load[0]) * _BUSY_FACTOR + _BUSY_MARGIN

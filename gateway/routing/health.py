@@ -1,13 +1,11 @@
 """What this process has learnt of its targets: breakers, resting keys and load."""
 
 import time
-from collections.abc import Callable, Hashable
-from typing import TypeVar
+from collections.abc import Callable
+
+from cachetools import FIFOCache
 
 from gateway.config.schema import Options
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
 
 # Clients choose the model names behind a wildcard, so each table has a cap.
 _MOST_ENTRIES = 4096
@@ -22,14 +20,17 @@ class _Breaker:
 
 
 class Health:
-    """A breaker opens after failures in a row. After the cool-down it lets one request through,
-    and closes if that succeeds. Only targets that have failed have an entry."""
+    """Keeps each target's breaker, resting keys and open requests.
+
+    A breaker opens after failures in a row. After the cool-down it lets one request through,
+    and closes if that succeeds. Only targets that have failed have an entry.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.now = clock
         self.in_flight: dict[str, int] = {}
-        self._breakers: dict[str, _Breaker] = {}
-        self._resting_keys: dict[tuple[str, str], float] = {}
+        self._breakers = FIFOCache[str, _Breaker](_MOST_ENTRIES)
+        self._resting_keys = FIFOCache[tuple[str, str], float](_MOST_ENTRIES)
 
     def is_up(self, target: str) -> bool:
         breaker = self._breakers.get(target)
@@ -45,7 +46,7 @@ class Health:
         return 0 if until is None else max(0, until - self.now())
 
     def rest_key(self, target: str, key: str, seconds: float) -> None:
-        _put(self._resting_keys, (target, key), self.now() + seconds)
+        self._resting_keys[target, key] = self.now() + seconds
 
     def begin(self, target: str, options: Options) -> None:
         self.in_flight[target] = self.in_flight.get(target, 0) + 1
@@ -67,15 +68,7 @@ class Health:
         self._resting_keys.pop((target, key), None)
 
     def failed(self, target: str, options: Options) -> None:
-        breaker = self._breakers.get(target) or _Breaker()
-        _put(self._breakers, target, breaker)
+        breaker = self._breakers[target] = self._breakers.get(target) or _Breaker()
         breaker.failures += 1
         if breaker.failures >= options.breaker_failures:
             breaker.open_until = self.now() + options.breaker_cooldown
-
-
-def _put(table: dict[K, V], key: K, value: V) -> None:
-    table.pop(key, None)
-    table[key] = value
-    if len(table) > _MOST_ENTRIES:
-        del table[next(iter(table))]

@@ -8,16 +8,19 @@ from msgspec.structs import replace
 from gateway.config import catalog
 from gateway.config.load import Config
 from gateway.config.providers import Provider
-from gateway.config.schema import Options, RouteSpec, TargetSpec
+from gateway.config.schema import Options, RouteSpec, Strategy, TargetSpec
 from gateway.core.errors import GatewayError, bad_request
 from gateway.core.prompt import Prompt
 from gateway.core.quirks import Quirks
+from gateway.wires import WIRES
 
 _LONGEST_NAME = 512
 _MOST_LISTED = 50
 
 
-class Destination(Struct, eq=False):
+class Target(Struct, eq=False):
+    """One model at one provider."""
+
     provider: Provider
     model: str
     name: str  # provider/model
@@ -33,28 +36,32 @@ class Destination(Struct, eq=False):
         for pattern, wire in self.provider.preset.wire_by_model.items():
             if wire in wires and catalog.matches(pattern, self.model):
                 return wire
-        if prompt.choices > 1 and "openai-chat" in wires:
-            return "openai-chat"
+        if prompt.choices > 1:
+            for name, known in WIRES.items():
+                if known.has_choices and name in wires:
+                    return name
         if prompt.tools and self.quirks.tools_wire in wires:
             return self.quirks.tools_wire
         return prompt.dialect if prompt.dialect in wires else next(iter(wires))
 
 
 class Route(Struct, eq=False):
+    """The targets and the options for a model name."""
+
     label: str  # the configured name or pattern, never the client's text
-    destinations: list[Destination]
+    targets: list[Target]
     options: Options
-    strategy: str = "ordered"
+    strategy: Strategy = "ordered"
 
     @property
     def balances(self) -> bool:
         """Whether it matters which conversation a request belongs to."""
-        return self.strategy != "ordered" or any(
-            len(d.provider.keys) > 1 for d in self.destinations
-        )
+        return self.strategy != "ordered" or any(len(d.provider.keys) > 1 for d in self.targets)
 
 
 class RouteTable:
+    """Finds the route for a name. `find` remembers its latest answers."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._patterns = [name for name in config.routes if "*" in name]
@@ -71,8 +78,8 @@ class RouteTable:
             return self._route(label, config.routes[label], name)
         provider, _, model = name.partition("/")
         if model.strip(". ") and provider in config.providers:
-            destination = self._destination(config.providers[provider], model, wildcard=True)
-            return Route(f"{provider}/*", [destination], config.defaults)
+            target = self._target(config.providers[provider], model, wildcard=True)
+            return Route(f"{provider}/*", [target], config.defaults)
         known = [*config.routes, *(f"{provider}/MODEL" for provider in config.providers)]
         listed = ", ".join(known[:_MOST_LISTED]) + (", …" if len(known) > _MOST_LISTED else "")
         message = f"The model '{name}' is not known here. Known models: {listed or 'none'}."
@@ -89,24 +96,24 @@ class RouteTable:
 
     def leads_to(self, name: str, provider: Provider, model: str) -> bool:
         try:
-            destinations = self._find(name).destinations
+            targets = self._find(name).targets
         except GatewayError:
             return False
-        return any(d.provider is provider and d.model == model for d in destinations)
+        return any(d.provider is provider and d.model == model for d in targets)
 
     def _route(self, label: str, spec: RouteSpec, name: str) -> Route:
-        destinations = []
+        targets = []
         for target in targets_of(spec):
             provider, _, model = target.to.partition("/")
             wildcard = "*" in model and "*" in label
-            found = self._destination(
+            found = self._target(
                 self._config.providers[provider], model.replace("*", name), wildcard
             )
             found.weight = target.weight
-            destinations.append(found)
-        return Route(label, destinations, spec, spec.strategy)
+            targets.append(found)
+        return Route(label, targets, spec, spec.strategy)
 
-    def _destination(self, provider: Provider, model: str, wildcard: bool) -> Destination:
+    def _target(self, provider: Provider, model: str, wildcard: bool) -> Target:
         name = f"{provider.name}/{model}"
         own = [
             quirks
@@ -114,18 +121,16 @@ class RouteTable:
             if catalog.matches(pattern, model) or catalog.matches(pattern, name)
         ]
         layers = (provider.preset.quirks, catalog.model_quirks(model), provider.quirks, *own)
-        return Destination(provider, model, name, catalog.combine(*layers), wildcard=wildcard)
+        return Target(provider, model, name, catalog.combine(*layers), wildcard=wildcard)
 
     def passthrough(self, repeatable: bool) -> Route | None:
         """Files and batches belong to one account, and making one twice is not harmless."""
         provider, options = self._config.passthrough_provider, self._config.defaults
         if provider is None:
             return None
-        destination = Destination(
-            replace(provider, keys=provider.keys[:1]), "", provider.name, Quirks()
-        )
+        target = Target(replace(provider, keys=provider.keys[:1]), "", provider.name, Quirks())
         return Route(
-            "passthrough", [destination], options if repeatable else replace(options, retries=0)
+            "passthrough", [target], options if repeatable else replace(options, retries=0)
         )
 
     def fixed_targets(self) -> list[tuple[str, str]]:

@@ -5,14 +5,15 @@ import errno
 import os
 import socket
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from aiohttp import web
 
 from gateway.config.document import ConfigError
 from gateway.config.load import Address
-from gateway.server.app import Routes
-from gateway.server.exchange import shutting_down
-from gateway.server.state import Gateway
+from gateway.proxy.runtime import Runtime, shutting_down
+from gateway.server.admin import serve_admin
+from gateway.server.routes import serve_api
 
 _BACKLOG = 4096
 _LAST_WORDS_SECONDS = 1  # for an error event to reach a client that is cut off
@@ -21,17 +22,19 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 class Listeners:
+    """The API's port and the admin port."""
+
     address: Address  # with the real port, where the config says 0
 
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._runners: list[web.ServerRunner] = []
 
     async def open(self) -> None:
-        routes, config = Routes(self._gateway), self._gateway.setup.config
-        self.address = await self._listen(config.listen, routes.api)
+        runtime, config = self._runtime, self._runtime.setup.config
+        self.address = await self._listen(config.listen, partial(serve_api, runtime))
         if config.admin_listen:
-            await self._listen(config.admin_listen, routes.admin)
+            await self._listen(config.admin_listen, partial(serve_admin, runtime))
 
     async def _listen(self, address: Address, handler: Handler) -> Address:
         # With `handler_cancellation`, a client that leaves ends its handler, and so the upstream.
@@ -56,17 +59,17 @@ class Listeners:
 
     async def drain(self, hurry: asyncio.Event) -> None:
         """The ports stay open meanwhile, so that probes and scrapes are still answered."""
-        gateway = self._gateway
-        gateway.draining = True
-        await self._until_idle(gateway.setup.config.drain_timeout, hurry)
-        for watchdog in list(gateway.open_requests):
-            watchdog.interrupt(shutting_down())
+        runtime = self._runtime
+        runtime.draining = True
+        await self._until_idle(runtime.setup.config.drain_timeout, hurry)
+        for deadlines in list(runtime.open_requests):
+            deadlines.interrupt(shutting_down())
         await self._until_idle(_LAST_WORDS_SECONDS, asyncio.Event())
 
     async def _until_idle(self, seconds: float, hurry: asyncio.Event) -> None:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
-        while self._gateway.open_requests and loop.time() < deadline and not hurry.is_set():
+        while self._runtime.open_requests and loop.time() < deadline and not hurry.is_set():
             await asyncio.sleep(0.02)
 
     async def close(self) -> None:

@@ -6,19 +6,21 @@ from pathlib import Path
 
 from gateway.config.document import ConfigError
 from gateway.config.load import Config
-from gateway.server.state import Gateway
+from gateway.proxy.runtime import Runtime
 
 Stamps = list[tuple[int, int, int] | None]
 
 
 class Reloader:
-    def __init__(self, gateway: Gateway, load: Callable[[], Config]) -> None:
-        self._gateway = gateway
+    """Watches the config's files, and swaps in a new config only if it loads."""
+
+    def __init__(self, runtime: Runtime, load: Callable[[], Config]) -> None:
+        self._runtime = runtime
         self._load = load
         self._loaded = self._last_seen = self._stamps()
 
     def _stamps(self) -> Stamps:
-        return [_stamp(path) for path in self._gateway.setup.config.files]
+        return [_stamp(path) for path in self._runtime.setup.config.files]
 
     def poll(self) -> None:
         """A file must look the same twice in a row, or it may still be being written."""
@@ -28,8 +30,8 @@ class Reloader:
             self.reload()
 
     def reload(self) -> None:
-        gateway = self._gateway
-        old = gateway.setup.config
+        runtime = self._runtime
+        old = runtime.setup.config
         self._loaded = self._stamps()
         try:
             if self._loaded and self._loaded[0] and self._loaded[0][2] == 0:
@@ -39,14 +41,14 @@ class Reloader:
                 raise ConfigError("a change to listen or admin_listen needs a restart.")
         except Exception as error:  # whatever is wrong with the new config, the old one serves
             cause = str(error) if isinstance(error, ConfigError) else type(error).__name__
-            gateway.metrics.reloads["failed",].inc()
-            gateway.logs.event("error", "config_reload_failed", error=cause)
+            runtime.telemetry.metrics.reloads["failed",].inc()
+            runtime.telemetry.logs.event("error", "config_reload_failed", error=cause)
             return
-        gateway.configure(new)
+        runtime.configure(new)
         if new.files != old.files:
             self._loaded = self._stamps()
-        gateway.metrics.reloads["ok",].inc()
-        gateway.logs.event("info", "config_reloaded")
+        runtime.telemetry.metrics.reloads["ok",].inc()
+        runtime.telemetry.logs.event("info", "config_reloaded")
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

@@ -9,9 +9,12 @@ import time
 from collections.abc import Callable
 
 from gateway.config.load import Address, Config
+from gateway.proxy.runtime import Runtime
 from gateway.server.listeners import Listeners
 from gateway.server.reload import Reloader
-from gateway.server.state import Gateway
+from gateway.telemetry.observer import Telemetry
+from gateway.upstream.demo import DemoTransport
+from gateway.upstream.http import HttpTransport
 
 _TICK_SECONDS = 0.5
 
@@ -28,10 +31,16 @@ def run(load: Callable[[], Config], announce: Announce) -> None:
         runner.run(_serve(load, announce))
 
 
+def new_runtime(config: Config, log_descriptor: int = 2) -> Runtime:
+    """A runtime that reaches real providers."""
+    telemetry = Telemetry(log_descriptor)
+    return Runtime(config, DemoTransport(HttpTransport()), telemetry)
+
+
 async def _serve(load: Callable[[], Config], announce: Announce) -> None:
-    gateway = Gateway(load())
-    logging.basicConfig(level=logging.WARNING, handlers=[gateway.logs])
-    listeners, reloader = Listeners(gateway), Reloader(gateway, load)
+    runtime = new_runtime(load())
+    logging.basicConfig(level=logging.WARNING, handlers=[runtime.telemetry.logs])
+    listeners, reloader = Listeners(runtime), Reloader(runtime, load)
     stop, hurry = asyncio.Event(), asyncio.Event()
 
     def on_stop() -> None:
@@ -41,28 +50,28 @@ async def _serve(load: Callable[[], Config], announce: Announce) -> None:
     for name, handler in (("SIGTERM", on_stop), ("SIGINT", on_stop), ("SIGHUP", reloader.reload)):
         with contextlib.suppress(AttributeError, NotImplementedError):  # Windows
             loop.add_signal_handler(getattr(signal, name), handler)
-    housekeeping = asyncio.create_task(_keep_house(gateway, reloader))
+    housekeeping = asyncio.create_task(_keep_house(runtime, reloader))
     try:
         await listeners.open()
-        announce(gateway.setup.config, listeners.address)
+        announce(runtime.setup.config, listeners.address)
         # What exists now lives for good, and a large request makes many objects but no cycles.
         gc.freeze()
         gc.set_threshold(10_000, 2, 2)
         await stop.wait()
-        gateway.logs.event("info", "draining", open_requests=len(gateway.open_requests))
+        runtime.telemetry.logs.event("info", "draining", open_requests=len(runtime.open_requests))
         await listeners.drain(hurry)
     finally:
         housekeeping.cancel()
         await listeners.close()
-        await gateway.close()
+        await runtime.close()
 
 
-async def _keep_house(gateway: Gateway, reloader: Reloader) -> None:
+async def _keep_house(runtime: Runtime, reloader: Reloader) -> None:
     while True:
         due = time.monotonic() + _TICK_SECONDS
         await asyncio.sleep(_TICK_SECONDS)
-        gateway.metrics.loop_lag.observe(max(0, time.monotonic() - due))
-        gateway.store.evict()
+        runtime.telemetry.metrics.loop_lag.observe(max(0, time.monotonic() - due))
+        runtime.store.expire()
         reloader.poll()
 
 

@@ -13,6 +13,8 @@ _BATCH_SECONDS = 0.05
 
 
 class Background(Generic[T]):
+    """Hands items in batches to a function on another thread, and drops them when it is behind."""
+
     def __init__(self, write: Callable[[list[T]], None], most_bytes: int) -> None:
         self._write = write
         self._most_bytes = most_bytes

@@ -20,7 +20,7 @@ _LEVELS = logging.getLevelNamesMapping()
 
 
 class Logs(logging.Handler):
-    """Also the handler for what libraries log."""
+    """Writes log lines off the event loop. It is also the handler for what libraries log."""
 
     def __init__(self, on_drop: Callable[[], None], descriptor: int = 2) -> None:
         super().__init__()
@@ -111,8 +111,12 @@ def _add_attempts(fields: Json, record: RequestRecord) -> None:
             if getattr(usage, kind):
                 fields["tokens"][kind] = getattr(usage, kind)
     ledger = last.ledger
-    named = (("repairs", ledger.repairs), ("losses", ledger.losses), ("dropped", ledger.details))
-    fields.update({name: value for name, value in named if value})
+    if ledger.repairs:
+        fields["repairs"] = {repair.value: times for repair, times in ledger.repairs.items()}
+    if ledger.losses:
+        fields["losses"] = {loss.value: times for loss, times in ledger.losses.items()}
+    if ledger.details:
+        fields["dropped"] = ledger.details
     if ledger.calls:
         fields["calls"] = ledger.call_outcomes()
 

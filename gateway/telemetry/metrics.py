@@ -31,6 +31,8 @@ class _Series(dict[tuple[str, ...], Any]):
 
 
 class Metrics:
+    """The process's Prometheus metrics, updated from the records of requests and attempts."""
+
     def __init__(self) -> None:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self._registry = prometheus.CollectorRegistry()

@@ -1,5 +1,7 @@
 """What happened to one request. Metrics, the log line and spans are all made from it."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from gateway.core.errors import GatewayError
@@ -7,7 +9,9 @@ from gateway.core.events import Usage
 from gateway.core.ledger import Ledger
 
 
-class AttemptRecord(Struct):
+class AttemptRecord(Struct, kw_only=True):
+    """What happened in one attempt. It is filled in as the attempt runs."""
+
     provider: str
     model: str
     wildcard: bool  # the client chose the model's name
@@ -16,12 +20,17 @@ class AttemptRecord(Struct):
     ended: float = 0
     outcome: str = "cancelled"  # ok, cancelled, or a Fault
     status: int = 0  # the upstream's
+    headers: Mapping[str, str] = {}  # the upstream's
+    same_wire: bool = False  # the client speaks the wire that was used
+    replayed_state: bool = False  # the request held signed reasoning
     accepted: bool = False  # the provider began to answer
     synthesized: bool = False
     usage: Usage | None = None
 
 
 class RequestRecord(Struct):
+    """What happened to one request, with each of its attempts."""
+
     id: str
     dialect: str
     started: float

@@ -17,6 +17,8 @@ _PROPAGATOR = TraceContextTextMapPropagator()
 
 
 class Traces:
+    """Starts each request's span, and exports them over OTLP."""
+
     def __init__(self) -> None:
         named = "OTEL_SERVICE_NAME" in os.environ or "service.name=" in os.environ.get(
             "OTEL_RESOURCE_ATTRIBUTES", ""
@@ -36,6 +38,8 @@ class Traces:
 
 
 class RequestTrace:
+    """One request's span, with a child for each attempt."""
+
     def __init__(self, tracer: trace.Tracer, span: trace.Span) -> None:
         self._tracer = tracer
         self._span = span

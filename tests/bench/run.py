@@ -14,7 +14,7 @@ import aiohttp
 import uvloop
 from packaging.requirements import Requirement
 
-from gateway.commands.tables import table
+from gateway.cli.tables import table
 from tests.bench.subjects import Floor, Gateway, Upstream, installed_peers
 from tests.bench.workloads import (
     AGENT,

@@ -5,7 +5,7 @@ import pytest
 from gateway.config import catalog, providers
 from gateway.config.document import ConfigError
 from gateway.config.load import load
-from gateway.config.schema import Capture, Limits, Log, Options
+from gateway.config.schema import CaptureSettings, Limits, Log, Options
 from gateway.core.errors import GatewayError
 from gateway.routing.table import RouteTable
 from tests.support.installs import ROOT
@@ -27,7 +27,7 @@ def loaded(tmp_path):
 def test_the_example_loads_and_shows_the_true_defaults(loaded):
     config = loaded(EXAMPLE)
     assert (config.defaults, config.limits) == (Options(), Limits())
-    assert (config.log, config.capture, config.drain_timeout) == (Log(), Capture(), 60)
+    assert (config.log, config.capture, config.drain_timeout) == (Log(), CaptureSettings(), 60)
     assert (config.routes["pool"].idle_timeout, config.routes["pool"].retries) == (30, 2)
 
 
@@ -169,8 +169,8 @@ def test_with_no_file_the_environment_decides():
     local = ["ollama", "vllm", "llamacpp", "lmstudio", "sglang"]
     assert list(config.providers) == ["anthropic", "groq", *local, "demo"]
     table = RouteTable(config)
-    assert table.find("claude-x").destinations[0].name == "anthropic/claude-x"
-    assert table.find("ollama/qwen3").destinations[0].name == "ollama/qwen3"
+    assert table.find("claude-x").targets[0].name == "anthropic/claude-x"
+    assert table.find("ollama/qwen3").targets[0].name == "ollama/qwen3"
     with pytest.raises(GatewayError, match="its key is OPENAI_API_KEY"):
         table.find("gpt-5")
     openai = load(environ={"OPENAI_API_KEY": "a", "OPENAI_BASE_URL": "http://me"}).providers[
@@ -209,5 +209,5 @@ def test_a_model_is_known_under_any_spelling_and_a_newer_one_gets_the_newest_rul
 
 def test_users_quirks_override_the_built_in_ones(loaded):
     table = RouteTable(loaded("model_quirks: {'claude-*': {max_output_tokens: 5, prefill: no}}"))
-    quirks = table.find("claude-sonnet-4-5").destinations[0].quirks
+    quirks = table.find("claude-sonnet-4-5").targets[0].quirks
     assert (quirks.max_output_tokens, quirks.prefill, quirks.thinking) == (5, False, ("budget",))

@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from gateway import __version__
 from gateway.config import catalog
-from gateway.server.upstream import Upstream
+from gateway.upstream.http import HttpTransport
 from tests.support.replies import Turn
 
 FUNCTION = {"name": "now", "parameters": {"type": "object", "properties": {}}}
@@ -145,13 +146,13 @@ EXPECTED = {
 @pytest.fixture
 def urls(monkeypatch, provider):
     """The URLs that the gateway asked for. Each request goes to the loopback provider instead."""
-    asked, send = [], Upstream.send
+    asked, send = [], HttpTransport.send
 
-    def redirected(self, target, method, url, *rest):
-        asked.append(url)
-        return send(self, target, method, f"{provider.url}/{url.split('/', 3)[3]}", *rest)
+    def redirected(self, request):
+        asked.append(request.url)
+        return send(self, replace(request, url=f"{provider.url}/{request.url.split('/', 3)[3]}"))
 
-    monkeypatch.setattr(Upstream, "send", redirected)
+    monkeypatch.setattr(HttpTransport, "send", redirected)
     return asked
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.jsontext import MAX_DEPTH, Scanner, dumps, is_object, loads, too_deep
+from gateway.core.jsontext import MAX_DEPTH, Scanner, dumps, embedded, is_object, loads, too_deep
 from tests.support.offline_pipeline import cut_at
 
 
@@ -35,3 +35,13 @@ def test_the_scanner_finds_the_end_at_any_cut(value, positions):
             break
         before += len(piece)
     assert before + end == len(text)
+
+
+def test_the_deepest_document_that_is_accepted_can_be_written():
+    text = "[" * MAX_DEPTH + "1" + "]" * MAX_DEPTH
+    assert dumps(loads(text)).decode() == text
+
+
+def test_the_fallback_keeps_embedded_text_odd_keys_and_other_characters():
+    value = {"\ud83c": [2**70, embedded('{"a": 1.10}'), "é", None]}
+    assert dumps(value).decode() == '{"\\ud83c":[1180591620717411303424,{"a": 1.10},"é",null]}'

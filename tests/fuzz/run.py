@@ -14,12 +14,13 @@ NAMES = ("framers", "readers", "markup", "carrier")
 
 def seeds(name):
     """The gateway is imported late, as atheris must see it load."""
-    from gateway.reconcile.envelope import Opener, split_id
     from tests.reconcile.test_calls import END, READINGS
     from tests.reconcile.test_markup import SAMPLES
+    from tests.wires.test_framing import BODIES
+
+    from gateway.reconcile.carrier.envelope import EnvelopeReader, split_id
     from tests.support.offline_pipeline import Run
     from tests.support.replies import WIRES, Turn, frames
-    from tests.wires.test_framing import BODIES
 
     turn = Turn("Hi.", "Hm.", "c2ln", [("a", "weather", {"city": "Oslo"})], piece=9)
     if name == "markup":
@@ -33,7 +34,7 @@ def seeds(name):
     found = []
     for number, wire in enumerate(WIRES):
         (call_id,) = Run(wire).finish(*frames(wire, turn)).ids
-        envelope = Opener().open(split_id(call_id)[1])
+        envelope = EnvelopeReader().open(split_id(call_id)[1])
         envelope.own_id = "own"
         found += [bytes([number]) + msgspec.json.encode(envelope), b"\xff" + call_id[10:].encode()]
     return found

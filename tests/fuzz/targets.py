@@ -10,7 +10,7 @@ import random
 import zlib
 
 from gateway.core.errors import GatewayError
-from gateway.wires.framing import Framer
+from gateway.wires.framing.framer import Framer
 from tests.support.offline_pipeline import Run, cut_at, sent_to
 from tests.support.replies import DIALECTS, DONE, WIRES, chunk
 

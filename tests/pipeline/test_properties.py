@@ -10,7 +10,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.jsontext import dumps
 from gateway.pipeline.request import read_prompt, translate
 from gateway.wires import DIALECTS as READERS
-from tests.support.offline_pipeline import Run, cut_at, target_for
+from tests.support.offline_pipeline import Run, context_for, cut_at
 from tests.support.replies import DIALECTS, WIRES, Turn, frames
 from tests.support.requests import FULL_REQUESTS
 
@@ -54,7 +54,7 @@ def test_the_result_depends_on_no_cut_and_on_neither_side_streaming(
             calls,
         )
         assert got.reason == ("tool_calls" if calls else "stop")
-        assert (got.pipeline.usage.input, got.pipeline.usage.output) == (100, 30)
+        assert (got.decoder.usage.input, got.decoder.usage.output) == (100, 30)
 
 
 @pytest.mark.parametrize("wire", WIRES)
@@ -107,6 +107,6 @@ def test_a_request_of_any_shape_is_translated_or_refused_with_a_400(wire, dialec
     body = with_odd_values(FULL_REQUESTS[dialect], random, 0.02)
     try:
         prompt = read_prompt(READERS[dialect], body if isinstance(body, dict) else {})
-        assert dumps(translate(prompt, target_for(wire, dialect)).body)
+        assert dumps(translate(prompt, context_for(wire, dialect)).body)
     except GatewayError as error:
         assert error.status == 400

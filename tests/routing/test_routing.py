@@ -1,4 +1,6 @@
+import asyncio
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -7,6 +9,7 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.routing.balance import Conversation, order_targets
 from gateway.routing.health import Health
 from gateway.routing.plan import Plan
+from gateway.routing.retry import retry
 from gateway.routing.table import RouteTable
 
 CONFIG = """
@@ -41,7 +44,7 @@ def test_an_exact_name_wins_then_patterns_in_order_then_provider_and_model(
     table, name, label, target
 ):
     route = table.find(name)
-    assert (route.label, route.destinations[0].name) == (label, target)
+    assert (route.label, route.targets[0].name) == (label, target)
 
 
 @pytest.mark.parametrize("name", ["c/x", "a/", "a/..", "..", "gpt-\r\nx: y", "gpt-" + "x" * 600])
@@ -56,22 +59,37 @@ def test_weights_set_the_share_of_conversations(table):
     assert firsts["a/x"] == pytest.approx(3000, abs=100)
 
 
-def waits_after(table, error):
-    plan, waits = Plan(table.find("patient"), Health(lambda: 0), Conversation(b"")), []
-    while plan.advance(error, replayed_state=False):
-        waits.append(plan.wait)
-    return waits
+async def waits_after(table, error):
+    """The waits between the attempts of a request whose every attempt ends in this error."""
+    route, clock = table.find("patient"), asyncio.get_running_loop().time
+    plan, times = Plan(route, Health(clock), Conversation(b"")), []
+
+    async def attempt():
+        times.append(clock())
+        plan.advance(error, replayed_state=False)
+        raise error
+
+    with pytest.raises(GatewayError):
+        await attempt()
+    with pytest.raises(GatewayError):
+        await retry(attempt, error, plan, route.options, lambda: True)
+    return [round(later - earlier, 6) for earlier, later in pairwise(times)]
 
 
-def test_waits_double_with_jitter_up_to_the_cap(table):
+@pytest.mark.looptime
+async def test_waits_double_with_jitter_up_to_the_cap(table):
     error = GatewayError(Fault.UPSTREAM, 500, "")
-    waits = waits_after(table, error)
-    assert len(waits) == 6 and waits != waits_after(table, error)
+    waits = await waits_after(table, error)
+    assert len(waits) == 6 and waits != await waits_after(table, error)
     assert all(min(2, 0.125 * 2**n) <= wait <= min(2, 0.25 * 2**n) for n, wait in enumerate(waits))
 
 
-def test_a_providers_hint_is_waited_for(table):
-    assert min(waits_after(table, GatewayError(Fault.RATE_LIMIT, 429, "", retry_after=1.5))) >= 1.5
+@pytest.mark.looptime
+async def test_a_providers_hint_is_waited_for(table):
+    assert (
+        min(await waits_after(table, GatewayError(Fault.RATE_LIMIT, 429, "", retry_after=1.5)))
+        >= 1.5
+    )
 
 
 def test_only_one_request_probes_an_open_breaker(table):

@@ -108,7 +108,7 @@ async def test_a_providers_key_is_scrubbed_from_its_errors(serve, provider, in_s
         Raw([chunk(content="a"), event({"error": error})]) if in_stream else failure(401, **error)
     )
     reply = await gateway.ask(stream=True)
-    gateway.gateway.captures.drain()
+    gateway.runtime.telemetry.captures.drain()
     (capture,) = (gateway.folder / "captures").iterdir()
     assert "Key [redacted] is bad." in reply.data
     for text in (
@@ -234,5 +234,5 @@ async def test_the_limit_on_concurrent_requests(serve, provider):
     async with gateway.chat(stream=True):
         refused = await gateway.ask()
         assert (refused.status, refused.headers["retry-after"]) == (429, "1")
-    await eventually(lambda: not gateway.gateway.open_requests)
+    await eventually(lambda: not gateway.runtime.open_requests)
     assert (await gateway.ask()).status == 200

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.config.load import load
 from gateway.server.listeners import Listeners
-from gateway.server.state import Gateway
+from gateway.server.run import new_runtime
 from tests.support.installs import ROOT, clean_environment
 from tests.support.replies import WIRES
 
@@ -89,21 +89,21 @@ class Running:
 class InProcess(Running):
     async def start(self, environ=None):
         self._log = os.open(self.log_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        self.gateway = Gateway(load(str(self.config_file), environ=environ or {}), self._log)
-        self.listeners = Listeners(self.gateway)
+        self.runtime = new_runtime(load(str(self.config_file), environ=environ or {}), self._log)
+        self.listeners = Listeners(self.runtime)
         await self.listeners.open()
         self.url = f"http://{self.listeners.address}"
         return self
 
     def log_lines(self, event="request"):
-        self.gateway.logs.drain()
+        self.runtime.telemetry.logs.drain()
         return super().log_lines(event)
 
     async def stop(self):
         if not self.http.closed:
             await self.http.close()
             await self.listeners.close()
-            await self.gateway.close()
+            await self.runtime.close()
             os.close(self._log)
 
 

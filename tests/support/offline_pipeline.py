@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from gateway.config import catalog
-from gateway.core.events import Call, CallOpen, CallText, Finish, Reasoning, Text
+from gateway.core.budget import MemoryBudget
+from gateway.core.events import CallOpen, CallText, Finish, ReasoningDelta, TextDelta, ToolCall
 from gateway.core.jsontext import dumps
 from gateway.core.ledger import Ledger
-from gateway.core.prompt import Prompt, Target
+from gateway.core.prompt import AttemptContext, Prompt
+from gateway.pipeline.encode import ReplyEncoder
 from gateway.pipeline.reply import ReplyPipeline
 from gateway.pipeline.request import read_prompt, translate
 from gateway.pipeline.stages import ReplyOptions
-from gateway.reconcile.toolbox import Contents, Declared, Toolbox
+from gateway.reconcile.toolbox import Declared, DeclaredTools, Toolbox
 from gateway.wires import DIALECTS
 from tests.support.gateways import MODELS
 
@@ -26,10 +28,18 @@ TOOLS = {
 }
 
 
-def target_for(wire, dialect, model=None, held_bytes=2**25, **quirks):
+def context_for(wire, dialect, model=None, held_bytes=2**25, **quirks):
     model = model or MODELS[wire]
     combined = catalog.combine({}, catalog.model_quirks(model), quirks)
-    return Target(wire, model, wire, combined, Ledger(held_bytes), wire == dialect)
+    return AttemptContext(
+        wire=wire,
+        model=model,
+        issuer=wire,
+        quirks=combined,
+        ledger=Ledger(),
+        budget=MemoryBudget(held_bytes),
+        same_wire=wire == dialect,
+    )
 
 
 class Run:
@@ -46,59 +56,62 @@ class Run:
         **options,
     ):
         self.options = ReplyOptions(**{"stream": True, **options})
-        target = target_for(wire, dialect, held_bytes=held_bytes)
+        context = context_for(wire, dialect, held_bytes=held_bytes)
         declared = {
             n: s if isinstance(s, Declared) else Declared(n, schema=s) for n, s in tools.items()
         }
-        toolbox = Toolbox(Contents(declared, set(used_ids), bool(tools)))
+        toolbox = Toolbox(DeclaredTools(declared, set(used_ids), bool(tools)))
         body = body or {"stream_options": {"include_usage": True}}
         self.writer = DIALECTS[dialect].writer(Prompt(dialect, body, [], self.options.stream), "m")
-        self.pipeline = ReplyPipeline(target, toolbox, DIALECTS[dialect], self.writer, self.options)
-        self.events = self.pipeline.seen = []
-        self.ledger, self.sent = target.ledger, b""
+        self.encoder, self.events = ReplyEncoder(self.writer, self.options.stream), []
+        self.pipeline = ReplyPipeline(
+            context, toolbox, DIALECTS[dialect], self.options, self.encoder, self.events
+        )
+        self.decoder = self.pipeline.decoder
+        self.ledger, self.sent = context.ledger, b""
 
     def feed(self, *pieces):
         for piece in pieces:
-            if not self.pipeline.done:
+            if not self.decoder.done:
                 self.sent += self.pipeline.feed(piece if isinstance(piece, bytes) else dumps(piece))
         return self
 
     def finish(self, *pieces):
         self.feed(*pieces)
-        if not self.pipeline.done:
+        if not self.decoder.done:
             self.sent += self.pipeline.close()
-        if self.options.stream:
-            self.sent += b"".join(self.writer.fail(self.error)) if self.error else self.writer.end()
+        if self.options.stream and self.error:
+            self.sent += b"".join(self.writer.fail(self.error))
         return self
 
     @property
     def error(self):
-        return self.pipeline.error
+        return self.decoder.error
 
     def _joined(self, kind):
         return "".join(event.text for event in self.events if type(event) is kind)
 
     @property
     def text(self):
-        return self._joined(Text)
+        return self._joined(TextDelta)
 
     @property
     def reasoning(self):
-        return self._joined(Reasoning)
+        return self._joined(ReasoningDelta)
 
     @property
     def ids(self):
         return [
-            e.id if type(e) is Call else e.call.id
+            e.id if type(e) is ToolCall else e.call.id
             for e in self.events
-            if type(e) in (Call, CallOpen)
+            if type(e) in (ToolCall, CallOpen)
         ]
 
     @property
     def calls(self):
         found = []
         for event in self.events:
-            if type(event) is Call:
+            if type(event) is ToolCall:
                 found.append([event.name, event.arguments])
             elif type(event) is CallOpen:
                 found.append([event.call.name, ""])
@@ -114,7 +127,7 @@ class Run:
     def result(self):
         if self.error:
             return self.error.fault, self.error.message
-        return self.text, self.reasoning, self.calls, self.reason, self.pipeline.usage
+        return self.text, self.reasoning, self.calls, self.reason, self.decoder.usage
 
     @property
     def documents(self):
@@ -134,12 +147,12 @@ class Sent:
 
 def sent_to(wire, body, dialect="openai-chat", model=None, auto_cache=False, **quirks):
     """What a provider is sent for a client's request."""
-    target = target_for(wire, dialect, model, **quirks)
-    target.auto_cache = auto_cache
+    context = context_for(wire, dialect, model, **quirks)
+    context.auto_cache = auto_cache
     before = dumps(body)
-    outgoing = translate(read_prompt(DIALECTS[dialect], body), target)
+    outgoing = translate(read_prompt(DIALECTS[dialect], body), context)
     assert dumps(body) == before, "the client's request must serve the next attempt unchanged"
-    ledger = target.ledger
+    ledger = context.ledger
     return Sent(json.loads(dumps(outgoing.body)), set(ledger.repairs), set(ledger.losses))
 
 

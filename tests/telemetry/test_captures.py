@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from gateway.pipeline.capture import outcome_of, read_capture, replay
+from gateway.telemetry.captures.format import outcome_of, read_capture
+from gateway.telemetry.captures.replay import replay
 from tests.support.installs import ROOT
 from tests.support.provider import RESET, Raw, failure
 from tests.support.replies import Turn, frames
@@ -14,7 +15,7 @@ TOOLS = [{"type": "function", "function": {"name": "now", "parameters": {"type":
 
 
 def saved(gateway):
-    gateway.gateway.captures.drain()
+    gateway.runtime.telemetry.captures.drain()
     return sorted((gateway.folder / "captures").glob("*.capture.json"))
 
 
@@ -78,5 +79,5 @@ async def test_the_folder_is_bounded_and_other_files_are_left_alone(serve, provi
 async def test_a_folder_that_cannot_be_written_costs_only_the_capture(serve, provider):
     gateway = await serve(capture={"dir": "config.yaml/below", "when": "always"})
     assert (await gateway.ask()).status == 200
-    gateway.gateway.captures.drain()
+    gateway.runtime.telemetry.captures.drain()
     assert await gateway.metric("gateway_telemetry_dropped_total", kind="capture") == 1

@@ -114,7 +114,7 @@ async def test_promtool_accepts_the_metrics(gateway, provider):
 async def test_a_text_log_keeps_a_clients_text_on_one_line(serve):
     gateway = await serve(log={"format": "text"})
     await gateway.ask("anthropic", **{"odd\nfield\x1b\u2028": 1})
-    gateway.gateway.logs.drain()
+    gateway.runtime.telemetry.logs.drain()
     (line,) = gateway.log_file.read_text().splitlines()
     assert " info    request id=req_" in line and "outcome=ok" in line and line.isprintable()
 

@@ -40,9 +40,7 @@ async def test_with_tracing_off_traceparent_is_passed_on_as_it_came(gateway, pro
 
 
 def test_no_extra_is_imported_unless_it_is_configured():
-    code = (
-        "import sys, gateway.commands.serve; print(*{name.split('.')[0] for name in sys.modules})"
-    )
+    code = "import sys, gateway.cli.serve, gateway.server.run; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "aiohttp" in loaded and not {"opentelemetry", "botocore", "azure", "openai"} & set(
         loaded

@@ -4,12 +4,14 @@ import re
 
 from gateway.core.jsontext import Json
 from gateway.core.prompt import HistoryRules
+from gateway.wires.anthropic import endpoints
+from gateway.wires.anthropic.edit_request import apply_edits
 from gateway.wires.anthropic.errors import write_error
 from gateway.wires.anthropic.read_reply import MessagesReader
 from gateway.wires.anthropic.read_request import read_request
 from gateway.wires.anthropic.write_reply import MessagesWriter
-from gateway.wires.anthropic.write_request import count_request, write_request
-from gateway.wires.base import Counting, Dialect, Wire
+from gateway.wires.anthropic.write_request import write_request
+from gateway.wires.interface import Dialect, Wire
 
 
 def _model(name: str) -> Json:
@@ -32,17 +34,30 @@ WIRE = Wire(
     ),
     write_request=write_request,
     reader=MessagesReader,
-    path=lambda model, stream: "/v1/messages",
+    reply_signs=frozenset(
+        {"stop_reason", "content_block", "message_start", "content_block_delta", "message"}
+    ),
+    endpoints=endpoints.DIRECT,
+    on_vertex=endpoints.ON_VERTEX,
+    base_path=endpoints.base_path,
+    models_path="/v1/models?limit=1000",
+    count_field="input_tokens",
     key_header="x-api-key",
-    counting=Counting(lambda model: "/v1/messages/count_tokens", count_request, "input_tokens"),
+    version_header="anthropic-version",
+    version=endpoints.VERSION,
+    forwarded_headers=("anthropic-",),
+    list_headers=("anthropic-beta",),
 )
 
 DIALECT = Dialect(
     name=WIRE.name,
     read_request=read_request,
+    apply_edits=apply_edits,
     writer=MessagesWriter,
     write_error=write_error,
     write_model=_model,
     write_models=_models,
+    paths={"/messages": "generate", "/messages/count_tokens": "count"},
+    recognizes=lambda path, headers, query: WIRE.version_header in headers,
     usable_id=re.compile(r"[A-Za-z0-9_-]{1,64}"),
 )

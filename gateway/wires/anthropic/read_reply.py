@@ -1,26 +1,29 @@
+"""Reads a provider's Messages reply into events."""
+
 from typing import Any
 
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
     CUT_REASONS,
     Break,
-    Event,
     Finish,
     FinishReason,
     Fragment,
     FragmentsEnd,
-    Native,
-    Reasoning,
+    ProviderEvent,
+    ReasoningDelta,
     Start,
     State,
-    Text,
+    TextDelta,
     Usage,
+    WireSpecific,
 )
+from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Loss
-from gateway.core.prompt import Target
-from gateway.wires.base import CUT_ARGUMENTS, Reader, count, mapping, objects, string, without
-from gateway.wires.errors import provider_error
+from gateway.core.prompt import AttemptContext
+from gateway.wires.shared.errors import provider_error
+from gateway.wires.shared.reader import CUT_ARGUMENTS, Reader, Saw
 
 _FINISHES: dict[str, FinishReason] = {
     "tool_use": "tool_calls",
@@ -40,14 +43,16 @@ class _Block:
 
 
 class MessagesReader(Reader):
-    def __init__(self, target: Target, client_streams: bool) -> None:
-        super().__init__(target, client_streams)
+    """Reads one Messages reply, whether it is streamed or one document."""
+
+    def __init__(self, context: AttemptContext, client_streams: bool) -> None:
+        super().__init__(context, client_streams)
         self._blocks: dict[Any, _Block] = {}
         self._opened = 0
         self._usage: Json = {}
         self._started = False
 
-    def read(self, document: Json, source: bytes, out: list[Event]) -> None:
+    def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         kind = document.get("type")
         if kind == "content_block_delta":
             self._delta(document.get("index"), mapping(document.get("delta")), out)
@@ -63,20 +68,22 @@ class MessagesReader(Reader):
             self._finish(mapping(document.get("delta")), rest, out)
         elif kind == "message_stop":
             unclosed = any(block.kind == "tool_use" for block in self._blocks.values())
-            self.done = self._started and (self.finished or not unclosed)
+            if self._started and (self.has_finish_reason or not unclosed):
+                self.advance(Saw.END)
         elif kind == "error" or document.get("error"):
             raise provider_error(document)
         elif kind == "message" or "content" in document:
-            self.whole = self.done = True
+            self.single_document = True
+            self.advance(Saw.END)
             self._message(document, out)
-        elif kind != "ping" and self.native and type(kind) is str and kind.isidentifier():
-            out.append(Native("event", document))
+        elif kind != "ping" and self.same_wire and type(kind) is str and kind.isidentifier():
+            out.append(WireSpecific("event", document))
 
-    def _message(self, message: Json, out: list[Event]) -> None:
+    def _message(self, message: Json, out: list[ProviderEvent]) -> None:
         if self._opened:
             raise bad_reply("The provider began a second message in the middle of the first.")
         self._started = True
-        raw = without(message, *_MESSAGE_FIELDS) if self.native else None
+        raw = without(message, *_MESSAGE_FIELDS) if self.same_wire else None
         start = Start(string(message.get("id")), string(message.get("model")), raw)
         out.append(start)
         start.usage = self._read_usage(message, out)
@@ -91,17 +98,19 @@ class MessagesReader(Reader):
         stop = {name: value for name, value in message.items() if name.startswith("stop_")}
         self._finish(stop, {}, out)
 
-    def _open(self, index: Any, block: Json, out: list[Event]) -> None:
+    def _open(self, index: Any, block: Json, out: list[ProviderEvent]) -> None:
         self._stop(index, out)
         self._opened += 1
-        self.ledger.hold(64)
+        self.budget.hold(64)
         kind = string(block.get("type"))
         opened = self._blocks[index] = _Block(kind, f"block {self._opened}")
         if kind == "text":
-            for citation in objects(block.get("citations")) if self.native else ():
-                out.append(Native("text_delta", {"type": "citations_delta", "citation": citation}))
+            for citation in objects(block.get("citations")) if self.same_wire else ():
+                out.append(
+                    WireSpecific("text_delta", {"type": "citations_delta", "citation": citation})
+                )
             if text := string(block.get("text")):
-                out.append(Text(text))
+                out.append(TextDelta(text))
         elif kind == "thinking":
             self._think(opened, string(block.get("thinking")), out)
             opened.signature = string(block.get("signature"))
@@ -110,21 +119,21 @@ class MessagesReader(Reader):
         elif kind == "tool_use":
             given = block.get("input")
             arguments = given if type(given) is str else "" if given is None else text_of(given)
-            raw = without(block, "type", "id", "name", "input") if self.native else None
+            raw = without(block, "type", "id", "name", "input") if self.same_wire else None
             call_id, name = string(block.get("id")), string(block.get("name"))
             if not name:
                 raise broken_call("The provider sent a tool call with no name.")
             out.append(Fragment(opened.key, call_id, name, arguments, whole=True, raw=raw))
-        elif self.native:
-            out.append(Native("block_start", block, content=True))
+        elif self.same_wire:
+            out.append(WireSpecific("block_start", block, content=True))
         else:
             self.ledger.lose(Loss.OUTPUT_DROPPED, kind)
 
-    def _delta(self, index: Any, delta: Json, out: list[Event]) -> None:
+    def _delta(self, index: Any, delta: Json, out: list[ProviderEvent]) -> None:
         kind, block = delta.get("type"), self._blocks.get(index)
         if kind == "text_delta":
             if text := string(delta.get("text")):
-                out.append(Text(text))
+                out.append(TextDelta(text))
         elif kind == "input_json_delta" and (block is None or block.kind == "tool_use"):
             if block is None:
                 raise broken_call("A tool call fragment belongs to no open call.")
@@ -133,24 +142,24 @@ class MessagesReader(Reader):
             block = block or self._blocks.setdefault(index, _Block("thinking", ""))
             self._think(block, string(delta.get("thinking")), out)
             piece = string(delta.get("signature"))
-            self.ledger.hold(len(piece))
+            self.budget.hold(len(piece))
             block.signature = (
                 piece if piece.startswith(block.signature) else block.signature + piece
             )
-        elif self.native and block and block.kind != "tool_use":
-            out.append(Native("text_delta" if block.kind == "text" else "block_delta", delta))
+        elif self.same_wire and block and block.kind != "tool_use":
+            out.append(WireSpecific("text_delta" if block.kind == "text" else "block_delta", delta))
         else:
-            self.busy = True
+            self.made_progress = True
 
-    def _think(self, block: _Block, text: str, out: list[Event]) -> None:
-        self.busy = True
+    def _think(self, block: _Block, text: str, out: list[ProviderEvent]) -> None:
+        self.made_progress = True
         if text:
-            out.append(Reasoning(text))
-            if not self.native:  # the signature is good only together with the text
-                self.ledger.hold(len(text))
+            out.append(ReasoningDelta(text))
+            if not self.same_wire:  # the signature is good only together with the text
+                self.budget.hold(len(text))
                 block.thinking.append(text)
 
-    def _stop(self, index: Any, out: list[Event]) -> None:
+    def _stop(self, index: Any, out: list[ProviderEvent]) -> None:
         block = self._blocks.pop(index, None)
         if block is None:
             return
@@ -162,10 +171,10 @@ class MessagesReader(Reader):
             out.append(
                 State({"type": "thinking", "thinking": thinking, "signature": block.signature})
             )
-        if self.native or block.kind == "thinking":
+        if self.same_wire or block.kind == "thinking":
             out.append(Break())
 
-    def _read_usage(self, holder: Json, out: list[Event]) -> Usage | None:
+    def _read_usage(self, holder: Json, out: list[ProviderEvent]) -> Usage | None:
         given = mapping(holder.get("usage"))
         if not given:
             return None
@@ -183,22 +192,22 @@ class MessagesReader(Reader):
             usage.get("output_tokens"),
         )
         event = Usage(
-            total_input, count(output), read, write, thinking, usage if self.native else None
+            total_input, count(output), read, write, thinking, usage if self.same_wire else None
         )
         out.append(event)
         return event
 
-    def _finish(self, delta: Json, rest: Json, out: list[Event]) -> None:
+    def _finish(self, delta: Json, rest: Json, out: list[ProviderEvent]) -> None:
         reason = string(delta.get("stop_reason"))
         if reason == "schema_enforcement_failed":
             raise broken_call("The provider could not make the output match its schema.")
         if reason == "server_timeout":
             raise bad_reply("The provider ended the reply with 'server_timeout'.")
         if reason:
-            self.finished = True
-            raw = {**rest, "delta": delta} if self.native else None
+            self.advance(Saw.FINISH_REASON)
+            raw = {**rest, "delta": delta} if self.same_wire else None
             out.append(Finish(_FINISHES.get(reason, "stop"), raw))
 
-    def close(self, out: list[Event]) -> None:
+    def close(self, out: list[ProviderEvent]) -> None:
         for index in [i for i, block in self._blocks.items() if block.kind != "tool_use"]:
             self._stop(index, out)

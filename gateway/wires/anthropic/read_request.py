@@ -1,3 +1,6 @@
+"""Reads a client's Messages request into a prompt."""
+
+from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import (
     Call,
@@ -13,9 +16,8 @@ from gateway.core.prompt import (
     Tool,
     ToolChoice,
 )
-from gateway.wires import fields, media
-from gateway.wires.base import mapping, objects, string
-from gateway.wires.fields import FieldError, each, inside, optional, required
+from gateway.wires.shared import fields, media
+from gateway.wires.shared.fields import FieldError, each, inside, optional, required
 
 SETTINGS = {
     "temperature": "temperature",

@@ -1,28 +1,32 @@
+"""Writes events as a Messages reply for a client."""
+
 import secrets
-from typing import Protocol
+from typing import Protocol, assert_never
 
 from gateway.core.errors import GatewayError
 from gateway.core.events import (
     Break,
-    Call,
     CallClose,
     CallOpen,
     CallText,
-    Event,
+    Choice,
+    ClientEvent,
     Finish,
-    Native,
-    Reasoning,
-    Refusal,
-    Seal,
+    ReasoningDelta,
+    RefusalDelta,
+    Signature,
     Start,
     State,
-    Text,
+    TextDelta,
+    ToolCall,
     Usage,
+    WireSpecific,
 )
+from gateway.core.fields import mapping, without
 from gateway.core.jsontext import Json, dumps, embedded, is_object
 from gateway.core.prompt import Prompt
 from gateway.wires.anthropic.errors import write_error
-from gateway.wires.base import Writer, mapping, without
+from gateway.wires.shared.writer import Writer
 
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -88,6 +92,8 @@ class _FoldedBlocks:
 
 
 class MessagesWriter(Writer):
+    """Writes one Messages reply, as a stream or as one document."""
+
     slot = "block"
 
     def __init__(self, prompt: Prompt, model: str) -> None:
@@ -115,7 +121,7 @@ class MessagesWriter(Writer):
             "usage": _usage(start.usage or Usage()),
         }
 
-    def write(self, events: list[Event]) -> bytes:
+    def write(self, events: list[ClientEvent]) -> bytes:
         out = self._stream.out = []
         if events and not self._started:
             self._started = True
@@ -125,14 +131,14 @@ class MessagesWriter(Writer):
             self._write(event)
         return b"".join(out)
 
-    def _write(self, event: Event) -> None:
-        if type(event) is Text or type(event) is Refusal:
+    def _write(self, event: ClientEvent) -> None:
+        if type(event) is TextDelta or type(event) is RefusalDelta:
             self._enter("text", text="")
             self._blocks.add({"type": "text_delta", "text": event.text})
-        elif type(event) is Reasoning:
+        elif type(event) is ReasoningDelta:
             self._enter("thinking", thinking="", signature="")
             self._blocks.add({"type": "thinking_delta", "thinking": event.text})
-        elif type(event) is Call:
+        elif type(event) is ToolCall:
             for step in (CallOpen(event), CallText(event.arguments), CallClose()):
                 self._write(step)
         elif type(event) is CallOpen:
@@ -141,33 +147,42 @@ class MessagesWriter(Writer):
             self._begin({**block, **(call.raw or {})})
         elif type(event) is CallText:
             self._blocks.add({"type": "input_json_delta", "partial_json": event.text})
-        elif type(event) is Seal and self._open == "thinking":
-            self._sign(event.envelope)
-        elif type(event) is Seal:
-            self._write(State({"type": "redacted_thinking", "data": event.envelope}))
-        elif type(event) is State and event.data["type"] == "thinking":
-            self._sign(event.data["signature"])
+        elif type(event) is Signature:
+            if self._open == "thinking":
+                self._sign(event.envelope)
+            else:
+                self._write_state({"type": "redacted_thinking", "data": event.envelope})
         elif type(event) is State:
-            self._begin(event.data)
-            self._leave()
-        elif type(event) is Native:
-            self._write_native(event)
+            self._write_state(event.data)
+        elif type(event) is WireSpecific:
+            self._write_specific(event)
         elif type(event) is Usage:
             self._usage = event
-        elif type(event) in (Break, CallClose, Finish):
+        elif type(event) is Finish:
             self._leave()
-            self._finish = event if type(event) is Finish else self._finish
+            self._finish = event
+        elif type(event) is Break or type(event) is CallClose:
+            self._leave()
+        elif not isinstance(event, Start | Choice):
+            assert_never(event)
 
-    def _write_native(self, native: Native) -> None:
-        if native.kind == "event":
-            self._stream.out.append(_frame(native.data))
-        elif native.kind == "block_start":
-            self._begin(native.data)
-        elif native.kind == "text_delta":
+    def _write_state(self, block: Json) -> None:
+        if block["type"] == "thinking":
+            self._sign(block["signature"])
+        else:
+            self._begin(block)
+            self._leave()
+
+    def _write_specific(self, specific: WireSpecific) -> None:
+        if specific.kind == "event":
+            self._stream.out.append(_frame(specific.data))
+        elif specific.kind == "block_start":
+            self._begin(specific.data)
+        elif specific.kind == "text_delta":
             self._enter("text", text="")
-            self._blocks.add(native.data)
+            self._blocks.add(specific.data)
         elif self._open:
-            self._blocks.add(native.data)
+            self._blocks.add(specific.data)
 
     def _sign(self, signature: str) -> None:
         self._enter("thinking", thinking="", signature="")
@@ -204,7 +219,7 @@ class MessagesWriter(Writer):
     def keepalive(self, start: Start | None) -> bytes:
         return _frame({"type": "ping"}) if self._started else b": keep-alive\n\n"
 
-    def fold(self, events: list[Event]) -> Json:
+    def fold(self, events: list[ClientEvent]) -> Json:
         folded = self._blocks = _FoldedBlocks()
         for event in events:
             self._write(event)

@@ -3,14 +3,16 @@
 import re
 from urllib.parse import quote
 
-from gateway.core.prompt import HistoryRules
-from gateway.wires.base import Wire
+from gateway.core.jsontext import Json
+from gateway.core.prompt import AttemptContext, HistoryRules
 from gateway.wires.bedrock.read_reply import ConverseReader
 from gateway.wires.bedrock.write_request import write_request
+from gateway.wires.interface import Endpoints, Wire
 
 
-def _path(model: str, stream: bool) -> str:
-    return f"/model/{quote(model, safe='')}/converse" + ("-stream" if stream else "")
+def _generate(body: Json, context: AttemptContext) -> tuple[str, Json]:
+    method = "converse-stream" if context.stream else "converse"
+    return f"/model/{quote(context.model, safe='')}/{method}", body
 
 
 WIRE = Wire(
@@ -25,6 +27,10 @@ WIRE = Wire(
     ),
     write_request=write_request,
     reader=ConverseReader,
-    path=_path,
+    reply_signs=frozenset(
+        {"output", "stopReason", "messageStart", "contentBlockDelta", "contentBlockStart"}
+    ),
+    endpoints=Endpoints(generate=_generate),
+    base_path=lambda path: path or "/v1",
     key_header="authorization",
 )

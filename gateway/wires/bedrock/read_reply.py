@@ -1,25 +1,28 @@
+"""Reads a provider's Converse reply into events."""
+
 from typing import Any
 
 from gateway.core.errors import broken_call
 from gateway.core.events import (
     CUT_REASONS,
     Break,
-    Event,
     Finish,
     FinishReason,
     Fragment,
     FragmentsEnd,
-    Reasoning,
+    ProviderEvent,
+    ReasoningDelta,
     Start,
     State,
-    Text,
+    TextDelta,
     Usage,
 )
+from gateway.core.fields import count, mapping, objects, string
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Loss
-from gateway.core.prompt import Target
-from gateway.wires.base import CUT_ARGUMENTS, Reader, count, mapping, objects, string
-from gateway.wires.errors import provider_error
+from gateway.core.prompt import AttemptContext
+from gateway.wires.shared.errors import provider_error
+from gateway.wires.shared.reader import CUT_ARGUMENTS, Reader, Saw
 
 _FINISHES: dict[str, FinishReason] = {
     "tool_use": "tool_calls",
@@ -33,14 +36,16 @@ _PROVIDER_RUN = ""  # in place of a call's key
 
 
 class ConverseReader(Reader):
-    def __init__(self, target: Target, client_streams: bool) -> None:
-        super().__init__(target, client_streams)
+    """Reads one Converse reply, whether it is streamed or one document."""
+
+    def __init__(self, context: AttemptContext, client_streams: bool) -> None:
+        super().__init__(context, client_streams)
         self._calls: dict[Any, str] = {}  # open calls, by block index
         self._count = 0
         self._thinking: list[str] = []
         self._signature = ""
 
-    def read(self, document: Json, source: bytes, out: list[Event]) -> None:
+    def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if "output" in document:
             self._read_whole(document, out)
             return
@@ -61,12 +66,14 @@ class ConverseReader(Reader):
                 self._finish(event, out)
             elif kind == "metadata":
                 self._usage(event, out)
-                self.done = self.finished
+                if self.has_finish_reason:
+                    self.advance(Saw.END)
             elif kind.endswith("Exception"):
                 raise provider_error({"error": event, "__type": kind})
 
-    def _read_whole(self, reply: Json, out: list[Event]) -> None:
-        self.whole = self.done = True
+    def _read_whole(self, reply: Json, out: list[ProviderEvent]) -> None:
+        self.single_document = True
+        self.advance(Saw.END)
         out.append(Start())
         message = mapping(mapping(reply["output"]).get("message"))
         blocks = objects(message.get("content"))
@@ -87,7 +94,7 @@ class ConverseReader(Reader):
         self._usage(reply, out)
         self._finish(reply, out)
 
-    def _open(self, index: Any, start: Json, out: list[Event]) -> None:
+    def _open(self, index: Any, start: Json, out: list[ProviderEvent]) -> None:
         call = mapping(start.get("toolUse"))
         if call.get("type") == "server_tool_use":
             self._calls[index] = _PROVIDER_RUN
@@ -101,10 +108,10 @@ class ConverseReader(Reader):
         elif "image" in start:
             self.ledger.lose(Loss.OUTPUT_DROPPED, "image")
 
-    def _delta(self, index: Any, delta: Json, out: list[Event]) -> None:
-        self.busy = True
+    def _delta(self, index: Any, delta: Json, out: list[ProviderEvent]) -> None:
+        self.made_progress = True
         if text := string(delta.get("text")):
-            out.append(Text(text))
+            out.append(TextDelta(text))
         elif "toolUse" in delta:
             if index not in self._calls:
                 raise broken_call("A tool call fragment belongs to no open call.")
@@ -112,15 +119,15 @@ class ConverseReader(Reader):
                 out.append(Fragment(key, arguments=string(mapping(delta["toolUse"]).get("input"))))
         elif thought := mapping(delta.get("reasoningContent")):
             text, signature = string(thought.get("text")), string(thought.get("signature"))
-            self.ledger.hold(len(text) + len(signature))
+            self.budget.hold(len(text) + len(signature))
             self._signature += signature
             if text:
                 self._thinking.append(text)
-                out.append(Reasoning(text))
+                out.append(ReasoningDelta(text))
             if redacted := string(thought.get("redactedContent")):
                 out.append(State({"reasoningContent": {"redactedContent": redacted}}))
 
-    def _stop(self, index: Any, out: list[Event]) -> None:
+    def _stop(self, index: Any, out: list[ProviderEvent]) -> None:
         if key := self._calls.pop(index, None):
             out.append(FragmentsEnd(key))
         if self._signature:
@@ -128,15 +135,15 @@ class ConverseReader(Reader):
             out += [State({"reasoningContent": {"reasoningText": signed}}), Break()]
         self._thinking, self._signature = [], ""
 
-    def _finish(self, event: Json, out: list[Event]) -> None:
+    def _finish(self, event: Json, out: list[ProviderEvent]) -> None:
         reason = string(event.get("stopReason"))
         if reason.startswith("malformed_"):
             raise broken_call(f"The provider ended the reply with '{reason[:64]}'.")
-        self.finished = True
+        self.advance(Saw.FINISH_REASON)
         if reason:
             out.append(Finish(_FINISHES.get(reason, "stop")))
 
-    def _usage(self, holder: Json, out: list[Event]) -> None:
+    def _usage(self, holder: Json, out: list[ProviderEvent]) -> None:
         if usage := mapping(holder.get("usage")):
             read, write = (count(usage.get(f"cache{way}InputTokens")) for way in ("Read", "Write"))
             total_input = count(usage.get("inputTokens")) + read + write

@@ -1,12 +1,24 @@
+"""Writes a prompt as a Converse request for a provider."""
+
 import re
 
+from gateway.core.fields import present
 from gateway.core.jsontext import Json, embedded, text_of
 from gateway.core.ledger import Loss
-from gateway.core.prompt import Call, Media, Part, Prompt, Replay, Result, Target, Text, Tool
-from gateway.wires import media, settings
-from gateway.wires.base import present
-from gateway.wires.claude import plan_thinking
-from gateway.wires.schemas import closed, object_root
+from gateway.core.prompt import (
+    AttemptContext,
+    Call,
+    Media,
+    Part,
+    Prompt,
+    RestoredState,
+    Result,
+    Text,
+    Tool,
+)
+from gateway.wires.shared import media, settings
+from gateway.wires.shared.claude import plan_thinking
+from gateway.wires.shared.schemas import closed, object_root
 
 _SETTINGS = {"temperature": "temperature", "top_p": "topP", "stop": "stopSequences"}
 _MOST_CACHE_POINTS = 4
@@ -23,11 +35,11 @@ _FORMATS = {
 }
 
 
-def write_request(prompt: Prompt, target: Target) -> Json:
-    blocks = _Blocks(target)
+def write_request(prompt: Prompt, context: AttemptContext) -> Json:
+    blocks = _Blocks(context)
     body: Json = {}
     if prompt.tools:
-        body["toolConfig"] = _tool_config(prompt, target, blocks)
+        body["toolConfig"] = _tool_config(prompt, context, blocks)
     system: list[Json] = []
     turns: list[Json] = []
     for message in prompt.messages:
@@ -44,70 +56,76 @@ def write_request(prompt: Prompt, target: Target) -> Json:
             turn["content"].append({"text": "See the attached document."})
     if prompt.output and not prompt.output.schema:
         system.append({"text": settings.ANY_JSON})
-    if prompt.cache or (target.auto_cache and target.quirks.cache_marks and not blocks.marks):
+    if prompt.cache or (context.auto_cache and context.quirks.cache_marks and not blocks.marks):
         if system and not prompt.cache:
             blocks.mark(system, _MARK)
         blocks.mark(turns[-1]["content"], prompt.cache or _MARK)
     body.update(present(system=system or None), messages=turns)
-    _write_settings(body, prompt, target)
+    _write_settings(body, prompt, context)
     return body
 
 
-def _write_settings(body: Json, prompt: Prompt, target: Target) -> None:
-    inference = present(maxTokens=settings.fit_cap(prompt.max_tokens, target))
+def _write_settings(body: Json, prompt: Prompt, context: AttemptContext) -> None:
+    inference = present(maxTokens=settings.fit_cap(prompt.max_tokens, context))
     output: Json = {}
     thinks = False
-    if {"adaptive", "budget"} & set(target.quirks.thinking):
-        plan = plan_thinking(prompt, target)
+    if {"adaptive", "budget"} & set(context.quirks.thinking):
+        plan = plan_thinking(prompt, context)
         inference["maxTokens"], thinks = plan.max_tokens, plan.on
         output = present(effort=plan.effort)
         if plan.config:
             body["additionalModelRequestFields"] = {"thinking": plan.config}
-    elif (effort := settings.fit_effort(prompt, target, ())) not in (None, "none"):
+    elif (effort := settings.fit_effort(prompt, context, ())) not in (None, "none"):
         output["effort"] = effort
     if prompt.output and prompt.output.schema:
-        schema = text_of(closed(prompt.output.schema, target.ledger))
+        schema = text_of(closed(prompt.output.schema, context.ledger))
         spec = present(
             schema=schema, name=prompt.output.name, description=prompt.output.description
         )
         output["textFormat"] = {"type": "json_schema", "structure": {"jsonSchema": spec}}
     settings.apply_settings(
-        inference, prompt, target, _SETTINGS, reasoning=thinks, max_temperature=1, blank_stops=False
+        inference,
+        prompt,
+        context,
+        _SETTINGS,
+        reasoning=thinks,
+        max_temperature=1,
+        blank_stops=False,
     )
     body.update(present(inferenceConfig=inference or None, outputConfig=output or None))
 
 
-def _tool_config(prompt: Prompt, target: Target, blocks: "_Blocks") -> Json:
+def _tool_config(prompt: Prompt, context: AttemptContext, blocks: "_Blocks") -> Json:
     tools: list[Json] = []
     for tool in settings.allowed_tools(prompt):
-        tools.append({"toolSpec": _tool(tool, target)})
+        tools.append({"toolSpec": _tool(tool, context)})
         blocks.mark(tools, tool.cache)
     config: Json = {"tools": tools}
-    choice = settings.fit_tool_choice(prompt, target, thinking=False)
+    choice = settings.fit_tool_choice(prompt, context, thinking=False)
     if choice and choice.mode == "required":
         config["toolChoice"] = {"tool": {"name": choice.only}} if choice.only else {"any": {}}
     if prompt.parallel_calls is False:
-        target.ledger.lose(Loss.SETTING_DROPPED, "parallel_tool_calls")
+        context.ledger.lose(Loss.SETTING_DROPPED, "parallel_tool_calls")
     return config
 
 
-def _tool(tool: Tool, target: Target) -> Json:
+def _tool(tool: Tool, context: AttemptContext) -> Json:
     if tool.strict:
-        target.ledger.lose(Loss.SETTING_DROPPED, "strict")
-    schema = {"json": object_root(tool.schema, target.ledger)}
+        context.ledger.lose(Loss.SETTING_DROPPED, "strict")
+    schema = {"json": object_root(tool.schema, context.ledger)}
     return present(name=tool.name, description=tool.description.strip(), inputSchema=schema)
 
 
 class _Blocks:
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, context: AttemptContext) -> None:
+        self._context = context
         self._documents = 0
         self.marks = 0
 
     def write(self, parts: list[Part], *, markable: bool = True) -> list[Json]:
         content: list[Json] = []
         for part in parts:
-            if type(part) is Replay:
+            if type(part) is RestoredState:
                 content.append(part.raw)
             elif isinstance(part, Text | Media | Call | Result):
                 content.append(self._block(part))
@@ -118,8 +136,8 @@ class _Blocks:
     def mark(self, content: list[Json], cache: Json | None) -> None:
         if not cache:
             return
-        if not self._target.quirks.cache_marks or self.marks == _MOST_CACHE_POINTS:
-            self._target.ledger.lose(Loss.CACHE_MARK_DROPPED)
+        if not self._context.quirks.cache_marks or self.marks == _MOST_CACHE_POINTS:
+            self._context.ledger.lose(Loss.CACHE_MARK_DROPPED)
         elif "cachePoint" not in content[-1]:
             self.marks += 1
             content.append({"cachePoint": present(type="default", ttl=cache.get("ttl"))})

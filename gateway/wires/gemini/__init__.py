@@ -1,28 +1,17 @@
 """Gemini generateContent."""
 
 import re
-from urllib.parse import quote
 
 from gateway.core.jsontext import Json
 from gateway.core.prompt import HistoryRules
-from gateway.wires.base import Counting, Dialect, Wire
+from gateway.wires.gemini import endpoints
+from gateway.wires.gemini.edit_request import apply_edits
 from gateway.wires.gemini.errors import write_error
 from gateway.wires.gemini.read_reply import GeminiReader
 from gateway.wires.gemini.read_request import read_request
 from gateway.wires.gemini.write_reply import GeminiWriter
 from gateway.wires.gemini.write_request import write_request
-
-
-def _method(model: str, method: str) -> str:
-    return f"/models/{quote(model.removeprefix('models/'), safe='')}:{method}"
-
-
-def _path(model: str, stream: bool) -> str:
-    return _method(model, "streamGenerateContent?alt=sse" if stream else "generateContent")
-
-
-def _count_request(body: Json, model: str) -> Json:
-    return {"generateContentRequest": {**body, "model": f"models/{model.removeprefix('models/')}"}}
+from gateway.wires.interface import Dialect, Wire
 
 
 def _model(name: str) -> Json:
@@ -38,21 +27,31 @@ WIRE = Wire(
         object_arguments=True,
         unsigned_reasoning=True,
         user_first=True,
+        takes_call_signatures=True,
     ),
     write_request=write_request,
     reader=GeminiReader,
-    path=_path,
+    reply_signs=frozenset({"candidates", "promptFeedback", "usageMetadata"}),
+    endpoints=endpoints.DIRECT,
+    on_vertex=endpoints.ON_VERTEX,
+    base_path=endpoints.base_path,
+    models_path="/models?pageSize=1000",
+    count_field="totalTokens",
     key_header="x-goog-api-key",
     has_choices=True,
-    counting=Counting(lambda model: _method(model, "countTokens"), _count_request, "totalTokens"),
 )
 
 DIALECT = Dialect(
     name=WIRE.name,
     read_request=read_request,
+    apply_edits=apply_edits,
     writer=GeminiWriter,
     write_error=write_error,
     write_model=_model,
     write_models=lambda models: {"models": models},
+    read_model_path=endpoints.read_model_path,
+    recognizes=endpoints.recognizes,
+    unwrap_count=endpoints.unwrap_count,
+    choices_field="candidateCount",
     live_calls="never",
 )

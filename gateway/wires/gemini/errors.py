@@ -1,6 +1,8 @@
+"""Words an error for a Gemini client."""
+
 from gateway.core.errors import Fault, GatewayError
+from gateway.core.fields import mapping
 from gateway.core.jsontext import Json
-from gateway.wires.base import mapping
 
 _STATUSES = {
     401: "UNAUTHENTICATED",

@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from gateway.core.errors import broken_call
+from gateway.core.fields import string
 from gateway.core.jsontext import MAX_DEPTH, Json
-from gateway.wires.base import string
 
 _STEP = re.compile(
     r"""\.(?P<name>[^.\[]+)|\[(?P<index>\d{1,9})\]|\[(?P<quote>['"])(?P<key>(?:[^\\]|\\.)*?)(?P=quote)\]"""
@@ -14,12 +14,14 @@ _STEP = re.compile(
 
 
 class PartialArguments:
+    """One call's arguments so far. Two values for one path fail the reply."""
+
     def __init__(self) -> None:
         self._root: Json = {}
         self._open: dict[str, list[str]] = {}  # strings that are still growing, by path
 
     @property
-    def midway(self) -> bool:
+    def inside_string(self) -> bool:
         return bool(self._open)
 
     def add(self, piece: Json) -> None:

@@ -1,24 +1,27 @@
+"""Reads a provider's Gemini reply into events."""
+
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
     Choice,
-    Event,
     Finish,
     FinishReason,
     Fragment,
     FragmentsEnd,
-    Native,
-    Reasoning,
+    ProviderEvent,
+    ReasoningDelta,
     Start,
     State,
-    Text,
+    TextDelta,
     Usage,
+    WireSpecific,
 )
+from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json, dumps, text_of
 from gateway.core.ledger import Loss, Repair
-from gateway.core.prompt import Target
-from gateway.wires.base import CUT_ARGUMENTS, Reader, count, mapping, objects, string, without
-from gateway.wires.errors import provider_error
+from gateway.core.prompt import AttemptContext
 from gateway.wires.gemini.partial_args import PartialArguments
+from gateway.wires.shared.errors import provider_error
+from gateway.wires.shared.reader import CUT_ARGUMENTS, Reader, Saw
 
 _FILTERED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
@@ -49,32 +52,34 @@ class _OpenCall:
 
 
 class GeminiReader(Reader):
-    def __init__(self, target: Target, client_streams: bool) -> None:
-        super().__init__(target, client_streams)
+    """Reads one Gemini reply, whether it is streamed or one document."""
+
+    def __init__(self, context: AttemptContext, client_streams: bool) -> None:
+        super().__init__(context, client_streams)
         self._started = False
         self._choice = 0
         self._calls: dict[int, _OpenCall] = {}
         self._count = 0
 
-    def read(self, document: Json, source: bytes, out: list[Event]) -> None:
+    def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if document.get("error"):
             raise provider_error(document)
         first = not self._started
         if first:
             self._started = True
             names = string(document.get("responseId")), string(document.get("modelVersion"))
-            out.append(Start(*names, {} if self.native else None))
-        if self.native and (extras := without(document, *_REPLY_FIELDS)):
-            out.append(Native("reply", extras))
+            out.append(Start(*names, {} if self.same_wire else None))
+        if self.same_wire and (extras := without(document, *_REPLY_FIELDS)):
+            out.append(WireSpecific("reply", extras))
         for position, candidate in enumerate(objects(document.get("candidates"))):
             self._candidate(candidate, position, out)
         if mapping(document.get("promptFeedback")).get("blockReason"):
-            self.finished = True
+            self.advance(Saw.FINISH_REASON)
             out.append(Finish("content_filter"))
         usage = mapping(document.get("usageMetadata"))
         if "promptTokenCount" in usage or "totalTokenCount" in usage:
             out.append(self._usage(usage))
-        self.whole = first and self.finished
+        self.single_document = first and self.has_finish_reason
 
     def _usage(self, usage: Json) -> Usage:
         thoughts = count(usage.get("thoughtsTokenCount"))
@@ -83,50 +88,51 @@ class GeminiReader(Reader):
             count(usage.get("candidatesTokenCount")) + thoughts,
             count(usage.get("cachedContentTokenCount")),
             reasoning=thoughts,
-            raw=usage if self.native else None,
+            raw=usage if self.same_wire else None,
         )
 
-    def _candidate(self, candidate: Json, position: int, out: list[Event]) -> None:
+    def _candidate(self, candidate: Json, position: int, out: list[ProviderEvent]) -> None:
         index = candidate["index"] if type(candidate.get("index")) is int else position
         if index != self._choice:
             self._choice = index
             out.append(Choice(index))
         for part in objects(mapping(candidate.get("content")).get("parts")):
-            self.doubtful = self.doubtful or (self.finished and bool(part.get("text")))
+            if part.get("text"):
+                self.advance(Saw.MORE_CONTENT)
             self._part(part, out)
-        if self.native and (extras := without(candidate, "index", "content", "finishReason")):
-            out.append(Native("candidate", extras))
+        if self.same_wire and (extras := without(candidate, "index", "content", "finishReason")):
+            out.append(WireSpecific("candidate", extras))
         reason = string(candidate.get("finishReason"))
         if reason in _BROKEN:
             raise broken_call(f"{reason}: {string(candidate.get('finishMessage'))[:500]}")
         if reason and reason != "FINISH_REASON_UNSPECIFIED":
-            self.finished = True
+            self.advance(Saw.FINISH_REASON)
             if index in self._calls:
                 self._end_call(self._calls[index], out, last=True)
             usual: FinishReason = "tool_calls" if index in self._calls else "stop"
-            raw = {"finishReason": reason} if self.native else None
+            raw = {"finishReason": reason} if self.same_wire else None
             out.append(Finish(_FINISHES.get(reason, usual), raw))
 
-    def _part(self, part: Json, out: list[Event]) -> None:
+    def _part(self, part: Json, out: list[ProviderEvent]) -> None:
         signature = string(part.get("thoughtSignature"))
         if "functionCall" in part:
             self._call(mapping(part["functionCall"]), signature, part, out)
         elif "text" in part or part.keys() <= {"thought", "thoughtSignature"}:
             if text := string(part.get("text")):
-                out.append(Reasoning(text) if part.get("thought") else Text(text))
+                out.append(ReasoningDelta(text) if part.get("thought") else TextDelta(text))
             if signature:
                 out.append(State({"thoughtSignature": signature}))
-        elif self.native:
-            out.append(Native("part", part, content=True))
+        elif self.same_wire:
+            out.append(WireSpecific("part", part, content=True))
         elif signature and ("toolCall" in part or "toolResponse" in part):
             out.append(State(part))
         else:
-            self.busy = True
+            self.made_progress = True
             self.ledger.lose(Loss.OUTPUT_DROPPED, next(iter(part)))
             if signature:
                 out.append(State({"thoughtSignature": signature}))
 
-    def _call(self, call: Json, signature: str, part: Json, out: list[Event]) -> None:
+    def _call(self, call: Json, signature: str, part: Json, out: list[ProviderEvent]) -> None:
         name, open_call = string(call.get("name")), self._calls.get(self._choice)
         if (
             open_call
@@ -147,10 +153,10 @@ class GeminiReader(Reader):
         fragment = Fragment(open_call.key, string(call.get("id")), name)
         if signature:
             fragment.state = {"thoughtSignature": signature}
-        if self.native:
+        if self.same_wire:
             fragment.raw = without(part, "functionCall", "thoughtSignature")
         out.append(fragment)
-        self.ledger.hold(len(dumps(call)))
+        self.budget.hold(len(dumps(call)))
         arguments = call.get("args")
         if arguments is not None and type(arguments) is not dict:
             fragment.arguments = arguments if type(arguments) is str else text_of(arguments)
@@ -161,16 +167,16 @@ class GeminiReader(Reader):
         open_call.will_continue = call.get("willContinue") is True
         open_call.reported = False
 
-    def _end_call(self, call: _OpenCall, out: list[Event], last: bool = False) -> None:
+    def _end_call(self, call: _OpenCall, out: list[ProviderEvent], last: bool = False) -> None:
         if not call.reported:
-            cut = call.arguments.midway or call.will_continue
+            cut = call.arguments.inside_string or call.will_continue
             text = CUT_ARGUMENTS if cut else text_of(call.arguments.value())
             out.append(Fragment(call.key, arguments=text, whole=True))
             call.reported = True
         if not last:
             out.append(FragmentsEnd(call.key))
 
-    def close(self, out: list[Event]) -> None:
+    def close(self, out: list[ProviderEvent]) -> None:
         if not self._started:
             raise bad_reply("The provider's reply has no candidates.")
         for index, call in self._calls.items():

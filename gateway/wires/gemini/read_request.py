@@ -1,6 +1,9 @@
+"""Reads a client's Gemini request into a prompt."""
+
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from gateway.core.fields import mapping
 from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import (
     Call,
@@ -16,11 +19,10 @@ from gateway.core.prompt import (
     Tool,
     ToolChoice,
 )
-from gateway.wires import fields, media
-from gateway.wires.base import mapping
-from gateway.wires.fields import FieldError, optional, required
-from gateway.wires.gemini.names import PLACEHOLDERS, SETTINGS, camel
-from gateway.wires.schemas import from_openapi
+from gateway.wires.gemini.field_names import PLACEHOLDERS, SETTINGS, camel
+from gateway.wires.shared import fields, media
+from gateway.wires.shared.fields import FieldError, optional, required
+from gateway.wires.shared.schemas import from_openapi
 
 T = TypeVar("T")
 
@@ -55,7 +57,7 @@ def read_request(own: Json) -> Prompt:
         messages.insert(0, Message("system", [Text(body["systemInstruction"])]))
     elif system := _each(body, "systemInstruction", _content):
         messages.insert(0, Message("system", [part for m in system for part in m.parts]))
-    prompt = Prompt("gemini", own, messages)
+    prompt = Prompt("gemini", own, messages, results_by_name=True)
     prompt.untranslated = fields.unread(body, _TRANSLATED)
     if body.get("cachedContent"):
         prompt.essential.append("cachedContent")

@@ -1,24 +1,32 @@
+"""Writes events as a Gemini reply for a client."""
+
 import secrets
+from typing import assert_never
 
 from gateway.core.errors import GatewayError
 from gateway.core.events import (
-    Call,
+    Break,
+    CallClose,
+    CallOpen,
+    CallText,
     Choice,
-    Event,
+    ClientEvent,
     Finish,
-    Native,
-    Reasoning,
-    Refusal,
-    Seal,
+    ReasoningDelta,
+    RefusalDelta,
+    Signature,
     Start,
     State,
-    Text,
+    TextDelta,
+    ToolCall,
     Usage,
+    WireSpecific,
 )
+from gateway.core.fields import present
 from gateway.core.jsontext import Json, dumps, embedded
 from gateway.core.prompt import Prompt
-from gateway.wires.base import Writer, present
 from gateway.wires.gemini.errors import write_error
+from gateway.wires.shared.writer import Writer
 
 _FINISH_REASONS = {
     "stop": "STOP",
@@ -65,6 +73,8 @@ class _Candidate:
 
 
 class GeminiWriter(Writer):
+    """Writes one Gemini reply, as a stream or as one document."""
+
     slot = "signature"
 
     def __init__(self, prompt: Prompt, model: str) -> None:
@@ -75,7 +85,7 @@ class GeminiWriter(Writer):
         if self._as_array:
             self.content_type = "application/json"
 
-    def fold(self, events: list[Event]) -> Json:
+    def fold(self, events: list[ClientEvent]) -> Json:
         reply: Json = {}
         candidates: dict[int, _Candidate] = {}
         for event in events:
@@ -86,14 +96,14 @@ class GeminiWriter(Writer):
                 self._choice = event.index
             elif type(event) is Usage:
                 reply["usageMetadata"] = _usage(event)
-            elif type(event) is Native and event.kind == "reply":
+            elif type(event) is WireSpecific and event.kind == "reply":
                 reply.update(event.data)
-            elif type(event) in _OF_A_CANDIDATE:
+            elif type(event) is not Break:
                 _add(event, candidates.setdefault(self._choice, _Candidate()))
         written = [candidates[index].written(index) for index in sorted(candidates)]
         return {"candidates": written, **reply, **self._head} if written or reply else {}
 
-    def write(self, events: list[Event]) -> bytes:
+    def write(self, events: list[ClientEvent]) -> bytes:
         chunk = self.fold(events)
         return self._frame(chunk) if chunk else b""
 
@@ -117,26 +127,25 @@ class GeminiWriter(Writer):
         return b"\r\n\r\n"  # a comment would crash Google's SDKs
 
 
-_OF_A_CANDIDATE = (Text, Reasoning, Refusal, Call, State, Seal, Native, Finish)
-
-
-def _add(event: Event, candidate: _Candidate) -> None:
-    if isinstance(event, Text | Refusal | Reasoning):
-        candidate.add_text(event.text, type(event) is Reasoning)
-    elif type(event) is Call:
+def _add(event: ClientEvent, candidate: _Candidate) -> None:
+    if isinstance(event, TextDelta | RefusalDelta | ReasoningDelta):
+        candidate.add_text(event.text, type(event) is ReasoningDelta)
+    elif type(event) is ToolCall:
         call = {"id": event.id, "name": event.name, "args": embedded(event.arguments)}
         signed = event.state or present(thoughtSignature=event.signature)
         candidate.add({"functionCall": call, **(event.raw or {}), **signed})
     elif type(event) is State:
         candidate.sign(event.data)
-    elif type(event) is Seal:
+    elif type(event) is Signature:
         candidate.add({"text": "", "thoughtSignature": event.envelope})
-    elif type(event) is Native and event.kind == "part":
-        candidate.add(event.data)
-    elif type(event) is Native:
-        candidate.fields.update(event.data)
+    elif type(event) is WireSpecific:
+        (candidate.add if event.kind == "part" else candidate.fields.update)(event.data)
     elif type(event) is Finish:
         candidate.fields.update(event.raw or {"finishReason": _FINISH_REASONS[event.reason]})
+    elif isinstance(event, Start | Choice | Usage | Break | CallOpen | CallText | CallClose):
+        raise AssertionError(f"a candidate has no place for {type(event).__name__}")
+    else:
+        assert_never(event)
 
 
 def _usage(usage: Usage) -> Json:

@@ -1,81 +1,84 @@
+"""Writes a prompt as a Gemini request for a provider."""
+
 from typing import Any
 
+from gateway.core.fields import mapping, present, without
 from gateway.core.jsontext import Json, embedded
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import (
     MINTED_ID_PREFIX,
+    AttemptContext,
     Call,
     Media,
     Message,
     Part,
     Prompt,
     Result,
-    Target,
     Text,
     Thought,
     Tool,
+    ToolChoice,
 )
-from gateway.wires import media, settings
-from gateway.wires.base import mapping, present, without
-from gateway.wires.gemini.names import PLACEHOLDER, SETTINGS, camel, own_name
-from gateway.wires.schemas import object_root
+from gateway.wires.gemini.field_names import PLACEHOLDER, SETTINGS, camel, own_name
+from gateway.wires.shared import media, settings
+from gateway.wires.shared.schemas import object_root
 
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _LEVELS = ("low", "high")
 _LEAST_BUDGET = 128  # of a model that cannot stop thinking
 
 
-def write_request(prompt: Prompt, target: Target) -> Json:
-    body = dict(prompt.body) if target.native else {}
+def write_request(prompt: Prompt, context: AttemptContext) -> Json:
+    body = dict(prompt.body) if context.same_wire else {}
     system = [m for m in prompt.messages if m.role in ("system", "developer")]
-    if system and not target.native:
+    if system and not context.same_wire:
         text = [part for message in system for part in message.parts]
         body["systemInstruction"] = {"parts": [{"text": p.text} for p in text if type(p) is Text]}
-    body["contents"] = _Contents(target).write(prompt.messages[len(system) :])
-    if target.native:
+    body["contents"] = _Contents(context).write(prompt.messages[len(system) :])
+    if context.same_wire:
         body.pop("model", None)  # the path names the real one
         _rename_tools(body, prompt)
     else:
-        _write_tools(body, prompt, target)
-        settings.drop_cache_marks(prompt, target)
+        _write_tools(body, prompt, context)
+        settings.drop_cache_marks(prompt, context)
     name = own_name(body, "generationConfig")
     given = camel(mapping(body.get(name)))
-    config = _config(dict(given), prompt, target)
+    config = _config(dict(given), prompt, context)
     if config != given:
         body[name] = config
     return body
 
 
-def _config(config: Json, prompt: Prompt, target: Target) -> Json:
-    settings.put(config, "maxOutputTokens", settings.fit_cap(prompt.max_tokens, target))
-    if not target.native:
+def _config(config: Json, prompt: Prompt, context: AttemptContext) -> Json:
+    settings.put(config, "maxOutputTokens", settings.fit_cap(prompt.max_tokens, context))
+    if not context.same_wire:
         if prompt.choices > 1:
             config["candidateCount"] = prompt.choices
         if prompt.output:
             config["responseMimeType"] = "application/json"
             if prompt.output.schema:
                 config["responseJsonSchema"] = without(prompt.output.schema, "$schema")
-    if target.quirks.thinking or target.quirks.efforts == () or not target.native:
-        _write_thinking(config, prompt, target)
-    settings.apply_settings(config, prompt, target, SETTINGS, reasoning=False, most_stops=5)
+    if context.quirks.thinking or context.quirks.efforts == () or not context.same_wire:
+        _write_thinking(config, prompt, context)
+    settings.apply_settings(config, prompt, context, SETTINGS, reasoning=False, most_stops=5)
     return config
 
 
-def _write_thinking(config: Json, prompt: Prompt, target: Target) -> None:
-    quirks, effort = target.quirks, settings.asked_effort(prompt)
+def _write_thinking(config: Json, prompt: Prompt, context: AttemptContext) -> None:
+    quirks, effort = context.quirks, settings.asked_effort(prompt)
     given = camel(mapping(config.get("thinkingConfig")))
     thinking = without(given, "thinkingBudget", "thinkingLevel")
     if quirks.efforts == ():
-        settings.fit_effort(prompt, target, ())
+        settings.fit_effort(prompt, context, ())
         config.pop("thinkingConfig", None)
         return
-    if not target.native and (prompt.wants_reasoning or effort not in (None, "none")):
+    if not context.same_wire and (prompt.wants_reasoning or effort not in (None, "none")):
         thinking["includeThoughts"] = True
-    keeps_budget = target.native and "budget" in quirks.thinking and not prompt.effort
+    keeps_budget = context.same_wire and "budget" in quirks.thinking and not prompt.effort
     if keeps_budget:
         thinking = given
     elif effort and quirks.thinking[:1] == ("level",):
-        level = settings.fit_effort(prompt, target, _LEVELS)
+        level = settings.fit_effort(prompt, context, _LEVELS)
         thinking.update(present(thinkingLevel=level and level.upper()))
     elif effort:
         budget = prompt.thinking_budget or settings.BUDGETS.get(effort, -1)
@@ -86,25 +89,29 @@ def _write_thinking(config: Json, prompt: Prompt, target: Target) -> None:
         settings.put(config, "thinkingConfig", thinking or None)
 
 
-def _write_tools(body: Json, prompt: Prompt, target: Target) -> None:
+def _write_tools(body: Json, prompt: Prompt, context: AttemptContext) -> None:
     if not prompt.tools:
         return
     choice = prompt.tool_choice
     tools = prompt.tools if choice and choice.mode == "required" else settings.allowed_tools(prompt)
-    body["tools"] = [{"functionDeclarations": [_declaration(tool, target) for tool in tools]}]
+    body["tools"] = [{"functionDeclarations": [_declaration(tool, context) for tool in tools]}]
     if choice:
-        config: Json = {"mode": _MODES[choice.mode]}
-        if choice.mode == "required" and choice.names:
-            config["allowedFunctionNames"] = list(choice.names)
-        body["toolConfig"] = {"functionCallingConfig": config}
+        body["toolConfig"] = {"functionCallingConfig": write_tool_choice(choice)}
     if prompt.parallel_calls is False:
-        target.ledger.lose(Loss.SETTING_DROPPED, "parallel_tool_calls")
+        context.ledger.lose(Loss.SETTING_DROPPED, "parallel_tool_calls")
 
 
-def _declaration(tool: Tool, target: Target) -> Json:
+def write_tool_choice(choice: ToolChoice) -> Json:
+    config: Json = {"mode": _MODES[choice.mode]}
+    if choice.mode == "required" and choice.names:
+        config["allowedFunctionNames"] = list(choice.names)
+    return config
+
+
+def _declaration(tool: Tool, context: AttemptContext) -> Json:
     if tool.strict:
-        target.ledger.lose(Loss.SETTING_DROPPED, "strict")
-    schema = without(object_root(tool.schema, target.ledger), "$schema")
+        context.ledger.lose(Loss.SETTING_DROPPED, "strict")
+    schema = without(object_root(tool.schema, context.ledger), "$schema")
     return present(name=tool.name, description=tool.description, parametersJsonSchema=schema)
 
 
@@ -112,8 +119,8 @@ def _rename_tools(body: Json, prompt: Prompt) -> None:
     if all(tool.raw is None or tool.raw["name"] == tool.name for tool in prompt.tools):
         return
     groups = []
-    for group in map(camel, _listed(body["tools"])):
-        if declared := _listed(group.get("functionDeclarations")):
+    for group in map(camel, listed(body["tools"])):
+        if declared := listed(group.get("functionDeclarations")):
             group = {
                 **group,
                 "functionDeclarations": settings.renamed_tools(declared, prompt.tools),
@@ -127,7 +134,7 @@ def _rename_tools(body: Json, prompt: Prompt) -> None:
         body["toolConfig"] = {**config, "functionCallingConfig": calling}
 
 
-def _listed(value: Any) -> list[Json]:
+def listed(value: Any) -> list[Json]:
     return value if type(value) is list else [value] if value else []
 
 
@@ -136,25 +143,25 @@ def _has(message: Message, kind: type) -> bool:
 
 
 class _Contents:
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._native = target.native
+    def __init__(self, context: AttemptContext) -> None:
+        self._context = context
+        self._same_wire = context.same_wire
         self._names: dict[str, str] = {}  # of calls, by id
 
     def write(self, messages: list[Message]) -> list[Json]:
         # Only the turn in progress is checked for signatures. A translated history gets
         # placeholders throughout, so that it stays the same as the conversation grows.
         asked = [i for i, m in enumerate(messages) if m.role == "user" and _has(m, Text)]
-        checked_from = asked[-1] if asked and self._native else 0
+        checked_from = asked[-1] if asked and self._same_wire else 0
         contents = []
-        for position, run in _runs(messages, self._native):
+        for position, run in _runs(messages, self._same_wire):
             first = run[0]
-            untouched = self._native and len(run) == 1 and not first.edited
+            untouched = self._same_wire and len(run) == 1 and not first.edited
             parts = [part for message in run for part in message.parts]
             calls = [part for part in parts if type(part) is Call]
             self._names.update({call.id: call.name for call in calls})
             unsigned = bool(calls) and not (calls[0].signature or calls[0].state)
-            needs_placeholder = unsigned and self._target.quirks.signed_calls
+            needs_placeholder = unsigned and self._context.quirks.signed_calls
             if needs_placeholder and untouched:
                 given = camel(calls[0].raw or {}).get("thoughtSignature")
                 needs_placeholder = not given and position >= checked_from
@@ -167,7 +174,7 @@ class _Contents:
                 continue
             written = self._parts(parts)
             if needs_placeholder:
-                self._target.ledger.repair(Repair.SIGNATURE_PLACEHOLDER)
+                self._context.ledger.repair(Repair.SIGNATURE_PLACEHOLDER)
                 next(p for p in written if "functionCall" in p)["thoughtSignature"] = PLACEHOLDER
             role = "model" if first.role == "assistant" else "user"
             contents.append({"role": role, "parts": written})
@@ -194,27 +201,27 @@ class _Contents:
             return self._call(part)
         if type(part) is Result:
             return {"functionResponse": self._response(part)}
-        if type(part) is Text and not (self._native and part.raw):
+        if type(part) is Text and not (self._same_wire and part.raw):
             return {"text": part.text}
-        if type(part) is Media and not (self._native and part.raw):
+        if type(part) is Media and not (self._same_wire and part.raw):
             return _media(part)
         return part.raw or {}
 
     def _id(self, call_id: str) -> Json:
         """Gemini wants back the ids that it gave, and has no need of others."""
-        unwanted = call_id.startswith(MINTED_ID_PREFIX) or not self._target.quirks.sends_call_ids
+        unwanted = call_id.startswith(MINTED_ID_PREFIX) or not self._context.quirks.sends_call_ids
         return {} if unwanted or not call_id else {"id": call_id}
 
     def _call(self, call: Call) -> Json:
         function = {**self._id(call.id), "name": call.name, "args": embedded(call.arguments)}
-        own = without(camel(call.raw), "thoughtSignature") if self._native and call.raw else {}
+        own = without(camel(call.raw), "thoughtSignature") if self._same_wire and call.raw else {}
         signed = call.state or present(thoughtSignature=call.signature)
         return {**own, "functionCall": function, **signed}
 
     def _response(self, result: Result) -> Json:
         head = {**self._id(result.id), "name": self._names.get(result.id) if result.id else None}
         head["name"] = head["name"] or result.name
-        if self._native and result.raw:
+        if self._same_wire and result.raw:
             own = without(camel(camel(result.raw)["functionResponse"]), "id")
             if not any(type(part) is Media for part in result.parts):
                 own.pop("parts", None)
@@ -226,7 +233,7 @@ class _Contents:
         return response
 
 
-def _runs(messages: list[Message], native: bool) -> list[tuple[int, list[Message]]]:
+def _runs(messages: list[Message], same_wire: bool) -> list[tuple[int, list[Message]]]:
     """Messages that must share one content: a step's calls, and its results."""
     runs: list[tuple[int, list[Message]]] = []
     open_run = False
@@ -239,7 +246,7 @@ def _runs(messages: list[Message], native: bool) -> list[tuple[int, list[Message
             runs[-1][1].append(message)
         else:
             runs.append((position, [message]))
-            open_run = (model and not native) or _has(message, Call if model else Result)
+            open_run = (model and not same_wire) or _has(message, Call if model else Result)
     return runs
 
 

@@ -4,13 +4,15 @@ import base64
 import contextlib
 from typing import Any
 
-from gateway.core.events import Native
+from gateway.core.events import WireSpecific
+from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import Json
-from gateway.wires.base import mapping, objects, string
-from gateway.wires.openai_chat.state import Details
+from gateway.wires.openai_chat.reasoning_details import Details
 
 
 class FoldedChoice:
+    """Collects one choice's text, calls and other fields."""
+
     def __init__(self) -> None:
         self.calls: list[Json] = []
         self.fields: Json = {"logprobs": None}
@@ -20,9 +22,9 @@ class FoldedChoice:
     def add_text(self, name: str, text: str) -> None:
         self._texts.setdefault(name, []).append(text)
 
-    def add_extras(self, native: Native) -> None:
-        for name, value in native.data.items():
-            if native.kind == "delta":
+    def add_extras(self, specific: WireSpecific) -> None:
+        for name, value in specific.data.items():
+            if specific.kind == "delta":
                 self._extras.setdefault(name, []).append(value)
             elif name == "logprobs" and type(self.fields[name]) is dict:
                 for kind, entries in mapping(value).items():

@@ -1,28 +1,31 @@
+"""Reads a provider's Chat reply into events."""
+
 from typing import Any
 
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
     PROGRESS,
     Choice,
-    Event,
     Finish,
     FinishReason,
     Fragment,
-    Native,
-    Reasoning,
-    Refusal,
+    ProviderEvent,
+    ReasoningDelta,
+    RefusalDelta,
     Start,
     State,
-    Text,
+    TextDelta,
     Usage,
+    WireSpecific,
 )
+from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Loss, Repair
-from gateway.core.prompt import Target
-from gateway.wires import openai
-from gateway.wires.base import Reader, count, mapping, objects, string, without
-from gateway.wires.errors import provider_error
-from gateway.wires.openai_chat.state import MessageState
+from gateway.core.prompt import AttemptContext
+from gateway.wires.openai_chat.reasoning_details import MessageState
+from gateway.wires.shared import openai
+from gateway.wires.shared.errors import provider_error
+from gateway.wires.shared.reader import Reader, Saw
 
 _FINISHES: dict[str, FinishReason] = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
@@ -55,14 +58,17 @@ _DELTA_FIELDS = {
     *("reasoning", "reasoning_content"),
 }
 _CALL_FIELDS = {"index", "id", "type", "function", "custom"}
+_LINE_FEED = ord("\n")  # searching bytes for a number is the quickest form
 _MEDIA = ("audio", "images")
 _CALL_STATE = ("extra_content", "thought_signature")
 
 
 class ChatReader(Reader):
-    def __init__(self, target: Target, client_streams: bool) -> None:
-        super().__init__(target, client_streams)
-        self._copies = target.native and client_streams
+    """Reads one Chat reply, whether it is streamed or one document."""
+
+    def __init__(self, context: AttemptContext, client_streams: bool) -> None:
+        super().__init__(context, client_streams)
+        self._copies = context.same_wire and client_streams
         self._started = False
         self._saw_choice = False
         self._streamed: set[str] = set()  # the fields that deltas have filled
@@ -74,7 +80,7 @@ class ChatReader(Reader):
         self._has_usage = False
         self._called = False
 
-    def read(self, document: Json, source: bytes, out: list[Event]) -> None:
+    def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if self._saw_choice and not self._reasons and self._plain(document, source, out):
             return
         if document.get("error") or document.get("object") == "error":
@@ -88,18 +94,19 @@ class ChatReader(Reader):
             self._start(document, out)
         self._read_extras(document, out)
         if choices and not self._saw_choice:
-            self.whole = self._is_whole(document, choices[0])
+            self.single_document = self._is_whole(document, choices[0])
         for position, choice in enumerate(choices):
             self._read_choice(choice, position, out)
         usage = document.get("usage") or mapping(document.get("x_groq")).get("usage")
         if type(usage) is dict:
             read = openai.read_usage(usage, "prompt_tokens", "completion_tokens", self.ledger)
-            read.raw = usage if self.native else None
+            read.raw = usage if self.same_wire else None
             out.append(read)
             self._has_usage = True
-        self.done = self.whole and not self.streamed
+        if self.single_document and not self.streamed:
+            self.advance(Saw.END)
 
-    def _plain(self, document: Json, source: bytes, out: list[Event]) -> bool:
+    def _plain(self, document: Json, source: bytes, out: list[ProviderEvent]) -> bool:
         """The fast path, for a chunk that holds only text or only a piece of a call."""
         try:
             (choice,) = document["choices"]
@@ -120,7 +127,11 @@ class ChatReader(Reader):
         if type(text) is str and text:
             self._streamed.add("content")
             copy = self._copies and document.get("object") == "chat.completion.chunk"
-            out.append(Text(text, b"data: %b\n\n" % source if copy and 10 not in source else b""))
+            out.append(
+                TextDelta(
+                    text, b"data: %b\n\n" % source if copy and _LINE_FEED not in source else b""
+                )
+            )
         elif type(calls) is list and calls:
             self._streamed.add("tool_calls")
             self._read_calls(calls, out)
@@ -134,21 +145,21 @@ class ChatReader(Reader):
         piecewise = self.streamed or "delta" in choice or "chunk" in string(document.get("object"))
         return bool(choice.get("finish_reason")) or not piecewise
 
-    def _start(self, document: Json, out: list[Event]) -> None:
+    def _start(self, document: Json, out: list[ProviderEvent]) -> None:
         self._started = True
         constants = {name: document[name] for name in _CONSTANT_FIELDS if name in document}
-        raw = constants if self.native else None
+        raw = constants if self.same_wire else None
         out.append(Start(string(document.get("id")), string(document.get("model")), raw))
         self._extras.update(constants)
 
-    def _read_extras(self, document: Json, out: list[Event]) -> None:
+    def _read_extras(self, document: Json, out: list[ProviderEvent]) -> None:
         if timings := mapping(document.get("timings")):
             self.generated_tokens = count(timings.get("predicted_n"))
             cached = count(timings.get("cache_n"))
             prompt = cached + count(timings.get("prompt_n"))
             self._usage_from_timings = Usage(prompt, self.generated_tokens, cached)
-        self.busy = self.busy or "prompt_progress" in document
-        if not self.native or document.keys() <= _CHUNK_FIELDS:
+        self.made_progress = self.made_progress or "prompt_progress" in document
+        if not self.same_wire or document.keys() <= _CHUNK_FIELDS:
             return
         changed = {
             name: value
@@ -157,9 +168,9 @@ class ChatReader(Reader):
         }
         if changed:
             self._extras.update(changed)
-            out.append(Native(PROGRESS if "prompt_progress" in changed else "chunk", changed))
+            out.append(WireSpecific(PROGRESS if "prompt_progress" in changed else "chunk", changed))
 
-    def _read_choice(self, choice: Json, position: int, out: list[Event]) -> None:
+    def _read_choice(self, choice: Json, position: int, out: list[ProviderEvent]) -> None:
         if choice.get("error"):
             raise provider_error(choice)
         index = choice["index"] if type(choice.get("index")) is int else position
@@ -171,12 +182,12 @@ class ChatReader(Reader):
         self._streamed.update(name for name, value in delta.items() if value)
         if message and not _has_content(delta):
             # Beside deltas, a message repeats them. Only what they never held is news.
-            delta = message if self.whole else without(message, *self._streamed)
+            delta = message if self.single_document else without(message, *self._streamed)
         before = len(out)
         self._read_delta(delta, out)
         if index in self._reasons and len(out) > before:
-            self.doubtful = True
-        if self.native:
+            self.advance(Saw.MORE_CONTENT)
+        if self.same_wire:
             self._read_choice_extras(choice, delta, out)
         elif any(mapping(delta.get("audio")).values()) or delta.get("images"):
             self.ledger.lose(Loss.OUTPUT_DROPPED, "media")
@@ -186,10 +197,10 @@ class ChatReader(Reader):
             if reason not in _FINISHES and any(word in reason for word in _FAILURES):
                 raise bad_reply(f"The provider ended the reply with '{reason[:64]}'.")
             self._reasons.add(index)
+            self.advance(Saw.FINISH_REASON)
             out.append(Finish(_FINISHES.get(reason, "stop")))
-        self.finished = bool(self._reasons)
 
-    def _read_delta(self, delta: Json, out: list[Event]) -> None:
+    def _read_delta(self, delta: Json, out: list[ProviderEvent]) -> None:
         details = objects(delta.get("reasoning_details"))
         thought = (
             string(delta.get("reasoning_content"))
@@ -197,19 +208,19 @@ class ChatReader(Reader):
             or "".join(string(d.get("text")) or string(d.get("summary")) for d in details)
         )
         if thought:
-            if self.native and delta.get("reasoning") and "reasoning" not in self._extras:
+            if self.same_wire and delta.get("reasoning") and "reasoning" not in self._extras:
                 self._extras["reasoning"] = True
-                out.append(Native("mirror", {"name": "reasoning"}))
-            out.append(Reasoning(thought))
+                out.append(WireSpecific("mirror", {"name": "reasoning"}))
+            out.append(ReasoningDelta(thought))
         if thought or details or "extra_content" in delta or "thought_signature" in delta:
             self._state().take(delta, details, thought)
         content = delta.get("content")
         if type(content) is list:
             _read_parts(content, out)
         elif text := string(content):
-            out.append(Text(text))
+            out.append(TextDelta(text))
         if refusal := string(delta.get("refusal")):
-            out.append(Refusal(refusal))
+            out.append(RefusalDelta(refusal))
         calls = delta.get("tool_calls")
         if calls:
             self._read_calls(calls if type(calls) is list else [calls], out)
@@ -220,10 +231,10 @@ class ChatReader(Reader):
     def _state(self) -> MessageState:
         if self._choice not in self._states:
             keeps_text = self.quirks.replays_reasoning is not None
-            self._states[self._choice] = MessageState(keeps_text, self.ledger)
+            self._states[self._choice] = MessageState(keeps_text, self.budget)
         return self._states[self._choice]
 
-    def _read_calls(self, calls: list[Any], out: list[Event]) -> None:
+    def _read_calls(self, calls: list[Any], out: list[ProviderEvent]) -> None:
         # A live call leaves at once, and the state so far must leave with it.
         if self._states and not self._called:
             self._called = True
@@ -231,7 +242,7 @@ class ChatReader(Reader):
         for position, call in enumerate(calls):
             if type(call) is not dict:
                 raise bad_reply("The provider sent a tool call that is not an object.")
-            index = position if self.whole else call.get("index")
+            index = position if self.single_document else call.get("index")
             if type(index) is not int:
                 index = (
                     int(index)
@@ -254,31 +265,34 @@ class ChatReader(Reader):
             self.ledger.repair_once(Repair.ARGUMENTS_OBJECT)
             arguments = text_of(arguments)
         call_id, name = string(call.get("id")), string(function.get("name"))
-        fragment = Fragment(index, call_id, name, arguments or "", self.whole, freeform)
+        fragment = Fragment(
+            index, call_id, name, arguments or "", whole=self.single_document, freeform=freeform
+        )
         if not call.keys() <= _CALL_FIELDS:
             fragment.state = {key: call[key] for key in _CALL_STATE if call.get(key)} or None
-            if self.native and function is not call:
+            if self.same_wire and function is not call:
                 others = call.keys() - _CALL_FIELDS - set(_CALL_STATE)
                 fragment.raw = {key: call[key] for key in call if key in others}
         return fragment
 
-    def _read_choice_extras(self, choice: Json, delta: Json, out: list[Event]) -> None:
+    def _read_choice_extras(self, choice: Json, delta: Json, out: list[ProviderEvent]) -> None:
         if delta.keys() <= _DELTA_FIELDS and choice.keys() <= _CHOICE_FIELDS:
             return
         if extras := {k: v for k, v in delta.items() if v and k not in _DELTA_FIELDS}:
-            out.append(Native("delta", extras, content=not extras.keys().isdisjoint(_MEDIA)))
+            out.append(WireSpecific("delta", extras, content=not extras.keys().isdisjoint(_MEDIA)))
         if extras := {k: v for k, v in choice.items() if v and k not in _CHOICE_FIELDS}:
-            out.append(Native("choice", extras))
+            out.append(WireSpecific("choice", extras))
 
-    def _flush_state(self, index: int, out: list[Event]) -> None:
+    def _flush_state(self, index: int, out: list[ProviderEvent]) -> None:
         if index in self._states and (data := self._states[index].collected()):
             del self._states[index]
             out += [Choice(index), State(data)]
 
     def end_marker(self) -> None:
-        self.done = self._saw_choice
+        if self._saw_choice:
+            self.advance(Saw.END)
 
-    def close(self, out: list[Event]) -> None:
+    def close(self, out: list[ProviderEvent]) -> None:
         if not self._saw_choice:
             raise bad_reply("The provider's reply has no choices.")
         for index in list(self._states):
@@ -291,13 +305,13 @@ def _has_content(delta: Json) -> bool:
     return any(value for name, value in delta.items() if name != "role")
 
 
-def _read_parts(parts: list[Any], out: list[Event]) -> None:
+def _read_parts(parts: list[Any], out: list[ProviderEvent]) -> None:
     for part in parts:
         fields = {"text": part} if type(part) is str else mapping(part)
         thinking = fields.get("thinking")
         if thought := string(thinking) or "".join(string(p.get("text")) for p in objects(thinking)):
-            out.append(Reasoning(thought))
+            out.append(ReasoningDelta(thought))
         elif text := string(fields.get("text")):
-            out.append(Text(text))
+            out.append(TextDelta(text))
         elif refusal := string(fields.get("refusal")):
-            out.append(Refusal(refusal))
+            out.append(RefusalDelta(refusal))

@@ -1,3 +1,6 @@
+"""Reads a client's Chat request into a prompt."""
+
+from gateway.core.fields import count, mapping, string
 from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import (
     Call,
@@ -13,10 +16,9 @@ from gateway.core.prompt import (
     Tool,
     ToolChoice,
 )
-from gateway.wires import fields, media, openai
-from gateway.wires.base import count, mapping, string
-from gateway.wires.fields import FieldError, each, inside, optional, required
-from gateway.wires.openai_chat.names import SETTINGS, SIGNED_FIELDS
+from gateway.wires.openai_chat.field_names import SETTINGS, SIGNED_FIELDS
+from gateway.wires.shared import fields, media, openai
+from gateway.wires.shared.fields import FieldError, each, inside, optional, required
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _NUMBERS = {**SETTINGS, "top_k": "top_k"}

@@ -1,33 +1,44 @@
+"""Writes events as a Chat reply for a client."""
+
 import secrets
 import time
-from typing import Any
+from typing import Any, assert_never
 
 from gateway.core.errors import GatewayError, broken_call
 from gateway.core.events import (
     PROGRESS,
-    Call,
+    Break,
+    CallClose,
     CallOpen,
     CallText,
     Choice,
-    Event,
+    ClientEvent,
     Finish,
-    Native,
-    Reasoning,
-    Refusal,
+    ReasoningDelta,
+    RefusalDelta,
+    Signature,
     Start,
-    Text,
+    State,
+    TextDelta,
+    ToolCall,
     Usage,
+    WireSpecific,
 )
+from gateway.core.fields import mapping
 from gateway.core.jsontext import Json, dumps
 from gateway.core.prompt import Prompt
-from gateway.wires import openai
-from gateway.wires.base import Writer, mapping
 from gateway.wires.openai_chat.fold import FoldedChoice
+from gateway.wires.shared import openai
+from gateway.wires.shared.writer import Writer
 
+# Chat marks no block's end, and its provider state travels in the call id.
+_UNWRITTEN = (Start, Break, CallClose, State, Signature)
 _TEXT_CHUNK = b'%b[{"index":%d,"delta":{"content":%b},"finish_reason":null}]}\n\n'
 
 
 class ChatWriter(Writer):
+    """Writes one Chat reply, as a stream or as one document."""
+
     slot = "id"
 
     def __init__(self, prompt: Prompt, model: str) -> None:
@@ -55,9 +66,9 @@ class ChatWriter(Writer):
             **(start.raw or {}),
         }
 
-    def write(self, events: list[Event]) -> bytes:
+    def write(self, events: list[ClientEvent]) -> bytes:
         first = events[0]
-        if len(events) == 1 and type(first) is Text and self._calls and not self._extras:
+        if len(events) == 1 and type(first) is TextDelta and self._calls and not self._extras:
             return self._text(first)
         out = self._out = []
         for event in events:
@@ -72,16 +83,17 @@ class ChatWriter(Writer):
             self._write(event)
         return b"".join(out)
 
-    def _write(self, event: Event) -> None:
-        if type(event) is Text and not self._extras:
-            self._out.append(self._text(event))
-        elif type(event) is Text:
-            self._chunk({"content": event.text})
-        elif type(event) is Reasoning:
+    def _write(self, event: ClientEvent) -> None:
+        if type(event) is TextDelta:
+            if self._extras:
+                self._chunk({"content": event.text})
+            else:
+                self._out.append(self._text(event))
+        elif type(event) is ReasoningDelta:
             self._chunk(dict.fromkeys(self._reasoning_names, event.text))
-        elif type(event) is Refusal:
+        elif type(event) is RefusalDelta:
             self._chunk({"refusal": event.text})
-        elif type(event) is Call:
+        elif type(event) is ToolCall:
             self._open_call(event)
         elif type(event) is CallOpen:
             self._open_call(event.call)
@@ -93,10 +105,12 @@ class ChatWriter(Writer):
             self._choice = event.index
         elif type(event) is Usage:
             self._usage = event
-        elif type(event) is Native:
-            self._write_native(event)
+        elif type(event) is WireSpecific:
+            self._write_specific(event)
+        elif not isinstance(event, _UNWRITTEN):
+            assert_never(event)
 
-    def _text(self, text: Text) -> bytes:
+    def _text(self, text: TextDelta) -> bytes:
         if text.source and self._copies:
             return text.source
         return _TEXT_CHUNK % (self._prefix, self._choice, dumps(text.text))
@@ -110,7 +124,7 @@ class ChatWriter(Writer):
         self._extras = {}
         self._out.append(b"%b%b%b\n\n" % (self._prefix, dumps(choices), rest))
 
-    def _open_call(self, call: Call) -> None:
+    def _open_call(self, call: ToolCall) -> None:
         self._calls[self._choice] += 1
         self._check_legacy(self._calls[self._choice])
         self._call_delta(_call(call))
@@ -128,16 +142,16 @@ class ChatWriter(Writer):
     def _finish_reason(self, finish: Finish) -> str:
         return "function_call" if self._legacy and finish.reason == "tool_calls" else finish.reason
 
-    def _write_native(self, native: Native) -> None:
-        if native.kind == "delta":
-            self._chunk({name: self._indexed(name, value) for name, value in native.data.items()})
-        elif native.kind == "choice":
-            self._chunk({}, native.data)
-        elif native.kind == "mirror":
-            self._reasoning_names = ["reasoning_content", native.data["name"]]
+    def _write_specific(self, specific: WireSpecific) -> None:
+        if specific.kind == "delta":
+            self._chunk({name: self._indexed(name, value) for name, value in specific.data.items()})
+        elif specific.kind == "choice":
+            self._chunk({}, specific.data)
+        elif specific.kind == "mirror":
+            self._reasoning_names = ["reasoning_content", specific.data["name"]]
         else:
-            self._extras.update(native.data)
-            if native.kind == PROGRESS:
+            self._extras.update(specific.data)
+            if specific.kind == PROGRESS:
                 self._chunk({})
 
     def _indexed(self, name: str, value: Any) -> Any:
@@ -166,21 +180,21 @@ class ChatWriter(Writer):
     def keepalive(self, start: Start | None) -> bytes:
         return b": keep-alive\n\n"
 
-    def fold(self, events: list[Event]) -> Json:
+    def fold(self, events: list[ClientEvent]) -> Json:
         first = events[0]
         self._start(first if type(first) is Start else Start(), "chat.completion")
         reply = dict(self._head)
         choices = {0: FoldedChoice()}
         choice = choices[0]
         for event in events:
-            if type(event) is Text:
+            if type(event) is TextDelta:
                 choice.add_text("content", event.text)
-            elif type(event) is Reasoning:
+            elif type(event) is ReasoningDelta:
                 for name in self._reasoning_names:
                     choice.add_text(name, event.text)
-            elif type(event) is Refusal:
+            elif type(event) is RefusalDelta:
                 choice.add_text("refusal", event.text)
-            elif type(event) is Call:
+            elif type(event) is ToolCall:
                 choice.calls.append(_call(event))
                 self._check_legacy(len(choice.calls))
             elif type(event) is Finish:
@@ -189,10 +203,15 @@ class ChatWriter(Writer):
                 choice = choices.setdefault(event.index, FoldedChoice())
             elif type(event) is Usage:
                 self._usage = event
-            elif type(event) is Native and event.kind in ("delta", "choice"):
-                choice.add_extras(event)
-            elif type(event) is Native and event.kind != PROGRESS:
-                self._write_native(event)
+            elif type(event) is WireSpecific:
+                if event.kind in ("delta", "choice"):
+                    choice.add_extras(event)
+                elif event.kind != PROGRESS:
+                    self._write_specific(event)
+            elif type(event) is CallOpen or type(event) is CallText:
+                raise AssertionError("only a stream has live calls")
+            elif not isinstance(event, _UNWRITTEN):
+                assert_never(event)
         reply["choices"] = [choices[i].written(i, self._legacy) for i in sorted(choices)]
         if self._usage:
             reply["usage"] = _usage(self._usage)
@@ -203,7 +222,7 @@ def _usage(usage: Usage) -> Json:
     return openai.write_usage(usage, "prompt_tokens", "completion_tokens")
 
 
-def _call(call: Call) -> Json:
+def _call(call: ToolCall) -> Json:
     kind, field = ("custom", "input") if call.kind == "custom" else ("function", "arguments")
     written = {"id": call.id, "type": kind, kind: {"name": call.name, field: call.arguments}}
     return {**written, **(call.raw or {}), **(call.state or {})}

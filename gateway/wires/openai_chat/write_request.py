@@ -1,123 +1,130 @@
+"""Writes a prompt as a Chat request for a provider."""
+
 from typing import Any
 
+from gateway.core.fields import mapping, present, without
 from gateway.core.jsontext import Json
-from gateway.core.ledger import Loss
+from gateway.core.ledger import Ledger, Loss
 from gateway.core.prompt import (
+    AttemptContext,
     Call,
     Media,
     Message,
     Opaque,
+    OutputFormat,
     Part,
     Prompt,
-    Replay,
+    RestoredState,
     Result,
-    Target,
     Text,
     Thought,
     ToolChoice,
 )
-from gateway.wires import media, openai, settings
-from gateway.wires.base import mapping, present, without
-from gateway.wires.openai_chat.names import SETTINGS, SIGNED_FIELDS
+from gateway.wires.openai_chat.field_names import CAP_FIELDS, SETTINGS, SIGNED_FIELDS
+from gateway.wires.shared import media, openai, settings
 
-_CAP_FIELDS = ("max_completion_tokens", "max_tokens")
 _GEMINI_PLACEHOLDER = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-def write_request(prompt: Prompt, target: Target) -> Json:
-    quirks = target.quirks
-    body = dict(prompt.body) if target.native else _translated(prompt, target)
-    body["model"] = target.model
-    body["messages"] = _Messages(target).write(openai.messages_of(prompt))
-    _write_stream(body, target)
-    _write_cap(body, prompt, target)
+def write_request(prompt: Prompt, context: AttemptContext) -> Json:
+    quirks = context.quirks
+    body = dict(prompt.body) if context.same_wire else _translated(prompt, context)
+    body["model"] = context.model
+    body["messages"] = _Messages(context).write(openai.messages_of(prompt))
+    _write_stream(body, context)
+    _write_cap(body, prompt, context)
 
-    effort = settings.fit_effort(prompt, target, openai.USUAL_EFFORTS)
+    effort = settings.fit_effort(prompt, context, openai.USUAL_EFFORTS)
     if prompt.tools and quirks.tools_wire and "none" in (quirks.efforts or ()):
         # On this wire the model takes tools only with reasoning off.
         if effort not in (None, "none"):
-            target.ledger.lose(Loss.THINKING_DISABLED)
+            context.ledger.lose(Loss.THINKING_DISABLED)
         effort = body["reasoning_effort"] = "none"
-    reasoning = settings.is_reasoning(effort, target)
+    reasoning = settings.is_reasoning(effort, context)
     if "switch" in quirks.thinking:
         if effort == "none":
             body["thinking"], effort = {"type": "disabled"}, None
         reasoning = reasoning and mapping(body.get("thinking")).get("type") != "disabled"
-    if not target.native or "reasoning_effort" in body:
+    if not context.same_wire or "reasoning_effort" in body:
         settings.put(body, "reasoning_effort", effort)
-    _write_tools(body, prompt, target, reasoning)
-    settings.apply_settings(body, prompt, target, SETTINGS, reasoning=reasoning, most_stops=4)
+    _write_tools(body, prompt, context, reasoning)
+    settings.apply_settings(body, prompt, context, SETTINGS, reasoning=reasoning, most_stops=4)
     for name, other_name in quirks.renamed_fields.items():
         if name in body:
             body[other_name] = body.pop(name)
     return body
 
 
-def _translated(prompt: Prompt, target: Target) -> Json:
+def _translated(prompt: Prompt, context: AttemptContext) -> Json:
     body = openai.identifiers(prompt)
     if prompt.choices > 1:
         body["n"] = prompt.choices
-    if prompt.output and prompt.output.schema:
-        schema = openai.write_output_schema(prompt.output, target.ledger)
-        body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    elif prompt.output:
-        body["response_format"] = {"type": "json_object"}
-    if not target.quirks.cache_marks:
-        settings.drop_cache_marks(prompt, target)
-    elif prompt.cache or target.auto_cache:
+    if prompt.output:
+        body["response_format"] = write_output(prompt.output, context.ledger)
+    if not context.quirks.cache_marks:
+        settings.drop_cache_marks(prompt, context)
+    elif prompt.cache or context.auto_cache:
         body["cache_control"] = prompt.cache or {"type": "ephemeral"}
     return body
 
 
-def _write_stream(body: Json, target: Target) -> None:
-    if target.stream or "stream" in body:
-        body["stream"] = target.stream
+def _write_stream(body: Json, context: AttemptContext) -> None:
+    if context.stream or "stream" in body:
+        body["stream"] = context.stream
     options = mapping(body.pop("stream_options", None))
-    if target.stream and target.quirks.stream_usage:
+    if context.stream and context.quirks.stream_usage:
         body["stream_options"] = {**options, "include_usage": True}
 
 
-def _write_cap(body: Json, prompt: Prompt, target: Target) -> None:
-    cap, name = settings.fit_cap(prompt.max_tokens, target), target.quirks.max_tokens_field
-    if cap is None or (target.native and name is None and cap == prompt.max_tokens):
+def _write_cap(body: Json, prompt: Prompt, context: AttemptContext) -> None:
+    cap, name = settings.fit_cap(prompt.max_tokens, context), context.quirks.max_tokens_field
+    if cap is None or (context.same_wire and name is None and cap == prompt.max_tokens):
         return
-    given = [field for field in _CAP_FIELDS if body.pop(field, None)]
+    given = [field for field in CAP_FIELDS if body.pop(field, None)]
     body[name or (given or ["max_tokens"])[0]] = cap
 
 
-def _write_tools(body: Json, prompt: Prompt, target: Target, reasoning: bool) -> None:
-    choice = settings.fit_tool_choice(prompt, target, reasoning)
+def _write_tools(body: Json, prompt: Prompt, context: AttemptContext, reasoning: bool) -> None:
+    choice = settings.fit_tool_choice(prompt, context, reasoning)
     if not prompt.tools:
         body.pop("tool_choice", None)
         return
-    if target.native:
+    if context.same_wire:
         if body.get("tools"):
             body["tools"] = settings.renamed_tools(body["tools"], prompt.tools, "function")
         asked = openai.read_tool_choice(body, [])
         if asked and choice and choice != asked:
-            body["tool_choice"] = _tool_choice(choice)
+            body["tool_choice"] = write_tool_choice(choice)
         return
     body["tools"] = [
-        {"type": "function", "function": openai.write_function(tool, target)}
+        {"type": "function", "function": openai.write_function(tool, context)}
         for tool in settings.allowed_tools(prompt)
     ]
     if choice:
-        body["tool_choice"] = _tool_choice(choice)
+        body["tool_choice"] = write_tool_choice(choice)
     if prompt.parallel_calls is False:
         body["parallel_tool_calls"] = False
 
 
-def _tool_choice(choice: ToolChoice) -> Any:
+def write_output(output: OutputFormat, ledger: Ledger) -> Json:
+    if not output.schema:
+        return {"type": "json_object"}
+    return {"type": "json_schema", "json_schema": openai.write_output_schema(output, ledger)}
+
+
+def write_tool_choice(choice: ToolChoice) -> Any:
     return {"type": "function", "function": {"name": choice.only}} if choice.only else choice.mode
 
 
 class _Messages:
-    def __init__(self, target: Target) -> None:
-        self._native = target.native
-        self._quirks = quirks = target.quirks
-        self._ledger = target.ledger
+    def __init__(self, context: AttemptContext) -> None:
+        self._same_wire = context.same_wire
+        self._quirks = quirks = context.quirks
+        self._ledger = context.ledger
         self._marks = quirks.cache_marks
-        takes_developer = target.native if quirks.developer_role is None else quirks.developer_role
+        takes_developer = (
+            context.same_wire if quirks.developer_role is None else quirks.developer_role
+        )
         self._developer = "developer" if takes_developer else "system"
 
     def write(self, messages: list[Message]) -> list[Json]:
@@ -132,8 +139,8 @@ class _Messages:
             or quirks.signed_calls
             or not quirks.takes_reasoning
         )
-        for message in messages if self._native else _joined_assistant_runs(messages):
-            raw = message.raw if self._native else None
+        for message in messages if self._same_wire else _joined_assistant_runs(messages):
+            raw = message.raw if self._same_wire else None
             if message.role == "assistant":
                 written = raw if raw and not message.edited else self._assistant(message, raw)
                 out.append(self._with_required_state(written, message) if demands else written)
@@ -155,7 +162,7 @@ class _Messages:
             out.append({"role": role, "content": self._content(rest)})
 
     def _result(self, result: Result) -> Json:
-        raw = (self._native and result.raw) or {}
+        raw = (self._same_wire and result.raw) or {}
         if raw.get("role") == "function":
             return raw
         written = {**raw, "role": "tool", "tool_call_id": result.id}
@@ -172,7 +179,7 @@ class _Messages:
         return [self._part(part) for part in parts if isinstance(part, Text | Media | Opaque)]
 
     def _part(self, part: Text | Media | Opaque) -> Json:
-        if isinstance(part, Opaque) or (self._native and part.raw):
+        if isinstance(part, Opaque) or (self._same_wire and part.raw):
             return part.raw or {}
         written = {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part)
         return {**written, "cache_control": part.cache} if self._marks and part.cache else written
@@ -188,7 +195,7 @@ class _Messages:
         else:
             written = without(raw, *SIGNED_FIELDS)
         for part in parts:
-            if type(part) is Replay:
+            if type(part) is RestoredState:
                 for name, value in part.raw.items():
                     earlier = written.get(name)
                     both_lists = isinstance(earlier, list) and isinstance(value, list)
@@ -201,10 +208,10 @@ class _Messages:
         return written
 
     def _call(self, call: Call) -> Json:
-        raw = (self._native and call.raw) or {}
+        raw = (self._same_wire and call.raw) or {}
         if call.state is not None:
             raw = {**without(raw, *SIGNED_FIELDS), **call.state}
-        if call.freeform and self._native:
+        if call.freeform and self._same_wire:
             return {**raw, "id": call.id, "custom": {"name": call.name, "input": call.arguments}}
         function = {"name": call.name, "arguments": call.arguments or "{}"}
         return {**raw, "id": call.id, "type": "function", "function": function}

@@ -3,12 +3,14 @@
 import re
 
 from gateway.core.prompt import HistoryRules
-from gateway.wires import openai
-from gateway.wires.base import Counting, Dialect, Wire
+from gateway.wires.interface import Dialect, Endpoints, Wire
+from gateway.wires.openai_responses.edit_request import apply_edits
 from gateway.wires.openai_responses.read_reply import ResponsesReader
 from gateway.wires.openai_responses.read_request import read_request
+from gateway.wires.openai_responses.references import ResponsesReferences
 from gateway.wires.openai_responses.write_reply import ResponsesWriter
 from gateway.wires.openai_responses.write_request import count_request, write_request
+from gateway.wires.shared import openai
 
 WIRE = Wire(
     name="openai-responses",
@@ -20,17 +22,29 @@ WIRE = Wire(
     ),
     write_request=write_request,
     reader=ResponsesReader,
-    path=lambda model, stream: "/responses",
+    reply_signs=frozenset({"response", "output", "output_index", "item", "item_id"}),
+    endpoints=Endpoints(
+        generate=lambda body, context: ("/responses", body),
+        count=lambda body, context: ("/responses/input_tokens", count_request(body)),
+    ),
+    base_path=openai.base_path,
+    models_path="/models",
+    count_field="input_tokens",
     key_header="authorization",
-    counting=Counting(lambda model: "/responses/input_tokens", count_request, "input_tokens"),
+    forwarded_headers=("openai-beta", "x-openai-", "x-codex-", "originator", "session-id"),
+    has_other_routes=True,
 )
 
 DIALECT = Dialect(
     name=WIRE.name,
     read_request=read_request,
+    apply_edits=apply_edits,
     writer=ResponsesWriter,
     write_error=openai.write_error,
     write_model=openai.write_model,
     write_models=openai.write_models,
+    paths={"/responses": "generate", "/responses/input_tokens": "count"},
+    has_websocket=True,
+    references=ResponsesReferences(),
     carries_invalid_arguments=True,
 )

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from gateway.core.events import Call
+from gateway.core.events import ToolCall
+from gateway.core.fields import objects, string, without
 from gateway.core.jsontext import Json, embedded
-from gateway.wires.base import objects, string, without
 from gateway.wires.openai_responses.ids import mint
 
 # For each type of part: its item's type, the item's list of parts, and its events' names.
@@ -22,6 +22,8 @@ _CALLS = {
 
 
 class Output:
+    """A response's items so far. It sends an event for each change to them."""
+
     def __init__(self, send: Callable[[str, Json], None]) -> None:
         self.items: list[Json] = []
         self.item: Json | None = None  # the open message, reasoning or call
@@ -125,7 +127,7 @@ class Output:
         text, self._pieces = "".join(self._pieces), []
         return text
 
-    def open_call(self, call: Call) -> None:
+    def open_call(self, call: ToolCall) -> None:
         if call.kind == "search":
             fields = {"call_id": call.id, "execution": "client", "status": "in_progress"}
             arguments = embedded(call.arguments)

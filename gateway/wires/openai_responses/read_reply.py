@@ -1,26 +1,29 @@
+"""Reads a provider's Responses reply into events."""
+
 from typing import Any
 
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
     Break,
-    Event,
     Finish,
     FinishReason,
     Fragment,
     FragmentsEnd,
-    Native,
-    Reasoning,
-    Refusal,
+    ProviderEvent,
+    ReasoningDelta,
+    RefusalDelta,
     Start,
     State,
-    Text,
+    TextDelta,
+    WireSpecific,
 )
+from gateway.core.fields import mapping, objects, string, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Loss, Repair
-from gateway.core.prompt import Target
-from gateway.wires import openai
-from gateway.wires.base import Reader, mapping, objects, string, without
-from gateway.wires.errors import provider_error
+from gateway.core.prompt import AttemptContext
+from gateway.wires.shared import openai
+from gateway.wires.shared.errors import provider_error
+from gateway.wires.shared.reader import Reader, Saw
 
 _CALLS = ("function_call", "custom_tool_call")
 _PROSE = ("message", "reasoning")
@@ -65,8 +68,10 @@ def _arguments_of(item: Json) -> str:
 
 
 class ResponsesReader(Reader):
-    def __init__(self, target: Target, client_streams: bool) -> None:
-        super().__init__(target, client_streams)
+    """Reads one Responses reply, whether it is streamed or one document."""
+
+    def __init__(self, context: AttemptContext, client_streams: bool) -> None:
+        super().__init__(context, client_streams)
         self._started = False
         self._items: list[_Item] = []
         self._known: dict[Any, _Item | None] = {}  # by output index, item id and call id
@@ -74,7 +79,7 @@ class ResponsesReader(Reader):
         self._thought = False  # the next part of reasoning starts a new paragraph
         self._awaits_signature = False
 
-    def read(self, document: Json, source: bytes, out: list[Event]) -> None:
+    def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         kind = string(document.get("type"))
         family, _, step = kind.rpartition(".")
         if family in _TEXTS:
@@ -92,15 +97,15 @@ class ResponsesReader(Reader):
         elif kind in ("response.created", "response.in_progress", "response.queued"):
             self._start(mapping(document.get("response")), out)
         elif "output" in document and not kind:
-            self.whole = True
+            self.single_document = True
             self._end(document, "completed", out)
         elif kind not in ("", "keepalive", "ping") and kind.isprintable():
             self._other_event(document, out)
 
-    def _start(self, response: Json, out: list[Event]) -> None:
+    def _start(self, response: Json, out: list[ProviderEvent]) -> None:
         if not self._started:
             self._started = True
-            raw = without(response, "output", "usage", "status") if self.native else None
+            raw = without(response, "output", "usage", "status") if self.same_wire else None
             out.append(Start(string(response.get("id")), string(response.get("model")), raw))
 
     def _find(self, event: Json, kind: str = "") -> _Item | None:
@@ -116,10 +121,10 @@ class ResponsesReader(Reader):
         fitting = [found for found in by_key if found and kind in ("", found.kind)]
         return fitting[0] if fitting else None
 
-    def _open(self, event: Json, item: Json, out: list[Event]) -> _Item:
+    def _open(self, event: Json, item: Json, out: list[ProviderEvent]) -> _Item:
         kind = string(item.get("type"))
         opened = self._latest[kind] = _Item(kind, f"item {len(self._items)}")
-        self.ledger.hold(128)
+        self.budget.hold(128)
         self._items.append(opened)
         if type(event.get("output_index")) is int:
             self._known[event["output_index"]] = opened
@@ -128,9 +133,9 @@ class ResponsesReader(Reader):
             self._known[key] = opened if self._known.get(key, opened) is opened else None
         if kind in _CALLS:
             out.append(self._fragment(opened, item))
-        elif self.native:
+        elif self.same_wire:
             name = "item" if kind in _PROSE else "other_added"
-            out.append(Native(name, item, opened.key, content=kind not in _PROSE))
+            out.append(WireSpecific(name, item, opened.key, content=kind not in _PROSE))
         elif kind not in _PROSE:
             self.ledger.lose(Loss.OUTPUT_DROPPED, kind)
         return opened
@@ -138,16 +143,18 @@ class ResponsesReader(Reader):
     def _fragment(self, call: _Item, item: Json) -> Fragment:
         """The first id and name stand: some servers change the id with each event."""
         known = ("type", "call_id", "name", "arguments", "input", "status")
-        raw = without(item, *known) if self.native else None
+        raw = without(item, *known) if self.same_wire else None
         call_id = "" if call.call_id else string(item.get("call_id"))
         name = "" if call.name else string(item.get("name"))
         call.call_id, call.name = call.call_id or call_id, call.name or name
         call.arguments = _arguments_of(item) or call.arguments
         freeform = call.kind == "custom_tool_call"
-        return Fragment(call.key, call_id, name, _arguments_of(item), True, freeform, raw=raw)
+        return Fragment(
+            call.key, call_id, name, _arguments_of(item), whole=True, freeform=freeform, raw=raw
+        )
 
-    def _item_event(self, event: Json, step: str, out: list[Event]) -> None:
-        self.busy = True
+    def _item_event(self, event: Json, step: str, out: list[ProviderEvent]) -> None:
+        self.made_progress = True
         item = mapping(event.get("item"))
         kind = string(item.get("type"))
         if step == "added":
@@ -161,36 +168,38 @@ class ResponsesReader(Reader):
             found = found if same_call else None
         self._close(found or self._open(event, item, out), item, out)
 
-    def _text_event(self, event: Json, kind: str, part: str, step: str, out: list[Event]) -> None:
+    def _text_event(
+        self, event: Json, kind: str, part: str, step: str, out: list[ProviderEvent]
+    ) -> None:
         item = self._find(event, kind) or self._latest.get(kind)
         item = item or self._open(event, {"type": kind}, out)
         if step == "delta":
             self._emit(item, part, string(event.get("delta")), out)
-            if self.native and event.get("logprobs"):
-                out.append(Native("logprobs", {"logprobs": event["logprobs"]}))
+            if self.same_wire and event.get("logprobs"):
+                out.append(WireSpecific("logprobs", {"logprobs": event["logprobs"]}))
         elif step == "done":
             if not item.part_sent and not item.done:
                 self._emit(item, part, string(event.get("text") or event.get("refusal")), out)
             item.part_sent = False
 
-    def _emit(self, item: _Item, part: str, text: str, out: list[Event]) -> None:
+    def _emit(self, item: _Item, part: str, text: str, out: list[ProviderEvent]) -> None:
         if not text:
             return
         item.sent += len(text)
         if item.kind == "reasoning" or part == "reasoning_text":
-            new_paragraph = self._thought and not item.part_sent and not self.native
-            out.append(Reasoning("\n\n" + text if new_paragraph else text))
+            new_paragraph = self._thought and not item.part_sent and not self.same_wire
+            out.append(ReasoningDelta("\n\n" + text if new_paragraph else text))
             self._thought = True
         else:
-            out.append(Refusal(text) if part == "refusal" else Text(text))
+            out.append(RefusalDelta(text) if part == "refusal" else TextDelta(text))
         item.part_sent = True
 
-    def _part_event(self, event: Json, step: str, out: list[Event]) -> None:
-        if self.native and (part := mapping(event.get("part"))):
-            out.append(Native("part", part) if step == "added" else Break(part))
+    def _part_event(self, event: Json, step: str, out: list[ProviderEvent]) -> None:
+        if self.same_wire and (part := mapping(event.get("part"))):
+            out.append(WireSpecific("part", part) if step == "added" else Break(part))
 
     def _arguments_event(
-        self, event: Json, kind: str, field: str, step: str, out: list[Event]
+        self, event: Json, kind: str, field: str, step: str, out: list[ProviderEvent]
     ) -> None:
         call = self._find(event, kind)
         if call is None:
@@ -204,34 +213,39 @@ class ResponsesReader(Reader):
         call.sent += len(text) if step == "delta" else 0
         out.append(Fragment(call.key, arguments=text, whole=step != "delta"))
 
-    def _other_event(self, event: Json, out: list[Event]) -> None:
-        self.busy = True
-        if not self.native:
+    def _other_event(self, event: Json, out: list[ProviderEvent]) -> None:
+        self.made_progress = True
+        if not self.same_wire:
             return
         item = self._find(event)
         if event["type"] == "response.output_text.annotation.added":
-            out.append(Native("annotation", mapping(event.get("annotation"))))
+            out.append(WireSpecific("annotation", mapping(event.get("annotation"))))
         elif item is None or item.kind not in (*_PROSE, *_CALLS):
-            out.append(Native("other_event", event, item and item.key))
+            out.append(WireSpecific("other_event", event, item and item.key))
 
-    def _close(self, opened: _Item, item: Json, out: list[Event]) -> None:
+    def _close(self, opened: _Item, item: Json, out: list[ProviderEvent]) -> None:
         first, opened.done = not opened.done, True
         if opened.kind in _CALLS:
             self._close_call(opened, item, first, out)
         elif opened.kind not in _PROSE:
-            if self.native and first:
-                out.append(Native("other_done", item, opened.key))
+            if self.same_wire and first:
+                out.append(WireSpecific("other_done", item, opened.key))
         else:
             if first or not opened.sent:
                 self._fill_in(opened, item, out)
             if opened.kind == "reasoning":
                 self._sign(opened, item, out)
             if first:
-                out.append(Break(item if self.native else None))
+                out.append(Break(item if self.same_wire else None))
 
-    def _close_call(self, call: _Item, item: Json, first: bool, out: list[Event]) -> None:
+    def _close_call(self, call: _Item, item: Json, first: bool, out: list[ProviderEvent]) -> None:
         fragment = self._fragment(call, item)
-        if first and not call.sent and not self.whole and fragment.arguments not in ("", "{}"):
+        if (
+            first
+            and not call.sent
+            and not self.single_document
+            and fragment.arguments not in ("", "{}")
+        ):
             self.ledger.repair(Repair.ARGUMENTS_LATE)
         out.append(fragment)
         # Free text cannot show that it was cut, and missing arguments may yet come at the end.
@@ -240,23 +254,23 @@ class ResponsesReader(Reader):
         if sure and (call.sent or call.arguments) and not self._awaits_signature:
             out.append(FragmentsEnd(call.key))
 
-    def _fill_in(self, opened: _Item, item: Json, out: list[Event]) -> None:
+    def _fill_in(self, opened: _Item, item: Json, out: list[ProviderEvent]) -> None:
         """Text that was never streamed."""
         summary, content = objects(item.get("summary")), objects(item.get("content"))
-        parts = summary + content if self.native else summary or content
+        parts = summary + content if self.same_wire else summary or content
         texts = [string(part.get("text") or part.get("refusal")) for part in parts]
         if not opened.sent:
             for part, text in zip(parts, texts, strict=True):
                 opened.part_sent = False
-                out += [Native("part", part)] if self.native and text else []
+                out += [WireSpecific("part", part)] if self.same_wire and text else []
                 self._emit(opened, string(part.get("type")), text, out)
-                out += [Break(part)] if self.native and text else []
+                out += [Break(part)] if self.same_wire and text else []
         elif opened.kind == "message":
             self._emit(opened, "output_text", "".join(texts)[opened.sent :], out)
 
-    def _sign(self, opened: _Item, item: Json, out: list[Event]) -> None:
+    def _sign(self, opened: _Item, item: Json, out: list[ProviderEvent]) -> None:
         blob = string(item.get("encrypted_content"))
-        if self.native or opened.signed:
+        if self.same_wire or opened.signed:
             return
         # The blob may come only with the final response, and a call must not leave without it.
         self._awaits_signature, opened.signed = not blob, bool(blob)
@@ -264,7 +278,7 @@ class ResponsesReader(Reader):
             state: Json = {"type": "reasoning", "id": item.get("id"), "summary": []}
             out.append(State({**state, "encrypted_content": blob}))
 
-    def _end(self, response: Json, step: str, out: list[Event]) -> None:
+    def _end(self, response: Json, step: str, out: list[ProviderEvent]) -> None:
         status = string(response.get("status")) or step
         if response.get("error") or "failed" in (status, step):
             raise provider_error(response)
@@ -274,20 +288,20 @@ class ResponsesReader(Reader):
         self._match_final_output(objects(response.get("output")), out)
         if usage := mapping(response.get("usage")):
             read = openai.read_usage(usage, "input_tokens", "output_tokens", self.ledger)
-            read.raw = usage if self.native else None
+            read.raw = usage if self.same_wire else None
             out.append(read)
         reason: FinishReason = "tool_calls" if self._latest.keys() & set(_CALLS) else "stop"
         if "incomplete" in (status, step):
             cause = mapping(response.get("incomplete_details")).get("reason")
             reason = "content_filter" if cause == "content_filter" else "length"
-        out.append(Finish(reason, response if self.native else None))
-        self.finished = self.done = True
+        out.append(Finish(reason, response if self.same_wire else None))
+        self.advance(Saw.END)
 
     def _relays(self) -> bool:
         """A background response is the whole answer, for a client that can poll it."""
-        return self.native and self.whole and not self.client_streams
+        return self.same_wire and self.single_document and not self.client_streams
 
-    def _match_final_output(self, output: list[Json], out: list[Event]) -> None:
+    def _match_final_output(self, output: list[Json], out: list[ProviderEvent]) -> None:
         """Matches items by id where it is known, and the rest in order, type by type."""
         matches: dict[int, _Item] = {}
         claimed: set[_Item] = set()

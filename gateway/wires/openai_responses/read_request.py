@@ -1,3 +1,6 @@
+"""Reads a client's Responses request into a prompt."""
+
+from gateway.core.fields import mapping, objects, string, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import (
     Call,
@@ -11,10 +14,9 @@ from gateway.core.prompt import (
     Thought,
     Tool,
 )
-from gateway.wires import fields, media, openai
-from gateway.wires.base import mapping, objects, string, without
-from gateway.wires.fields import FieldError, each, inside, optional, required
 from gateway.wires.openai_responses.ids import is_minted
+from gateway.wires.shared import fields, media, openai
+from gateway.wires.shared.fields import FieldError, each, inside, optional, required
 
 SETTINGS = {"temperature": "temperature", "top_p": "top_p"}
 

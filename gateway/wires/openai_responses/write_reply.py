@@ -1,28 +1,34 @@
+"""Writes events as a Responses reply for a client."""
+
 import time
+from typing import assert_never
 
 from gateway.core.errors import GatewayError
 from gateway.core.events import (
     Break,
-    Call,
     CallClose,
     CallOpen,
     CallText,
-    Event,
+    Choice,
+    ClientEvent,
     Finish,
-    Native,
-    Reasoning,
-    Refusal,
-    Seal,
+    ReasoningDelta,
+    RefusalDelta,
+    Signature,
     Start,
-    Text,
+    State,
+    TextDelta,
+    ToolCall,
     Usage,
+    WireSpecific,
 )
+from gateway.core.fields import mapping, objects, string, without
 from gateway.core.jsontext import Json, dumps
 from gateway.core.prompt import Prompt
-from gateway.wires import openai
-from gateway.wires.base import Writer, mapping, objects, string, without
 from gateway.wires.openai_responses.ids import mint
 from gateway.wires.openai_responses.output import PARTS, Output
+from gateway.wires.shared import openai
+from gateway.wires.shared.writer import Writer
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 # Settings that a response repeats, with their defaults.
@@ -41,6 +47,8 @@ _ECHOED: Json = {
 
 
 class ResponsesWriter(Writer):
+    """Writes one Responses reply, as a stream or as one document."""
+
     keeps_reply = True
 
     def __init__(self, prompt: Prompt, model: str) -> None:
@@ -93,22 +101,22 @@ class ResponsesWriter(Writer):
     def _snapshot(self, status: str, output: list[Json]) -> Json:
         return {"usage": None, **self.response, "status": status, "output": output}
 
-    def write(self, events: list[Event]) -> bytes:
+    def write(self, events: list[ClientEvent]) -> bytes:
         if events:
             self._start(events[0] if type(events[0]) is Start else None)
         for event in events:
             self._write(event)
         return self._flush()
 
-    def _write(self, event: Event) -> None:
+    def _write(self, event: ClientEvent) -> None:
         output = self._output
-        if type(event) is Text:
+        if type(event) is TextDelta:
             output.add_text("output_text", event.text)
-        elif type(event) is Reasoning:
+        elif type(event) is ReasoningDelta:
             output.add_text(self._reasoning_part, event.text)
-        elif type(event) is Refusal:
+        elif type(event) is RefusalDelta:
             output.add_text("refusal", event.text)
-        elif type(event) is Call:
+        elif type(event) is ToolCall:
             output.open_call(event)
             output.add_arguments(event.arguments)
             output.close_item()
@@ -118,46 +126,47 @@ class ResponsesWriter(Writer):
             output.add_arguments(event.text)
         elif type(event) is CallClose:
             output.close_item(status="completed" if event.complete else "incomplete")
-        elif type(event) is Break and event.raw and string(event.raw.get("type")) in PARTS:
-            output.close_part(event.raw)
         elif type(event) is Break:
-            output.close_item(event.raw)
-        elif type(event) is Seal:
-            self._seal(event)
-        elif type(event) is Native:
-            self._write_native(event)
+            ends_part = event.raw and string(event.raw.get("type")) in PARTS
+            (output.close_part if ends_part else output.close_item)(event.raw)
+        elif type(event) is Signature:
+            self._sign(event)
+        elif type(event) is WireSpecific:
+            self._write_specific(event)
         elif type(event) is Usage:
             self._usage = event
         elif type(event) is Finish:
             self._finish(event)
+        elif not isinstance(event, Start | Choice | State):  # its own state is in a Break's item
+            assert_never(event)
 
-    def _seal(self, seal: Seal) -> None:
-        sealed = {"encrypted_content": seal.envelope}
-        if seal.compaction:
+    def _sign(self, signature: Signature) -> None:
+        sealed = {"encrypted_content": signature.envelope}
+        if signature.compaction:
             self._output.add_whole({"id": mint("cmp"), "type": "compaction", **sealed})
             return
         if self._output.kind != "reasoning":
             self._output.open_item("reasoning")
         self._output.close_item({"type": "reasoning", **sealed})
 
-    def _write_native(self, native: Native) -> None:
-        output, data = self._output, native.data
-        if native.kind == "item":
+    def _write_specific(self, specific: WireSpecific) -> None:
+        output, data = self._output, specific.data
+        if specific.kind == "item":
             output.open_item(data["type"], {k: v for k, v in data.items() if v is not None})
-        elif native.kind == "part" and (kind := string(data.get("type"))) in PARTS:
+        elif specific.kind == "part" and (kind := string(data.get("type"))) in PARTS:
             output.open_part(kind)
             if PARTS[kind][0] == "reasoning":
                 self._reasoning_part = kind
-        elif native.kind == "annotation":
+        elif specific.kind == "annotation":
             output.annotate(data)
-        elif native.kind == "logprobs":
+        elif specific.kind == "logprobs":
             output.add_text("output_text", "", objects(data["logprobs"]))
-        elif native.kind == "other_added":
-            output.open_other(native.key, data)
-        elif native.kind == "other_done":
-            output.close_other(native.key, data)
-        elif native.kind == "other_event":
-            index = output.index_of_other(native.key)
+        elif specific.kind == "other_added":
+            output.open_other(specific.key, data)
+        elif specific.kind == "other_done":
+            output.close_other(specific.key, data)
+        elif specific.kind == "other_event":
+            index = output.index_of_other(specific.key)
             if index is not None or "output_index" not in data:
                 self._send_event(dict(data) if index is None else {**data, "output_index": index})
 
@@ -195,6 +204,6 @@ class ResponsesWriter(Writer):
         self._start(start)
         return self._flush()
 
-    def fold(self, events: list[Event]) -> Json:
+    def fold(self, events: list[ClientEvent]) -> Json:
         self.write(events)
         return self.response

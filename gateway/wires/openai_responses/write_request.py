@@ -1,66 +1,71 @@
+"""Writes a prompt as a Responses request for a provider."""
+
 from typing import Any
 
+from gateway.core.fields import mapping, present, without
 from gateway.core.jsontext import Json
+from gateway.core.ledger import Ledger
 from gateway.core.prompt import (
+    AttemptContext,
     Call,
     Media,
     Message,
     Opaque,
+    OutputFormat,
     Part,
     Prompt,
     Result,
-    Target,
     Text,
     ToolChoice,
 )
-from gateway.wires import media, openai, settings
-from gateway.wires.base import mapping, present, without
 from gateway.wires.openai_responses.read_request import SETTINGS
+from gateway.wires.shared import media, openai, settings
 
 _LEAST_CAP = 16
 _COUNTED = ("model", "input", "instructions", "tools", "tool_choice", "text", "reasoning")
 
 
-def write_request(prompt: Prompt, target: Target) -> Json:
-    body = dict(prompt.body) if target.native else _translated(prompt, target)
-    body["model"] = target.model
-    if target.stream or "stream" in body:
-        body["stream"] = target.stream
-    if not target.stream:
+def write_request(prompt: Prompt, context: AttemptContext) -> Json:
+    body = dict(prompt.body) if context.same_wire else _translated(prompt, context)
+    body["model"] = context.model
+    if context.stream or "stream" in body:
+        body["stream"] = context.stream
+    if not context.stream:
         body.pop("stream_options", None)
-    if not target.native or type(body.get("input")) is list:
-        body["input"] = _input(prompt, body, target)
-    settings.put(body, "max_output_tokens", settings.fit_cap(prompt.max_tokens, target, _LEAST_CAP))
-    effort = settings.fit_effort(prompt, target, openai.USUAL_EFFORTS)
-    _write_reasoning(body, effort, prompt, target)
-    _write_tools(body, prompt, target)
-    reasoning = settings.is_reasoning(effort, target)
-    settings.apply_settings(body, prompt, target, SETTINGS, reasoning=reasoning)
+    if not context.same_wire or type(body.get("input")) is list:
+        body["input"] = _input(prompt, body, context)
+    settings.put(
+        body, "max_output_tokens", settings.fit_cap(prompt.max_tokens, context, _LEAST_CAP)
+    )
+    effort = settings.fit_effort(prompt, context, openai.USUAL_EFFORTS)
+    _write_reasoning(body, effort, prompt, context)
+    _write_tools(body, prompt, context)
+    reasoning = settings.is_reasoning(effort, context)
+    settings.apply_settings(body, prompt, context, SETTINGS, reasoning=reasoning)
     return body
 
 
-def count_request(body: Json, model: str) -> Json:
+def count_request(body: Json) -> Json:
     return {name: body[name] for name in _COUNTED if name in body}
 
 
-def _translated(prompt: Prompt, target: Target) -> Json:
+def _translated(prompt: Prompt, context: AttemptContext) -> Json:
     # The conversation carries its own reasoning, so the provider need keep nothing.
     body: Json = {"store": False, **openai.identifiers(prompt)}
-    if target.quirks.efforts:
+    if context.quirks.efforts:
         body["include"] = ["reasoning.encrypted_content"]
-    if prompt.output and prompt.output.schema:
-        form = {"type": "json_schema", **openai.write_output_schema(prompt.output, target.ledger)}
-        body["text"] = {"format": form}
-    elif prompt.output:
-        body["text"] = {"format": {"type": "json_object"}}
-    settings.drop_cache_marks(prompt, target)
+    if prompt.output:
+        body["text"] = {"format": write_output(prompt.output, context.ledger)}
+    settings.drop_cache_marks(prompt, context)
     return body
 
 
-def _write_reasoning(body: Json, effort: str | None, prompt: Prompt, target: Target) -> None:
-    if target.quirks.efforts == ():
+def _write_reasoning(
+    body: Json, effort: str | None, prompt: Prompt, context: AttemptContext
+) -> None:
+    if context.quirks.efforts == ():
         settings.put(body, "reasoning", None)
-    elif not target.native:
+    elif not context.same_wire:
         shown = effort != "none" and (effort or prompt.wants_reasoning)
         settings.put(
             body, "reasoning", present(effort=effort, summary="auto" if shown else None) or None
@@ -72,55 +77,61 @@ def _write_reasoning(body: Json, effort: str | None, prompt: Prompt, target: Tar
         }
 
 
-def _write_tools(body: Json, prompt: Prompt, target: Target) -> None:
+def _write_tools(body: Json, prompt: Prompt, context: AttemptContext) -> None:
     choice = prompt.tool_choice
-    if target.native:
+    if context.same_wire:
         if body.get("tools"):
             body["tools"] = settings.renamed_tools(body["tools"], prompt.tools)
-        if choice and choice != openai.read_tool_choice(body, []):
-            body["tool_choice"] = _tool_choice(choice)
+        if choice and prompt.tools and choice != openai.read_tool_choice(body, []):
+            body["tool_choice"] = write_tool_choice(choice)
     elif prompt.tools:
         # Left out, `strict` would be on wherever the schema allows it.
         body["tools"] = [
-            {"type": "function", "strict": False, **openai.write_function(tool, target)}
+            {"type": "function", "strict": False, **openai.write_function(tool, context)}
             for tool in prompt.tools
         ]
         body.update(present(parallel_tool_calls=prompt.parallel_calls))
         if choice:
-            body["tool_choice"] = _tool_choice(choice)
+            body["tool_choice"] = write_tool_choice(choice)
 
 
-def _tool_choice(choice: ToolChoice) -> Any:
+def write_output(output: OutputFormat, ledger: Ledger) -> Json:
+    if not output.schema:
+        return {"type": "json_object"}
+    return {"type": "json_schema", **openai.write_output_schema(output, ledger)}
+
+
+def write_tool_choice(choice: ToolChoice) -> Any:
     named = [{"type": "function", "name": name} for name in choice.names]
     if choice.only:
         return named[0]
     return {"type": "allowed_tools", "mode": choice.mode, "tools": named} if named else choice.mode
 
 
-def _input(prompt: Prompt, body: Json, target: Target) -> list[Json]:
-    messages, native = openai.messages_of(prompt), target.native
-    if native and body.get("instructions"):
+def _input(prompt: Prompt, body: Json, context: AttemptContext) -> list[Json]:
+    messages, same_wire = openai.messages_of(prompt), context.same_wire
+    if same_wire and body.get("instructions"):
         first, *messages = messages
         if len(first.parts) > 1:  # the leading system messages were joined to them
             body["instructions"] = media.joined_text(first.parts, "\n\n")
     items: list[Json] = []
     for message in messages:
-        renamed = message.role == "developer" and target.quirks.developer_role is False
-        if native and message.raw and not message.edited and not renamed:
+        renamed = message.role == "developer" and context.quirks.developer_role is False
+        if same_wire and message.raw and not message.edited and not renamed:
             items.append(message.raw)
         else:
-            _items(message, target, items)
-    if target.without_reasoning:  # an item's id is refused without the reasoning that led to it
+            _items(message, context, items)
+    if context.without_reasoning:  # an item's id is refused without the reasoning that led to it
         kinds = ("message", "function_call", "custom_tool_call")
         items = [without(item, "id") if item.get("type") in kinds else item for item in items]
-    if native:
+    if same_wire:
         items = [{"summary": [], **i} if i.get("type") == "reasoning" else i for i in items]
     return items
 
 
-def _items(message: Message, target: Target, items: list[Json]) -> None:
-    native, role = target.native, message.role
-    if role == "developer" and target.quirks.developer_role is False:
+def _items(message: Message, context: AttemptContext, items: list[Json]) -> None:
+    same_wire, role = context.same_wire, message.role
+    if role == "developer" and context.quirks.developer_role is False:
         role = "system"
     content: list[Json] | None = None
     for part in message.parts:
@@ -130,19 +141,19 @@ def _items(message: Message, target: Target, items: list[Json]) -> None:
             if content is None:
                 content = []
                 items.append({"type": "message", "role": role, "content": content})
-            content.append(_part(part, role, native))
+            content.append(_part(part, role, same_wire))
             continue
         content = None
         if type(part) is Call:
-            items.append(_call(part, native))
+            items.append(_call(part, same_wire))
         elif type(part) is Result:
-            items.append(_result(part, native))
+            items.append(_result(part, same_wire))
         elif part.raw:
             items.append(part.raw)
 
 
-def _part(part: Part, role: str, native: bool) -> Json:
-    if native and part.raw:
+def _part(part: Part, role: str, same_wire: bool) -> Json:
+    if same_wire and part.raw:
         return part.raw
     if not isinstance(part, Media):
         text = getattr(part, "text", "")
@@ -166,8 +177,8 @@ def _part(part: Part, role: str, native: bool) -> Json:
     }
 
 
-def _call(call: Call, native: bool) -> Json:
-    if native and call.raw:
+def _call(call: Call, same_wire: bool) -> Json:
+    if same_wire and call.raw:
         name = {"name": call.name} if "name" in call.raw else {}
         return {**call.raw, "call_id": call.id, **name}
     return {
@@ -178,10 +189,14 @@ def _call(call: Call, native: bool) -> Json:
     }
 
 
-def _result(result: Result, native: bool) -> Json:
-    item = {"type": "function_call_output", **((native and result.raw) or {}), "call_id": result.id}
+def _result(result: Result, same_wire: bool) -> Json:
+    item = {
+        "type": "function_call_output",
+        **((same_wire and result.raw) or {}),
+        "call_id": result.id,
+    }
     if "output" in item or "tools" in item:
         return item
     if all(type(part) is Text for part in result.parts):
         return {**item, "output": media.result_text(result)}
-    return {**item, "output": [_part(part, "user", native) for part in result.parts]}
+    return {**item, "output": [_part(part, "user", same_wire) for part in result.parts]}

@@ -1,0 +1,36 @@
+"""`gateway check`: validates the config, and prints its providers and routes."""
+
+from argparse import Namespace
+
+from gateway.cli.tables import table
+from gateway.config.load import load
+from gateway.config.providers import DEMO_URL, Provider
+from gateway.routing.table import targets_of
+
+
+def main(arguments: Namespace) -> int:
+    config = load(arguments.config, arguments.listen)
+    clients = ", ".join(config.client_keys) or "no key needed"
+    print(f"The config is valid. It listens on {config.listen}; clients: {clients}.\n")
+    providers = [("PROVIDER", "WIRES", "URL", "KEY")]
+    for name, provider in config.providers.items():
+        url = next(iter(provider.base_urls.values()))
+        place = "(a simulator)" if url == DEMO_URL else url
+        providers.append((name, ", ".join(provider.base_urls), place, _key_source(provider)))
+    routes = [("MODEL", "STRATEGY", "TARGETS")]
+    for name, route in config.routes.items():
+        targets = [
+            t.to if t.weight == 1 else f"{t.to} (weight {t.weight:g})" for t in targets_of(route)
+        ]
+        routes.append((name, route.strategy, ", ".join(targets)))
+    routes.append(("PROVIDER/MODEL", "ordered", "that provider"))
+    print(table([*providers]), table([*routes]), sep="\n\n")
+    return 0
+
+
+def _key_source(provider: Provider) -> str:
+    if provider.forward_client_key:
+        return "the client's"
+    if provider.uses_vendor_credentials:
+        return f"{provider.preset.cloud} credentials"
+    return {0: "none", 1: "set"}.get(len(provider.keys), f"pool of {len(provider.keys)}")

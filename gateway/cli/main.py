@@ -1,0 +1,62 @@
+"""The `gateway` command. Each subcommand is imported only when it runs, to start quickly."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from gateway import __version__
+from gateway.config.document import ConfigError
+from gateway.wires import DIALECTS, WIRES
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "gateway", description="An LLM reverse proxy whose tool calls arrive whole."
+    )
+    parser.add_argument("--version", action="version", version=f"gateway {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    serve = commands.add_parser("serve", help="run the gateway")
+    check = commands.add_parser("check", help="validate the config and print the route table")
+    probe = commands.add_parser("probe", help="find out what a provider's model can do")
+    replay = commands.add_parser("replay", help="run a saved reply through the pipeline, offline")
+    for command in (serve, check, probe):
+        command.add_argument(
+            "--config",
+            metavar="FILE",
+            default=os.environ.get("GATEWAY_CONFIG"),
+            help="a YAML file (default: $GATEWAY_CONFIG, else providers from the environment)",
+        )
+    for command in (serve, check):
+        command.add_argument(
+            "--listen",
+            metavar="ADDR",
+            default=os.environ.get("GATEWAY_LISTEN"),
+            help="HOST:PORT or unix:PATH (default: $GATEWAY_LISTEN, else the config's)",
+        )
+    probe.add_argument("target", metavar="PROVIDER/MODEL")
+    probe.add_argument("--timeout", type=float, default=120, help="seconds for each request")
+    replay.add_argument("file", metavar="FILE", help="a capture, or a bare body; - reads stdin")
+    replay.add_argument("--as", dest="dialect", choices=DIALECTS, help="the client's dialect")
+    replay.add_argument("--wire", choices=WIRES, help="a bare body's wire, if the guess is wrong")
+    replay.add_argument(
+        "--tool",
+        dest="tools",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a tool that the request declared, for finding markup in a bare body",
+    )
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        status: int = import_module(f"gateway.cli.{arguments.command}").main(arguments)
+    except ConfigError as error:
+        print(f"gateway: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status

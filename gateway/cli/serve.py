@@ -1,0 +1,46 @@
+"""`gateway serve`: runs the server, and says where it listens."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gateway import __version__
+from gateway.config.load import Address, Config, load
+
+
+def main(arguments: Namespace) -> int:
+    with _no_system_certificates():
+        from gateway.server.run import run
+
+    run(lambda: load(arguments.config, arguments.listen), _announce)
+    return 0
+
+
+@contextmanager
+def _no_system_certificates() -> Iterator[None]:
+    """Hides them from aiohttp's import, which would spend a quarter of the start-up on them.
+
+    `upstream/http.py` has TLS contexts of its own, and nothing else in the server uses aiohttp's.
+    """
+    certificates = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        yield
+    finally:
+        del os.environ["SSL_CERT_FILE"]
+        if certificates is not None:
+            os.environ["SSL_CERT_FILE"] = certificates
+
+
+def _announce(config: Config, address: Address) -> None:
+    origin = str(address) if address.socket_path else f"http://{address}"
+    lines = [f"gateway {__version__} is listening on {origin}"]
+    if config.admin_listen:
+        lines.append(f"metrics and probes: {config.admin_listen}")
+    lines.append(f"providers: {', '.join(config.providers) or 'none'}")
+    lines.append(f"models: {', '.join([*config.routes, 'PROVIDER/MODEL'])}")
+    if not address.socket_path:
+        host = "127.0.0.1" if address.host in ("0.0.0.0", "::") else address.host
+        lines.append(f"\n  export OPENAI_BASE_URL=http://{Address(host, address.port)}/v1\n")
+    print("\n".join(lines), flush=True)

@@ -1,0 +1,31 @@
+"""Reads loosely typed JSON, in which providers send null or another type where they please."""
+
+from typing import Any
+
+from gateway.core.jsontext import Json
+
+
+def string(value: Any) -> str:
+    """A field of a reply that should be text; providers often send null instead."""
+    return value if type(value) is str else ""
+
+
+def mapping(value: Any) -> Json:
+    return value if type(value) is dict else {}
+
+
+def objects(value: Any) -> list[Json]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def count(value: Any) -> int:
+    return int(value) if type(value) in (int, float) and 0 < value < 2**53 else 0
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def present(**fields: Any) -> Json:
+    """The fields that have a value."""
+    return {name: value for name, value in fields.items() if value is not None and value != ""}

@@ -1,0 +1,284 @@
+"""Turns a provider's bytes into events for the client: framing, the wire's reader, the stages."""
+
+from gateway.core.errors import Fault, GatewayError, bad_reply
+from gateway.core.events import (
+    Choice,
+    ClientEvent,
+    Finish,
+    Fragment,
+    ProviderEvent,
+    ReasoningDelta,
+    RefusalDelta,
+    Start,
+    TextDelta,
+    Usage,
+    WireSpecific,
+    is_content,
+)
+from gateway.core.jsontext import loads, strict_loads, too_deep
+from gateway.core.ledger import Loss, Repair
+from gateway.core.prompt import AttemptContext
+from gateway.pipeline.estimate import BYTES_PER_TOKEN, utf8_size
+from gateway.pipeline.stages import ReplyOptions, Stages
+from gateway.reconcile.carrier.stage import Slot
+from gateway.reconcile.toolbox import Toolbox
+from gateway.wires import WIRES
+from gateway.wires.framing.framer import Framer
+from gateway.wires.framing.sse import END_MARKER
+from gateway.wires.interface import Dialect
+from gateway.wires.shared.reader import Progress, Saw
+
+_TOKENS = (TextDelta, ReasoningDelta, RefusalDelta, Fragment)
+_HEARTBEATS = (b"ping", b"keep-alive", b"keepalive")
+_SHALLOW_BYTES = 512  # a document this short cannot be nested too deeply
+# Looked up for each chunk, and an enum's attributes are slow.
+_FINISHED, _ENDED = Progress.FINISHED, Progress.ENDED
+
+
+class ReplyDecoder:
+    """Decodes one attempt's reply. It raises nothing: a failure ends up in `error`.
+
+    If a list of events has a `Start`, that comes first.
+    """
+
+    def __init__(
+        self,
+        context: AttemptContext,
+        toolbox: Toolbox,
+        dialect: Dialect,
+        client_slot: Slot,
+        options: ReplyOptions,
+    ) -> None:
+        self.error: GatewayError | None = None
+        self.done = False  # complete or failed: it takes no more bytes
+        self.made_progress = False  # the last bytes held a real event, not a ping
+        self.generating = False  # the first token has come
+        self.start: Start | None = None
+        self.usage: Usage | None = None
+
+        self._context = context
+        self._ledger = context.ledger
+        self._toolbox = toolbox
+        self._dialect = dialect
+        self._slot = _slot_for(context, dialect, client_slot, options)
+        self._options = options
+        self._framer = Framer(options.event_bytes)
+        self._reader = WIRES[context.wire].reader(context, options.stream)
+        self._choices: dict[int, Stages] = {}
+        self._stages = self._choice(0)
+        self._streamed_content = False  # earlier bytes gave content for a client that streams
+        self._irregular = False  # a document took the slow path, so text may hold half characters
+        self._reasoned = 0
+        self._answered = False
+
+    @property
+    def complete(self) -> bool:
+        """The upstream has said all that it will."""
+        return self.done and not self.error and Loss.REASONING_CUT not in self._ledger.losses
+
+    @property
+    def synthesized(self) -> bool:
+        """The client's stream is made from a plain reply."""
+        return self._options.stream and self._reader.single_document and not self._framer.streamed
+
+    @property
+    def complete_if_silent(self) -> bool:
+        """Whether the reply would be complete if the upstream said no more."""
+        if self._reader.progress is not _FINISHED or len(self._choices) < self._options.choices:
+            return False
+        return all(
+            stages.finish and (stages.cut or not stages.calls.incomplete)
+            for stages in self._choices.values()
+        )
+
+    def feed(self, data: bytes) -> list[ClientEvent]:
+        """The events that these bytes release. Afterwards, check `done` and `error`."""
+        out: list[ClientEvent] = []
+        reader = self._reader
+        try:
+            self._read(self._framer.feed(data), out)
+            if self._options.max_reasoning_tokens and reader.progress is not _ENDED:
+                self._limit_reasoning(out)
+            if reader.progress is _ENDED:
+                self._finish(out)
+        except GatewayError as error:
+            self._fail(error, out)
+        if not (self._streamed_content or self.done) and self._options.stream:
+            self._streamed_content = any(map(is_content, out))
+            if self._streamed_content:
+                self._toolbox.shrink()
+        return out
+
+    def close(self, interruption: GatewayError | None = None) -> list[ClientEvent]:
+        """Ends the body. An interruption is a failure, unless the reply was complete without it."""
+        out: list[ClientEvent] = []
+        try:
+            try:
+                self._read(self._framer.close(), out, last=True)
+            except _Cut:
+                raise interruption or _incomplete() from None
+            if self._reader.progress is not _ENDED:
+                if interruption and not self.complete_if_silent:
+                    raise interruption
+                if not all(stages.finish for stages in self._choices.values()):
+                    raise _incomplete()
+            self._finish(out)
+        except GatewayError as error:
+            self._fail(error, out)
+        return out
+
+    def abandon(self, error: GatewayError) -> None:
+        """Fails the reply for a cause that lies outside it."""
+        self.error, self.done = error, True
+
+    def _fail(self, error: GatewayError, out: list[ClientEvent]) -> None:
+        self.abandon(error)
+        if error.fault is Fault.BROKEN_CALL:
+            self._ledger.calls.append("invalid")
+        if self._reader.single_document and not self._streamed_content:
+            out.clear()  # all of it is known to be bad, so none of it need reach the client
+
+    def _read(self, documents: list[bytes], out: list[ClientEvent], last: bool = False) -> None:
+        reader = self._reader
+        events: list[ProviderEvent] = []
+        reader.begin_batch(self._framer.streamed)
+        try:
+            for source in documents:
+                try:
+                    document = strict_loads(source)
+                except (ValueError, RecursionError):
+                    document = self._unusual(source, last)
+                if type(document) is dict and (
+                    len(source) < _SHALLOW_BYTES or not too_deep(document)
+                ):
+                    reader.read(document, source, events)
+                elif document is not None:
+                    raise bad_reply("The provider sent JSON that is too deep, or not an object.")
+                if reader.progress is _ENDED:
+                    break
+        except (TypeError, AttributeError, KeyError) as error:
+            raise bad_reply(f"The provider's reply has an unexpected shape ({error!r}).") from None
+        finally:
+            self.made_progress = reader.made_progress or bool(events)
+            self._run(_merged(events) if len(documents) > 1 else events, out)
+
+    def _unusual(self, source: bytes, last: bool) -> object:
+        """Reads a frame that the quick parser refused. None if it is no document."""
+        if source.strip() == END_MARKER:
+            self._reader.end_marker()
+        elif source.strip() not in _HEARTBEATS:
+            self._irregular = True
+            try:
+                return loads(source)
+            except ValueError:
+                raise _Cut if last else bad_reply("The provider sent invalid JSON.") from None
+        return None
+
+    def _run(self, events: list[ProviderEvent], out: list[ClientEvent]) -> None:
+        for event in events:
+            if type(event) is Finish:
+                self._stages.note_finish(event)
+            elif type(event) is Usage:
+                self.usage = event
+            elif type(event) is Start:
+                self.start = event
+                out.insert(0, event)
+            elif type(event) is Choice:
+                self._switch(event, out)
+            else:
+                self.generating = self.generating or _is_token(event)
+                if self._irregular:
+                    self._stages.join_surrogates()
+                self._stages.feed(event, out)
+
+    def _switch(self, choice: Choice, out: list[ClientEvent]) -> None:
+        if self._options.choices == 1:
+            if choice.index:
+                self._ledger.repair_once(Repair.CHOICES_MERGED)
+        elif not 0 <= choice.index < self._options.choices:
+            raise bad_reply(f"The provider sent choice {choice.index}, which was not asked for.")
+        else:
+            self._stages = self._choice(choice.index)
+            out.append(choice)
+
+    def _choice(self, index: int) -> Stages:
+        if index not in self._choices:
+            self._choices[index] = Stages(
+                self._context, self._toolbox, self._dialect, self._slot, self._options
+            )
+        return self._choices[index]
+
+    def _limit_reasoning(self, out: list[ClientEvent]) -> None:
+        for event in out:
+            if type(event) is ReasoningDelta:
+                self._reasoned += utf8_size(event.text)
+            elif type(event) is TextDelta and not event.text.isspace():
+                self._answered = True
+        self._answered = self._answered or self._stages.calls.begun
+        tokens = self._reader.generated_tokens or self._reasoned // BYTES_PER_TOKEN
+        limit = self._options.max_reasoning_tokens or tokens
+        if self._reasoned and not self._answered and tokens > limit:
+            self._ledger.lose(Loss.REASONING_CUT)
+            known = self.usage or Usage()
+            self.usage = Usage(known.input, tokens, known.cache_read, known.cache_write, tokens)
+            self._reader.advance(Saw.END)
+            for stages in self._choices.values():
+                stages.note_finish(Finish("length"))
+
+    def _finish(self, out: list[ClientEvent]) -> None:
+        reader = self._reader
+        events: list[ProviderEvent] = []
+        reader.close(events)
+        self._run(events, out)
+        ending: list[ClientEvent] = [self.usage] if self.usage else []
+        for index in sorted(self._choices):
+            stages = self._choices[index]
+            sure = reader.single_document or (stages.finish and reader.progress is _ENDED)
+            if not sure and not stages.cut and stages.calls.awaits_arguments:
+                raise _incomplete()
+            if stages.finish is None:
+                self._ledger.repair(Repair.FINISH_MISSING)
+            if self._options.choices > 1:
+                ending.append(Choice(index))
+            stages.feed(stages.finish or Finish("stop"), ending)
+        out += ending
+        self.done = True
+
+
+class _Cut(Exception):
+    """The body ended inside a document."""
+
+
+def _incomplete() -> GatewayError:
+    return bad_reply("The provider's reply ended before it was complete.")
+
+
+def _slot_for(
+    context: AttemptContext, dialect: Dialect, client_slot: Slot, options: ReplyOptions
+) -> Slot:
+    # Chat has no standard place for state, so even an equal wire needs an envelope.
+    if context.same_wire and dialect.keeps_own_state:
+        return "own_field"
+    return "drop" if client_slot == "id" and not options.carry else client_slot
+
+
+def _is_token(event: ProviderEvent) -> bool:
+    return type(event) in _TOKENS or (type(event) is WireSpecific and event.content)
+
+
+def _merged(events: list[ProviderEvent]) -> list[ProviderEvent]:
+    """Joins text that arrived in one read, so that the stages see it once."""
+    merged: list[ProviderEvent] = []
+    run: list[TextDelta] = []
+    for event in [*events, None]:
+        if type(event) is TextDelta:
+            run.append(event)
+            continue
+        if run:
+            sources = [text.source for text in run]
+            source = b"".join(sources) if all(sources) else b""
+            merged.append(TextDelta("".join([text.text for text in run]), source))
+            run = []
+        if event is not None:
+            merged.append(event)
+    return merged

@@ -1,0 +1,1 @@
+"""What a client is allowed to do."""

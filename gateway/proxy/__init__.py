@@ -1,0 +1,1 @@
+"""A request's life, with no HTTP library. Start with `lifecycle.py`."""

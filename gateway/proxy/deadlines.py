@@ -1,0 +1,123 @@
+"""One timer for a request's deadlines and keep-alives.
+
+A read only moves a number. The timer looks at it when it fires, and sets itself again if it
+was early; a timeout around each read would cost a sixth more CPU.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from types import TracebackType
+
+from gateway.core.errors import Fault, GatewayError
+
+_PAUSED_SECONDS = 0.25
+
+
+class _Pause:
+    active = False
+
+    def __enter__(self) -> None:
+        self.active = True
+
+    def __exit__(self, *_: object) -> None:
+        self.active = False
+
+
+class Deadlines:
+    """Interrupts the task that made it when a provider is silent for too long.
+
+    It does so by cancelling that task. The innermost `with deadlines:` turns the cancellation
+    into the error that caused it, and lifts the deadline. Inside `with deadlines.paused:` the
+    client is being written to, so the provider's silence does not count.
+    """
+
+    def __init__(self) -> None:
+        self.paused = _Pause()
+        self._loop = asyncio.get_running_loop()
+        self._task = asyncio.current_task()
+        self._timer: asyncio.TimerHandle | None = None
+        self._fires_at = math.inf
+        self._interruption: GatewayError | None = None
+        self._setting, self._seconds = "", math.inf
+        self._deadline = math.inf
+        self._keepalive_at = self._keepalive_seconds = math.inf
+        self._on_keepalive: Callable[[], None] | None = None
+
+    def await_first_token(self, seconds: float) -> None:
+        self._limit("first_token_timeout", seconds)
+
+    def await_next_event(self, seconds: float) -> None:
+        self._limit("idle_timeout", seconds)
+
+    def keep_alive(self, seconds: float, send: Callable[[], None]) -> None:
+        """Calls `send` whenever the client has had nothing for this long."""
+        self._keepalive_seconds, self._on_keepalive = seconds, send
+        self.client_was_written_to()
+        self._arm()
+
+    def client_was_written_to(self) -> None:
+        self._keepalive_at = self._loop.time() + self._keepalive_seconds
+
+    def stop_keepalives(self) -> None:
+        self._keepalive_at = self._keepalive_seconds = math.inf
+        self._on_keepalive = None
+
+    def interrupt(self, error: GatewayError) -> None:
+        """Makes the request fail with this error, wherever it is waiting."""
+        self._deadline = math.inf
+        if self._interruption is None and self._task:
+            self._task.cancel()
+        self._interruption = error
+
+    def lift(self) -> None:
+        """Nothing more is expected of the provider."""
+        self._deadline = math.inf
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._task = None
+        self.stop_keepalives()
+        self.lift()
+
+    def _limit(self, setting: str, seconds: float) -> None:
+        self._setting, self._seconds = setting, seconds
+        self._deadline = self._loop.time() + seconds
+        if self._deadline < self._fires_at:
+            self._arm()
+
+    def _arm(self) -> None:
+        due = min(self._deadline, self._keepalive_at)
+        if due < self._fires_at:
+            if self._timer:
+                self._timer.cancel()
+            self._fires_at = due
+            self._timer = self._loop.call_later(max(due - self._loop.time(), 0.001), self._fire)
+
+    def _fire(self) -> None:
+        self._timer, self._fires_at = None, math.inf
+        now = self._loop.time()
+        if self.paused.active:
+            self._fires_at = now + _PAUSED_SECONDS
+            self._timer = self._loop.call_later(_PAUSED_SECONDS, self._fire)
+            return
+        if now >= self._deadline:
+            message = f"The provider sent nothing for {self._seconds:g} s ({self._setting})."
+            self.interrupt(GatewayError(Fault.TIMEOUT, 504, message, code=self._setting))
+        elif now >= self._keepalive_at and self._on_keepalive:
+            self.client_was_written_to()
+            self._on_keepalive()
+        self._arm()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self.lift()
+        if kind is asyncio.CancelledError and self._interruption and self._task:
+            interruption, self._interruption = self._interruption, None
+            if self._task.uncancel() == 0:  # else the client has left too
+                raise interruption from None

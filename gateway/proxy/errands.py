@@ -1,0 +1,64 @@
+"""Runs the requests that the gateway makes for itself: to list models, and for `gateway probe`."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from gateway.config.load import Config
+from gateway.config.schema import Options, Seconds
+from gateway.core.errors import Fault, GatewayError
+from gateway.policy.keys import Caller
+from gateway.proxy.attempts import run_attempts
+from gateway.proxy.deadlines import Deadlines
+from gateway.proxy.downstream import Collected
+from gateway.proxy.exchange import Exchange, Operation
+from gateway.proxy.request import Request, request_id
+from gateway.routing.health import Health
+from gateway.routing.table import Route, Target
+from gateway.telemetry.observer import Observer
+from gateway.telemetry.record import RequestRecord
+from gateway.upstream.transport import Transport
+from gateway.wires import DEFAULT_DIALECT
+
+_NEVER = Seconds("inf")
+
+
+class Errand(Observer):
+    """One request with no client. It moves no breaker, and is not logged or counted."""
+
+    def __init__(self, config: Config, transport: Transport, via: str) -> None:
+        self._request = Request(id=request_id(), dialect=DEFAULT_DIALECT)
+        super().__init__(RequestRecord(self._request.id, DEFAULT_DIALECT.name, time.monotonic()))
+        self._config = config
+        self._transport = transport
+        self._via = via
+
+    async def run(self, operation: Callable[[Exchange], Operation], seconds: float) -> None:
+        """Raises a GatewayError if the operation fails, or takes longer than this."""
+        exchange = Exchange(
+            request=self._request,
+            caller=Caller("", "", ""),
+            config=self._config,
+            downstream=Collected(),
+            transport=self._transport,
+            deadlines=Deadlines(),
+            observer=self,
+            health=Health(),
+            via=self._via,
+        )
+        try:
+            async with asyncio.timeout(seconds):
+                await run_attempts(operation(exchange), exchange)
+        except TimeoutError:
+            raise GatewayError(Fault.TIMEOUT, 504, f"No complete reply in {seconds:g} s.") from None
+        finally:
+            exchange.deadlines.close()
+
+
+def one_try(target: Target, options: Options) -> Route:
+    """A route that gives one target's first key one attempt, with no deadline of its own."""
+    provider = replace(target.provider, keys=target.provider.keys[:1])
+    options = replace(options, retries=0, first_token_timeout=_NEVER, idle_timeout=_NEVER)
+    return Route(target.name, [replace(target, provider=provider)], options)

@@ -1,0 +1,148 @@
+"""The operation for OpenAI's other routes: they are passed on as they came, but for the model."""
+
+import re
+import secrets
+from urllib.parse import unquote
+
+from gateway.core.errors import bad_request, unsupported
+from gateway.core.events import Usage
+from gateway.proxy.answers import reply_headers
+from gateway.proxy.downstream import Head
+from gateway.proxy.exchange import Attempt, Exchange, Outcome
+from gateway.proxy.opaque_body import OpaqueBody, find_model
+from gateway.proxy.prompts import find_route
+from gateway.proxy.runtime import Setup
+from gateway.proxy.sending import send
+from gateway.reconcile.carrier.envelope import has_envelope
+from gateway.routing.balance import Conversation
+from gateway.routing.table import Route
+from gateway.upstream.headers import is_header_text
+from gateway.upstream.transport import UpstreamResponse, read_all
+from gateway.wires.shared.errors import http_error
+
+_BY_MODEL = re.compile(
+    r"/(embeddings|completions|moderations|rerank|(audio|images)/\w+|responses/compact)"
+)
+_PASSTHROUGH = "passthrough"  # the operation's name on any other path
+_REQUEST_HEADERS = ("content-type", "accept", "idempotency-key")
+_REPLY_HEADERS = ("content-disposition", "cache-control")
+_TOKENS = re.compile(rb'"(prompt|input|completion|output)_tokens"\s*:\s*(\d{1,12})')
+_ERROR_BODY = re.compile(rb'\s*\{\s*"error"\s*:\s*[{"]')
+_LONGEST_ERROR = 2**16
+_USAGE_TAIL_BYTES = 2048
+
+
+async def forward(exchange: Exchange, setup: Setup) -> "Forward":
+    """The endpoint: routes a request by its model, or else to `passthrough_provider`."""
+    request = exchange.request
+    path = request.path[3:] if request.path.startswith("/v1/") else request.path
+    if {".", ".."} & set(re.split(r"[/\\]", unquote(path))) or not is_header_text(path):
+        raise bad_request("The path is not valid.")
+    exchange.observer.record.dialect = "openai-other"
+    by_model = request.method == "POST" and _BY_MODEL.fullmatch(path) is not None
+    body = None
+    if by_model:
+        body = find_model(await request.read_body(), request.headers.get("content-type", ""))
+        if path == "/responses/compact" and has_envelope(body.data):
+            raise unsupported("another provider's state on this route")
+    if body and body.model:
+        route = find_route(exchange, setup, body.model)
+    else:
+        route = _passthrough(exchange, setup, repeatable=by_model or request.method == "GET")
+    body = body or OpaqueBody(await request.read_body())
+    return Forward(path[1:] if by_model else _PASSTHROUGH, route, path, body, exchange)
+
+
+def _passthrough(exchange: Exchange, setup: Setup, repeatable: bool) -> Route:
+    request, route = exchange.request, setup.table.passthrough(repeatable)
+    if route is None:
+        message = (
+            f"{request.method} {unquote(request.path)[:200]} names no model. To send "
+            "such requests to a provider, set `passthrough_provider: NAME` in the config."
+        )
+        raise bad_request(message, status=404, code="no_route")
+    exchange.observer.routed(route.label)
+    return route
+
+
+class Forward:
+    """Sends a request to each attempt's target, and copies the reply's bytes to the client."""
+
+    failures_count = True
+
+    def __init__(
+        self, name: str, route: Route, path: str, body: OpaqueBody, exchange: Exchange
+    ) -> None:
+        self.name, self.route = name, route
+        self.conversation = Conversation(secrets.token_bytes(8))
+        self._path = path
+        self._body = body
+        self._names_model = bool(body.model)
+        self._exchange = exchange
+
+    async def run(self, attempt: Attempt) -> Outcome:
+        response = await self._ask(attempt)
+        try:
+            await self._copy(response, attempt)
+        finally:
+            response.close()
+        return Outcome.PROVIDER
+
+    async def close(self) -> None:
+        pass
+
+    async def _ask(self, attempt: Attempt) -> UpstreamResponse:
+        request, wire = self._exchange.request, attempt.target.provider.wire_for_other_routes
+        if wire is None:
+            raise unsupported(f"{self._path}: it has no OpenAI-compatible API")
+        attempt.record.same_wire = True
+        # A client's key may be in the query, and does not go upstream.
+        query = [p for p in request.query_string.split("&") if p and not p.startswith("key=")]
+        given = {name: request.headers.get(name, "") for name in _REQUEST_HEADERS}
+        return await send(
+            self._exchange,
+            attempt,
+            wire,
+            self._path + ("?" + "&".join(query) if query else ""),
+            self._body.for_model(attempt.target.model),
+            method=request.method,
+            more_headers={name: v for name, v in given.items() if v and is_header_text(v)},
+        )
+
+    async def _copy(self, response: UpstreamResponse, attempt: Attempt) -> None:
+        downstream, deadlines = self._exchange.downstream, self._exchange.deadlines
+        data = await response.read()
+        # Such an error is short and comes first; a stored object's `error` is only a field.
+        if self.name != _PASSTHROUGH and _ERROR_BODY.match(data):
+            raise http_error(0, data + await read_all(response, _LONGEST_ERROR))
+        attempt.record.accepted = True
+        self._body, tail = OpaqueBody(b""), b""
+        downstream.prepare_stream(lambda: self._head(response))
+        while data:
+            tail = (tail + data[-_USAGE_TAIL_BYTES:])[-_USAGE_TAIL_BYTES:]
+            with deadlines.paused:
+                await downstream.send(data, content=True)
+            deadlines.await_next_event(attempt.route.options.idle_timeout)
+            data = await response.read()
+        deadlines.lift()
+        if self._names_model:  # a stored object's usage was counted when it was made
+            attempt.record.usage = _usage(tail)
+        await downstream.end()
+
+    def _head(self, response: UpstreamResponse) -> Head:
+        given = response.headers
+        content_type = given.get("content-type", "application/json")
+        headers = reply_headers(self._exchange.observer.record, content_type)
+        headers.update({name: given[name] for name in _REPLY_HEADERS if name in given})
+        return Head(response.status, headers)
+
+
+def _usage(tail: bytes) -> Usage | None:
+    """Finds the usage at a reply's end, without parsing the megabytes of vectors before it."""
+    _, found, rest = tail.rpartition(b'"usage"')
+    tokens = {name: int(number) for name, number in _TOKENS.findall(rest)} if found else {}
+    given, made = (
+        tokens.get(a) or tokens.get(b, 0)
+        for a, b in ((b"prompt", b"input"), (b"completion", b"output"))
+    )
+    return Usage(given, made) if tokens else None

@@ -1,0 +1,52 @@
+"""A request's life, from its admission to its log line."""
+
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+
+from gateway.core.errors import Fault, GatewayError
+from gateway.proxy.answers import answer_error
+from gateway.proxy.attempts import run_attempts
+from gateway.proxy.deadlines import Deadlines
+from gateway.proxy.downstream import Downstream
+from gateway.proxy.exchange import Exchange, Operation
+from gateway.proxy.request import Request
+from gateway.proxy.runtime import Runtime, Setup
+
+CLIENT_LEFT = 499
+
+# Reads a request's body and finds its route. It returns None if it has answered by itself.
+Endpoint = Callable[[Exchange, Setup], Awaitable[Operation | None]]
+
+
+async def serve(
+    request: Request, endpoint: Endpoint, downstream: Downstream, runtime: Runtime
+) -> None:
+    """Serves one request. A client that leaves cancels this, or makes a write fail."""
+    setup = runtime.setup  # a reload does not change a request that is open
+    observer, deadlines = runtime.observe(request), Deadlines()
+    try:
+        with deadlines:
+            exchange = runtime.admit(request, downstream, deadlines, observer)
+            if operation := await endpoint(exchange, setup):
+                await run_attempts(operation, exchange)
+        observer.record.outcome = "ok"
+    except ConnectionError:
+        pass
+    except Exception as error:
+        with contextlib.suppress(ConnectionError):
+            await answer_error(
+                _in_words(error, request), request.dialect, downstream, observer.record
+            )
+    finally:
+        runtime.release(deadlines)
+        observer.request_ended(downstream.status or CLIENT_LEFT)
+
+
+def _in_words(error: Exception, request: Request) -> GatewayError:
+    """The error to tell the client. Any but a GatewayError is a bug, and is logged."""
+    if isinstance(error, GatewayError):
+        return error
+    logging.getLogger("gateway").exception("request %s failed", request.id)
+    message = f"The gateway failed. Its log has the cause, under {request.id}."
+    return GatewayError(Fault.UNAVAILABLE, 500, message)

@@ -1,0 +1,16 @@
+"""The endpoint that lists the models, or describes one."""
+
+from gateway.proxy.answers import answer
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.runtime import Setup
+
+
+async def list_models(name: str, exchange: Exchange, setup: Setup) -> None:
+    """Answers with the model of this name, or with all of them if the name is empty."""
+    dialect = exchange.request.dialect
+    if name:
+        setup.table.find(name)
+        await answer(exchange, dialect.write_model(name))
+    else:
+        names = await setup.model_lists.names(exchange)
+        await answer(exchange, dialect.write_models(list(map(dialect.write_model, names))))

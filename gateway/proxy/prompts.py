@@ -1,0 +1,133 @@
+"""Reads a client's prompt once, and writes it for each attempt. Generating and counting share it."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateway.config.schema import Switch
+from gateway.core.budget import MemoryBudget
+from gateway.core.errors import bad_request
+from gateway.core.jsontext import Json
+from gateway.core.prompt import AttemptContext, Prompt
+from gateway.pipeline.request import Outgoing, parse_body, read_prompt, translate
+from gateway.proxy.exchange import Attempt, Exchange
+from gateway.proxy.runtime import Setup
+from gateway.routing.balance import Conversation, conversation_of
+from gateway.routing.table import Route
+from gateway.store.responses import Resolved, StoredResponses
+from gateway.wires import WIRES
+from gateway.wires.interface import PathRequest
+
+
+class ClientPrompt(Struct, frozen=True, kw_only=True):
+    """A prompt as its client sent it, with where it goes and what it refers to."""
+
+    prompt: Prompt
+    model: str  # the name that was asked for
+    route: Route
+    conversation: Conversation = Conversation(b"")
+    stored: StoredResponses | None = None  # for a dialect that refers to earlier responses
+    resolved: Resolved | None = None
+
+
+class Written(Struct, frozen=True):
+    """A prompt as one attempt's target takes it."""
+
+    prompt: Prompt
+    context: AttemptContext
+    outgoing: Outgoing
+
+
+def find_route(exchange: Exchange, setup: Setup, model: object) -> Route:
+    if not isinstance(model, str) or not model:
+        raise bad_request("'model' is required, and must be a string.", "model")
+    route = setup.table.find(model)
+    exchange.observer.routed(route.label)
+    return route
+
+
+async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest) -> ClientPrompt:
+    dialect = exchange.request.dialect
+    body: Json = parse_body(await exchange.request.read_body())
+    model = path.model or body.get("model", "")
+    route = find_route(exchange, setup, model)
+    if path.action == "count" and dialect.unwrap_count:
+        body = dialect.unwrap_count(body)
+    prompt = read_prompt(dialect, body)
+    if path.action == "count" or path.stream:
+        prompt.stream, prompt.stream_as_array = bool(path.stream), path.stream == "array"
+    stored = resolved = None
+    if dialect.references:
+        stored = StoredResponses(setup.store, exchange.caller.scope, dialect.references)
+        resolved = await stored.resolve(body, exchange.config.limits.request_bytes)
+    if resolved and resolved.seed:
+        conversation = Conversation(resolved.seed, continuing=True)
+    else:
+        conversation = conversation_of(prompt) if route.balances else Conversation(b"")
+    return ClientPrompt(
+        prompt=prompt,
+        model=model,
+        route=route,
+        conversation=conversation,
+        stored=stored,
+        resolved=resolved,
+    )
+
+
+def write_prompt(asked: ClientPrompt, exchange: Exchange, attempt: Attempt) -> Written:
+    """Translates the prompt for an attempt's target, and notes on its record how."""
+    prompt, has_foreign_state = _with_references(asked, exchange, attempt)
+    target, options, record = attempt.target, attempt.route.options, attempt.record
+    wire = WIRES[target.wire_for(prompt)]
+    same_wire = record.same_wire = wire.name == prompt.dialect
+    # Reasoning can be stopped only while it streams.
+    wants_stream = prompt.stream or options.max_reasoning_tokens is not None
+    versioned = same_wire and wire.version_header
+    context = AttemptContext(
+        wire=wire.name,
+        model=target.model,
+        issuer=f"{wire.name} {target.name}",
+        quirks=target.quirks,
+        ledger=record.ledger,
+        budget=MemoryBudget(exchange.config.limits.held_bytes),
+        same_wire=same_wire,
+        stream=target.quirks.streams and wants_stream,
+        auto_cache=is_on(options.cache_marks, not same_wire and bool(prompt.tools)),
+        without_reasoning=has_foreign_state or attempt.without_reasoning,
+        api_version=exchange.request.headers.get(wire.version_header, "") if versioned else "",
+    )
+    outgoing = translate(prompt, context)
+    record.replayed_state = outgoing.replays_state
+    return Written(prompt, context, outgoing)
+
+
+def _with_references(
+    asked: ClientPrompt, exchange: Exchange, attempt: Attempt
+) -> tuple[Prompt, bool]:
+    """Leaves references to an account that holds them all, and fills them in for any other.
+
+    It also says whether the prompt then has another account's state.
+    """
+    prompt, resolved, dialect = asked.prompt, asked.resolved, exchange.request.dialect
+    if resolved is None or dialect.references is None:
+        return prompt, False
+    same_wire = attempt.target.wire_for(prompt) == dialect.name
+    held_elsewhere = bool(resolved.held_by - {account_of(attempt)})
+    if same_wire and not held_elsewhere and not resolved.has_local_ids:
+        if resolved.own_id:
+            body = dialect.references.with_previous_id(prompt.body, resolved.own_id)
+            prompt = replace(prompt, body=body)
+        return prompt, False
+    if resolved.body is None:
+        assert resolved.miss is not None
+        raise resolved.miss
+    return read_prompt(dialect, resolved.body), same_wire and held_elsewhere
+
+
+def account_of(attempt: Attempt) -> str:
+    """Names the provider and key that a stored response belongs to, without the key itself."""
+    provider = attempt.target.provider
+    return f"{provider.name} {provider.keys.index(attempt.key) if provider.keys else ''}"
+
+
+def is_on(switch: Switch, automatically: bool) -> bool:
+    return automatically if switch == "auto" else switch == "on"

@@ -1,0 +1,100 @@
+"""What all the requests of one process share."""
+
+import secrets
+import time
+
+from gateway.config.load import Config
+from gateway.core.errors import Fault, GatewayError, bad_request
+from gateway.policy.keys import Access
+from gateway.proxy.deadlines import Deadlines
+from gateway.proxy.downstream import Downstream
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.listing import ModelLists
+from gateway.proxy.request import Request
+from gateway.routing.health import Health
+from gateway.routing.table import RouteTable
+from gateway.store.interface import Store
+from gateway.store.memory import MemoryStore
+from gateway.telemetry.observer import Observer, Reporter, Telemetry
+from gateway.telemetry.record import RequestRecord
+from gateway.upstream.transport import Transport
+
+
+class Setup:
+    """A config, and what is built from it. A reload makes a new one."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self.config = config
+        self.store = store
+        self.table = RouteTable(config)
+        self.access = Access(config)
+        self.model_lists = ModelLists(self.table)
+
+
+class Runtime:
+    """Holds the current Setup and what outlives it, and admits requests."""
+
+    def __init__(self, config: Config, transport: Transport, telemetry: Telemetry) -> None:
+        self.transport = transport
+        self.telemetry = telemetry
+        self.health = Health()
+        self.store = MemoryStore(config.limits)
+        self.open_requests: set[Deadlines] = set()  # each can interrupt its request
+        self.draining = False
+        self._via = f"1.1 gateway-{secrets.token_hex(6)}"
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self.setup = Setup(config, self.store)
+        self.store.configure(config.limits)
+        self.transport.reconfigure()
+        self.telemetry.logs.configure(config.log)
+        fixed = self.setup.table.fixed_targets()
+        self.telemetry.metrics.set_targets(
+            {pair: self.health.is_up("/".join(pair)) for pair in fixed}
+        )
+
+    def observe(self, request: Request) -> Reporter:
+        record = RequestRecord(request.id, request.dialect.name, time.monotonic())
+        return Reporter(record, self.telemetry, self.setup.config.capture, request.headers)
+
+    def admit(
+        self, request: Request, downstream: Downstream, deadlines: Deadlines, observer: Observer
+    ) -> Exchange:
+        """Checks a request's key, and gives it a place until `release`. Raises to refuse it."""
+        config = self.setup.config
+        if self._via in request.joined_header("via"):
+            message = "The request came back to this gateway. Check each provider's base_url."
+            raise bad_request(message, status=508, code="loop_detected")
+        caller = self.setup.access.admit(request.headers, request.query)
+        observer.record.client = caller.name
+        if self.draining:
+            raise shutting_down()
+        if len(self.open_requests) >= (limit := config.limits.concurrent_requests):
+            message = f"The gateway is at limits.concurrent_requests ({limit})."
+            raise GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)
+        self.open_requests.add(deadlines)
+        return Exchange(
+            request=request,
+            caller=caller,
+            config=config,
+            downstream=downstream,
+            transport=self.transport,
+            deadlines=deadlines,
+            observer=observer,
+            health=self.health,
+            via=self._via,
+        )
+
+    def release(self, deadlines: Deadlines) -> None:
+        deadlines.close()
+        self.open_requests.discard(deadlines)
+
+    async def close(self) -> None:
+        await self.transport.close()
+        self.telemetry.close()
+
+
+def shutting_down() -> GatewayError:
+    message = "The gateway is shutting down."
+    return GatewayError(Fault.UNAVAILABLE, 503, message, code="shutting_down", retry_after=1)

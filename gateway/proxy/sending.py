@@ -1,0 +1,72 @@
+"""Sends an attempt's request to its provider. Every operation does so through here."""
+
+from collections.abc import Mapping
+
+from gateway.proxy.exchange import Attempt, Exchange
+from gateway.telemetry.captures.recorder import Recorder
+from gateway.upstream.failures import read_failure
+from gateway.upstream.headers import headers_for, is_header_text
+from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
+from gateway.upstream.urls import url_of
+from gateway.wires.interface import Wire
+
+_PASSED_ON = ("traceparent", "tracestate", "via")
+
+
+async def send(
+    exchange: Exchange,
+    attempt: Attempt,
+    wire: Wire,
+    path: str,
+    body: bytes,
+    *,
+    method: str = "POST",
+    more_headers: Mapping[str, str] | None = None,
+    recorder: Recorder | None = None,
+) -> UpstreamResponse:
+    """Starts the first-token deadline and sends. Raises unless the status is 2xx."""
+    target, options, record = attempt.target, attempt.route.options, attempt.record
+    headers = _headers(exchange, attempt, wire)
+    request = UpstreamRequest(
+        provider=target.provider,
+        method=method,
+        url=url_of(target.provider, wire, target.model, path),
+        headers={**headers, **more_headers} if more_headers else headers,
+        body=body,
+        connect_timeout=options.connect_timeout,
+    )
+    exchange.deadlines.await_first_token(options.first_token_timeout)
+    response = await exchange.transport.send(request)
+    record.status, record.headers = response.status, response.headers
+    if recorder:
+        recorder.capture.status = response.status
+    if 200 <= response.status < 300:
+        return response
+    try:
+        error, data = await read_failure(response, secrets_of(exchange, attempt))
+    finally:
+        response.close()
+    if recorder:
+        recorder.add(data)
+    raise error
+
+
+def secrets_of(exchange: Exchange, attempt: Attempt) -> list[str]:
+    """The keys that this attempt's provider could quote back."""
+    provider = attempt.target.provider
+    own = exchange.transport.secrets_of(provider)
+    return [*own, exchange.caller.key] if provider.forward_client_key else own
+
+
+def _headers(exchange: Exchange, attempt: Attempt, wire: Wire) -> dict[str, str]:
+    request, provider = exchange.request, attempt.target.provider
+    key = exchange.caller.key if provider.forward_client_key else attempt.key
+    headers = headers_for(provider, wire, key, request.headers if attempt.record.same_wire else {})
+    for name in attempt.target.quirks.refused_fields:
+        headers.pop(name, None)
+    for name in _PASSED_ON:
+        if name in request.headers and is_header_text(value := request.joined_header(name)):
+            headers[name] = value
+    headers["via"] = f"{headers['via']}, {exchange.via}" if "via" in headers else exchange.via
+    headers.update(attempt.trace_headers)
+    return headers

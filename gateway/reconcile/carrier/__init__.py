@@ -1,0 +1,1 @@
+"""Carries provider state through clients that have no place for it."""

@@ -1,0 +1,79 @@
+"""The carrier's envelope: provider state that travels with the conversation.
+
+Version 1 is `gwCarry1`, then the base64 of a zlib-compressed JSON `Envelope`. The prefix is
+itself base64, so the whole survives a client that decodes and re-encodes it. In a call id it
+follows the short id and an underscore, in the URL-safe alphabet without padding.
+"""
+
+import base64
+import re
+import zlib
+
+import msgspec
+
+from gateway.core.jsontext import Json, dumps, loads
+
+_FAMILY = "gwCarry"
+_PREFIX = _FAMILY + "1"
+_IN_ID = "_" + _FAMILY
+_VERSIONED = re.compile(_FAMILY + r"\d")
+
+MAX_UNPACKED_BYTES = 2**23
+# All the envelopes of one request, as a multiple of their packed size.
+_MOST_EXPANSION = 32
+
+
+class Envelope(msgspec.Struct, omit_defaults=True):
+    """State for the next turn, with the name of the only target that may have it."""
+
+    issuer: str = ""
+    before: list[Json] = []  # state that precedes the call, or stands alone
+    call: Json | None = None  # fields of the call itself
+    own_id: str = ""  # the provider's id for the call
+    for_id: str = ""  # the call that `call` and `own_id` describe, if this does not ride on it
+    summary: str = ""  # a compacted history, which any provider may read
+
+
+def pack(envelope: Envelope) -> str:
+    return _PREFIX + base64.b64encode(zlib.compress(dumps(msgspec.to_builtins(envelope)))).decode()
+
+
+def pack_into_id(short_id: str, envelope: Envelope) -> str:
+    url_safe = pack(envelope).replace("+", "-").replace("/", "_").rstrip("=")
+    return f"{short_id}_{url_safe}"
+
+
+def is_envelope(text: str) -> bool:
+    return _VERSIONED.match(text) is not None
+
+
+def has_envelope(body: bytes) -> bool:
+    """Whether some JSON string of an unparsed request is, or ends in, an envelope."""
+    return re.search(rb'["_]%b\d[\w+/=-]{16}' % _FAMILY.encode(), body) is not None
+
+
+def split_id(call_id: str) -> tuple[str, str]:
+    """The short id, and the envelope that it carries or an empty string."""
+    short, found, rest = call_id.partition(_IN_ID)
+    return short, _FAMILY + rest if found else ""
+
+
+class EnvelopeReader:
+    """Opens the envelopes of one request, within a budget that their size sets."""
+
+    def __init__(self) -> None:
+        self._budget = MAX_UNPACKED_BYTES
+
+    def open(self, text: str) -> Envelope | None:
+        """None for an envelope that is mangled, too large or of a later version."""
+        if not text.startswith(_PREFIX):
+            return None
+        self._budget += len(text) * _MOST_EXPANSION
+        inflater = zlib.decompressobj()
+        try:
+            packed = base64.urlsafe_b64decode(text[len(_PREFIX) :] + "===")
+            data = inflater.decompress(packed, min(self._budget, MAX_UNPACKED_BYTES))
+            self._budget -= len(data)
+            return msgspec.convert(loads(data), Envelope) if inflater.eof else None
+        except (ValueError, zlib.error):
+            return None

@@ -1,0 +1,342 @@
+"""Decides which call each fragment belongs to.
+
+A draft is a call that is still arriving. A fragment may have an index, an id, a name and some
+argument text. Each is only evidence: providers omit, repeat and reuse all of them. So a fragment
+is placed in two steps, each of which takes the first row that fits.
+
+1. Which draft does it point at? (`Drafts._find`)
+
+   index     id           name   decision
+   --------  -----------  -----  ------------------------------------------------------------
+   it was recovered from text    open a new draft
+   known     none, same   any    the index's draft, if step 2 agrees
+   none/its  known        any    the id's draft, if step 2 agrees
+   other     known        none   the id's draft, renumbered
+   other     known        same   the same if the text goes on with its JSON; else a new draft
+   other     known        other  a new draft: two calls share an id
+   known     new          any    the index's draft, if step 2 agrees
+   none/new  none         none   the last draft. FAIL if an earlier one is inside its JSON, or
+                                 still lacks arguments that it needs. With a new index and a "{",
+                                 when all drafts are complete, a new draft whose name may follow
+   none      any          any    the last draft, if step 2 agrees
+   new       any          any    a new draft
+
+2. Does it go on with that draft, or open another? (`Drafts._belongs`)
+
+   name       id    it goes on if
+   ---------  ----  -------------------------------------------------------------------------
+   none       same  always ("same" includes none, and any id once one has changed in mid-call)
+   none       new   the draft is inside its JSON or has no arguments, or the text opens no "{"
+   the first  any   the id is the same, or the draft is empty
+   other      any   the two names join into one, and the id is the same or the draft is empty
+   same       new   the text goes on with the draft's JSON; or the draft has no arguments, and
+                    the text is only a piece or its tool needs some
+   same       same  it has an id, is a whole value, or the draft is empty or inside its JSON
+   same       none  the draft has only a placeholder, unless the text is one more of them; or
+                    the text opens no "{"; or it repeats, whole, what came in pieces
+
+Arguments that come for a draft which has been released FAIL, unless they repeat it. What the
+pieces of a draft mean is for `arguments.py`, and when it may leave is for `release.py`.
+"""
+
+from typing import Any
+
+from gateway.core.budget import MemoryBudget
+from gateway.core.errors import broken_call
+from gateway.core.events import Fragment
+from gateway.core.jsontext import Json, Scanner, is_object
+from gateway.core.ledger import Ledger, Loss, Repair
+from gateway.reconcile.reply.calls.arguments import fingerprint, is_placeholder
+from gateway.reconcile.toolbox import Toolbox
+
+# About what an empty draft and one more piece cost in memory.
+_DRAFT_BYTES = 256
+_PIECE_BYTES = 8
+# Keeping every snapshot of a long argument would take quadratic memory. If a piece this long
+# was honest after all, dropping it leaves brackets unbalanced, and the call fails.
+_SURELY_CUMULATIVE = 256
+
+
+class Draft:
+    """A call that is still arriving."""
+
+    def __init__(self, first: Fragment, position: int) -> None:
+        self.position = position
+        self.index = first.index
+        self.id = ""
+        self.name = ""
+        self.pieces: list[str] = []
+        self.whole = ""  # a complete value that the wire sent besides the pieces
+        self.whole_is_later = False
+        self.freeform = first.freeform
+        self.recovered = first.recovered
+        self.state: Json | None = None
+        self.raw: Json | None = None
+        self.repairs: set[Repair] = set()
+        self.cumulative = True  # so far, each piece begins with the one before
+        self.ended = False
+        self.announced = False  # the client has its id, so no state can ride on it any more
+        self.released = False
+        self.guessed = False  # it took a fragment that named no call, while others lay empty
+        self._scanner: Scanner | None = None
+        self._scanned = 0
+
+    @property
+    def empty(self) -> bool:
+        return not self.pieces and not self.whole
+
+    @property
+    def has_no_arguments(self) -> bool:
+        """It has no arguments, or only a placeholder for them."""
+        return is_placeholder(self.whole) and all(map(is_placeholder, self.pieces))
+
+    def append(self, piece: str) -> int:
+        """Returns how much more memory the draft now takes."""
+        pieces, freed = self.pieces, 0
+        if self.cumulative and pieces and not is_placeholder(pieces[-1]):
+            self.cumulative = piece.startswith(pieces[-1])
+            if self.cumulative and len(pieces[-1]) >= _SURELY_CUMULATIVE and self.inside_json:
+                freed = sum(map(len, pieces))
+                pieces.clear()
+                self._scanner, self._scanned = None, 0
+                self.repairs.add(Repair.ARGUMENTS_CUMULATIVE)
+        pieces.append(piece)
+        self.whole_is_later = False
+        return len(piece) + _PIECE_BYTES - freed
+
+    def best_pieces(self) -> list[str]:
+        """The streamed pieces, or the whole value where that says more."""
+        if not self.whole:
+            return self.pieces
+        if all(map(is_placeholder, self.pieces)):
+            return [self.whole]
+        if not self.whole_is_later or is_placeholder(self.whole):
+            return self.pieces
+        joined = "".join(self.pieces)
+        agree = joined == self.whole or fingerprint(joined) == fingerprint(self.whole)
+        return [joined if agree else self.whole]
+
+    def repeats(self, arguments: str) -> bool:
+        known = (self.whole, "".join(self.pieces))
+        return arguments in known or fingerprint(arguments) in map(fingerprint, known)
+
+    @property
+    def inside_json(self) -> bool:
+        """The arguments have begun and their brackets are not yet closed."""
+        return self._scan().depth > 0
+
+    def _scan(self) -> Scanner:
+        # Only odd streams and live mode ask, so scanning waits until then.
+        scanner = self._scanner = self._scanner or Scanner()
+        for piece in self.pieces[self._scanned :]:
+            at = 0
+            while at >= 0:
+                at = scanner.scan(piece, at)
+        self._scanned = len(self.pieces)
+        return scanner
+
+    def continues_with(self, arguments: str) -> bool:
+        """Whether text reads as more of these arguments, and not as the start of others."""
+        if not arguments or not self.inside_json:
+            return False
+        if not arguments.lstrip().startswith("{") or self._scan().in_string:
+            return True
+        return self.pieces[-1].rstrip().endswith((":", "[", ",")) or arguments.startswith(
+            self.pieces[-1]
+        )
+
+
+class Drafts:
+    """A reply's calls so far. It gives each fragment to one of them, or opens another."""
+
+    def __init__(self, toolbox: Toolbox, ledger: Ledger, budget: MemoryBudget) -> None:
+        self.all: list[Draft] = []
+        self.by_index: dict[Any, Draft] = {}
+        self._by_id: dict[str, Draft] = {}
+        self._unfinished: dict[Draft, None] = {}
+        self._last: Draft | None = None
+        self._toolbox = toolbox
+        self._ledger = ledger
+        self._budget = budget
+
+    def add(self, fragment: Fragment) -> None:
+        draft = self.by_index.get(fragment.index)
+        if draft is None or fragment.id or fragment.name:
+            draft = self._place(fragment, draft)
+            if draft is None:
+                return
+        text = fragment.arguments
+        if draft.released:
+            if not is_placeholder(text) and not draft.repeats(text):
+                raise broken_call("Arguments arrived for a tool call that had already ended.")
+        elif text and fragment.whole:
+            draft.whole, draft.whole_is_later = text, True
+            self._budget.hold(len(text))
+        elif text:
+            self._budget.hold(draft.append(text))
+        if fragment.state:
+            if draft.announced and fragment.state != draft.state:
+                self._ledger.lose(Loss.STATE_DROPPED)
+            draft.state = _merged(draft.state, fragment.state)
+        if fragment.raw:
+            draft.raw = {**(draft.raw or {}), **fragment.raw}
+
+    def _place(self, fragment: Fragment, indexed: Draft | None) -> Draft | None:
+        if not (fragment.id or fragment.name or fragment.arguments or fragment.state):
+            return None
+        draft = self._find(fragment, indexed)
+        if draft is None:
+            draft = self._open(fragment)
+            if indexed is not None:
+                draft.repairs.add(Repair.INDEX_REUSED)
+        if fragment.index is None:
+            draft.repairs.add(Repair.INDEX_MISSING)
+        else:
+            self.by_index[fragment.index] = draft
+        self._name(draft, fragment)
+        return draft
+
+    def _find(self, fragment: Fragment, indexed: Draft | None) -> Draft | None:
+        if fragment.recovered:
+            return None
+        if indexed is not None and fragment.id in ("", indexed.id):
+            return indexed if self._belongs(fragment, indexed) else None
+        known = self._by_id.get(fragment.id)
+        if known is not None:
+            if fragment.index in (None, known.index):
+                return known if self._belongs(fragment, known) else None
+            # Under a new index, a known id is more often a second call that shares it.
+            same_name = fragment.name == known.name and known.continues_with(fragment.arguments)
+            if same_name or not fragment.name:
+                known.repairs.add(Repair.INDEX_RENUMBERED)
+                return known
+            return None
+        if indexed is not None:
+            return indexed if self._belongs(fragment, indexed) else None
+        if not fragment.id and not fragment.name:
+            return self._sole_unfinished(fragment)
+        last = self._last
+        if fragment.index is None and last is not None and self._belongs(fragment, last):
+            return last
+        return None
+
+    def _belongs(self, fragment: Fragment, draft: Draft) -> bool:
+        """Whether a fragment that points at a draft continues it, or opens another call."""
+        text, name = fragment.arguments, fragment.name
+        # Once an id has changed in the middle of a call, ids tell nothing.
+        trusted = Repair.ID_CHANGED not in draft.repairs
+        new_id = trusted and bool(fragment.id and draft.id and fragment.id != draft.id)
+        if not name:
+            return (
+                not new_id
+                or draft.inside_json
+                or draft.has_no_arguments
+                or not text.lstrip().startswith("{")
+            )
+        if not draft.name:
+            return not new_id or draft.empty
+        if name != draft.name:
+            return self._longer_name(draft, name) is not None and (draft.empty or not new_id)
+        if new_id:
+            if draft.has_no_arguments and text:
+                return not is_object(text) or bool(self._toolbox.required(name))
+            return draft.continues_with(text)
+        if fragment.id or fragment.whole or draft.inside_json or draft.empty:
+            return True
+        if draft.has_no_arguments:
+            return not (is_placeholder(text) and text and len(draft.pieces) == 1)
+        # With no id, a name after a complete call opens another, even an equal one. The exception
+        # is a call that came in pieces, and is now sent again whole.
+        if text and not text.lstrip().startswith("{"):
+            return True
+        return len(draft.pieces) > 1 and is_object(text) and draft.repeats(text)
+
+    def is_echo(self, draft: Draft) -> bool:
+        """Whether a draft is only a neighbour's id and name, sent once more."""
+        if not draft.has_no_arguments:
+            return False
+        needs_arguments = bool(self._toolbox.required(draft.name))
+        for other in self.all[max(0, draft.position - 1) : draft.position + 2]:
+            if other.name == draft.name and not other.has_no_arguments:
+                same_id = bool(draft.id) and draft.id == other.id
+                same_slot = draft.index == other.index and (needs_arguments or not draft.id)
+                if same_id or same_slot or (other.recovered and needs_arguments):
+                    return True
+        return False
+
+    def _longer_name(self, draft: Draft, piece: str) -> str | None:
+        tools = self._toolbox
+        if tools.starts_a_name(draft.name + piece) and piece not in tools.tools:
+            return draft.name + piece
+        if draft.name in tools.tools:
+            return draft.name + piece if piece.startswith("<|") else None
+        if piece.startswith(draft.name) and tools.starts_a_name(piece):
+            return piece
+        if draft.empty and not tools.starts_a_name(piece):
+            return draft.name + piece
+        return None
+
+    def _sole_unfinished(self, fragment: Fragment) -> Draft | None:
+        last = self._last
+        if last is None or not fragment.arguments:
+            return last
+        for draft in [d for d in self._unfinished if d.released or not (d.empty or d.inside_json)]:
+            del self._unfinished[draft]
+        opens_object = fragment.arguments.lstrip().startswith("{")
+        if fragment.index is not None and opens_object and not self._unfinished:
+            return None  # its name may follow
+        others = [draft for draft in self._unfinished if draft is not last]
+        if any(draft.inside_json or self._toolbox.required(draft.name) for draft in others):
+            raise broken_call("A tool call fragment fits more than one call.")
+        last.guessed = last.guessed or bool(others)
+        for draft in others:
+            del self._unfinished[draft]
+        if fragment.index is not None:
+            last.repairs.add(Repair.INDEX_RENUMBERED)
+        return last
+
+    def _open(self, fragment: Fragment) -> Draft:
+        self._budget.hold(_DRAFT_BYTES)
+        draft = Draft(fragment, len(self.all))
+        self.all.append(draft)
+        if not fragment.recovered:
+            if type(fragment.index) is int and fragment.index not in (0, len(self.by_index)):
+                draft.repairs.add(Repair.INDEX_RENUMBERED)
+            self._unfinished[draft] = None
+            self._last = draft
+        return draft
+
+    def _name(self, draft: Draft, fragment: Fragment) -> None:
+        name, joined = fragment.name, False
+        self._budget.hold(0 if name == draft.name else len(name))
+        if name and not draft.name:
+            draft.name = name
+        elif name and name != draft.name:
+            draft.name, joined = self._longer_name(draft, name) or draft.name, True
+            draft.repairs.add(Repair.NAME_JOINED)
+        elif name and not fragment.whole:
+            draft.repairs.add(Repair.HEADER_REPEATED)
+        if not fragment.id or fragment.id == draft.id:
+            return
+        if not draft.id or (joined and fragment.id.startswith(draft.id)):
+            draft.id = fragment.id
+        elif draft.empty and not fragment.arguments and (joined or not name):
+            draft.id += fragment.id
+        else:
+            draft.repairs.add(Repair.ID_CHANGED)
+            return
+        self._budget.hold(len(fragment.id))
+        self._by_id[draft.id] = draft
+
+
+def _merged(earlier: Json | None, later: Json) -> Json:
+    """Joins state that came in pieces. A value that repeats or extends the last replaces it."""
+    merged = dict(earlier or {})
+    for key, value in later.items():
+        old = merged.get(key)
+        if isinstance(old, dict) and isinstance(value, dict):
+            value = _merged(old, value)
+        elif isinstance(old, str) and isinstance(value, str) and not value.startswith(old):
+            value = old + value
+        merged[key] = value
+    return merged

@@ -1,0 +1,315 @@
+"""The tool-call reconciler: fragments go in, and whole calls or an error come out."""
+
+import re
+from itertools import pairwise
+
+from msgspec import Struct
+
+from gateway.core.budget import MemoryBudget
+from gateway.core.errors import broken_call
+from gateway.core.events import (
+    CUT_REASONS,
+    Break,
+    CallClose,
+    CallOpen,
+    CallText,
+    ClientEvent,
+    Finish,
+    Fragment,
+    FragmentsEnd,
+    ProviderEvent,
+    ToolCall,
+    WireSpecific,
+)
+from gateway.core.jsontext import Json, fix_surrogates, is_object, loads
+from gateway.core.ledger import CallOutcome, Ledger, Loss, Repair
+from gateway.core.schema import properties_of
+from gateway.reconcile.identifiers import mint_id
+from gateway.reconcile.reply.calls.arguments import fingerprint, loose_fingerprint, read_arguments
+from gateway.reconcile.reply.calls.drafts import Draft, Drafts
+from gateway.reconcile.reply.calls.live import LiveArguments
+from gateway.reconcile.toolbox import Toolbox
+
+
+class CallRules(Struct, frozen=True, kw_only=True):
+    """How this client takes calls."""
+
+    usable_id: re.Pattern[str]  # what the client can be given
+    live: bool = False
+    serial: bool = False  # nothing else may be written while a live call is open
+    pass_invalid: bool = False
+
+
+class Calls:
+    """Releases calls in order: each when its wire says that it has ended, else at the finish."""
+
+    def __init__(
+        self, toolbox: Toolbox, rules: CallRules, ledger: Ledger, budget: MemoryBudget
+    ) -> None:
+        self._toolbox = toolbox
+        self._rules = rules
+        self._ledger = ledger
+        self._budget = budget
+        self._drafts = Drafts(toolbox, ledger, budget)
+        self._next = 0  # the first draft not yet released
+        self._delivered = 0
+        self._ids: set[str] = set()
+        self._released: dict[str, list[Draft]] = {}  # released drafts, by the provider's id
+        self._live: LiveArguments | None = None
+        self._queued: list[ClientEvent] = []
+        self._stuck = False  # the next draft has ended, but only the finish can say how
+
+    @property
+    def begun(self) -> bool:
+        return bool(self._drafts.all)
+
+    @property
+    def holding(self) -> bool:
+        return self._next < len(self._drafts.all)
+
+    @property
+    def incomplete(self) -> bool:
+        """A held call may still be waiting for arguments."""
+        return any(
+            draft.inside_json
+            or (draft.has_no_arguments and bool(self._toolbox.required(draft.name)))
+            for draft in self._drafts.all[self._next :]
+        )
+
+    @property
+    def awaits_arguments(self) -> bool:
+        """The last call has none at all, though its tool needs some."""
+        last = self._drafts.all[-1] if self.holding else None
+        return last is not None and last.empty and bool(self._toolbox.required(last.name))
+
+    def feed(self, event: ProviderEvent, out: list[ClientEvent]) -> None:
+        if type(event) is Fragment:
+            self._drafts.add(event)
+            if self._rules.live or event.name:  # a new call may release the one before it
+                self._advance(out, moved_on=False)
+        elif type(event) is FragmentsEnd:
+            if draft := self._drafts.by_index.get(event.index):
+                draft.ended = True
+                self._advance(out, moved_on=False)
+        elif type(event) is Finish:
+            self._finish(event, out)
+        else:
+            if self._drafts.all and type(event) not in (Break, WireSpecific):
+                self._advance(out, moved_on=True)
+            if self._live and self._rules.serial:
+                self._budget.hold(len(getattr(event, "text", "")))
+                self._queued.append(event)
+            else:
+                out.append(event)
+
+    def _advance(self, out: list[ClientEvent], moved_on: bool) -> None:
+        drafts = self._drafts.all
+        while self._next < len(drafts) and not self._stuck:
+            draft = drafts[self._next]
+            followed = draft is not drafts[-1]
+            closed = (
+                self._rules.live
+                and followed
+                and not draft.inside_json
+                and not draft.has_no_arguments
+            )
+            if draft.recovered or not (draft.ended or closed):
+                if self._rules.live:
+                    self._forward(draft, out)
+                return
+            # A call with no arguments may be one that the token limit cut before they began.
+            if draft.has_no_arguments and not (followed or moved_on):
+                return
+            if draft.has_no_arguments and followed and drafts[self._next + 1].id == draft.id != "":
+                return  # it may be only the next call's header
+            texts = self._read(draft)
+            if texts is None or not draft.name:
+                self._stuck = True
+                return
+            self._release(draft, texts, out)
+
+    def _forward(self, draft: Draft, out: list[ClientEvent]) -> None:
+        if self._live is None:
+            tool = self._toolbox.tools.get(draft.name)
+            if not draft.pieces or draft.freeform or not tool or tool.kind != "function":
+                return
+            if draft.id in self._released:  # it may be an earlier call, sent again
+                return
+            self._live = LiveArguments()
+            out.append(CallOpen(self._call(draft, "")))
+        if text := self._live.safe_text(draft.pieces):
+            out.append(CallText(text))
+
+    def _finish(self, finish: Finish, out: list[ClientEvent]) -> None:
+        cut = finish.reason in CUT_REASONS
+        if self.holding:
+            self._release_all(cut, out)
+        reason = finish.reason if cut else "tool_calls" if self._delivered else "stop"
+        if reason != finish.reason:
+            self._ledger.repair(Repair.FINISH_CORRECTED)
+            finish = Finish(reason)
+        out.append(finish)
+
+    def _release_all(self, cut: bool, out: list[ClientEvent]) -> None:
+        waiting = self._drafts.all[self._next :]
+        readings = [self._read(draft) for draft in waiting]
+        twins = self._twins_of_recovered(waiting, readings)
+        for draft, texts in zip(waiting, readings, strict=True):
+            if not draft.name and draft.empty and not draft.id:
+                continue
+            if draft in twins or (
+                self._drafts.is_echo(draft) and not (cut and draft is waiting[-1])
+            ):
+                self._ledger.repair(Repair.CALL_DUPLICATE)
+                continue
+            if cut and (texts is None or not draft.name or self._may_be_cut(draft)):
+                self._withhold(out)
+            elif not draft.name:
+                raise broken_call("The provider sent a tool call with no name.")
+            elif texts is not None:
+                self._release(draft, texts, out)
+            elif self._rules.pass_invalid:
+                text = fix_surrogates("".join(draft.pieces) or draft.whole)
+                self._deliver(draft, text, "invalid", out)
+            else:
+                name = draft.name[:128]
+                raise broken_call(f"The arguments of tool call '{name}' are not a JSON object.")
+        self._next = len(self._drafts.all)
+
+    def _may_be_cut(self, draft: Draft) -> bool:
+        if draft.recovered:
+            return False
+        last = draft is self._drafts.all[-1]
+        if draft.freeform:
+            return last and not draft.ended
+        return draft.has_no_arguments and (last or bool(self._toolbox.required(draft.name)))
+
+    def _twins_of_recovered(
+        self, waiting: list[Draft], readings: list[list[str] | None]
+    ) -> set[Draft]:
+        """Calls found in text that the provider also sent natively."""
+        if not any(draft.recovered for draft in waiting):
+            return set()
+        structured = {
+            (self._toolbox.resolve(draft.name), loose_fingerprint(text))
+            for draft in self._drafts.all
+            if not draft.recovered and not draft.freeform
+            for text in self._read(draft) or ()
+        }
+        return {
+            draft
+            for draft, texts in zip(waiting, readings, strict=True)
+            if draft.recovered and texts and (draft.name, loose_fingerprint(texts[0])) in structured
+        }
+
+    def _read(self, draft: Draft) -> list[str] | None:
+        if draft.freeform:
+            return [draft.whole or "".join(draft.pieces)]
+        reading = read_arguments(draft.best_pieces())
+        if reading is None:
+            return None
+        texts, repair = reading
+        if len(texts) > 1:
+            objects = [loads(text) for text in texts]
+            named_each_time = draft.id and Repair.HEADER_REPEATED in draft.repairs
+            if named_each_time and all(a.items() <= b.items() for a, b in pairwise(objects)):
+                texts, repair = texts[-1:], Repair.ARGUMENTS_CUMULATIVE
+            elif not self._are_separate_calls(draft, objects):
+                return None
+        if repair:
+            draft.repairs.add(repair)
+        return texts
+
+    def _are_separate_calls(self, draft: Draft, objects: list[Json]) -> bool:
+        """Halves of one object, or another call's arguments, must not run as calls."""
+        following = self._drafts.all[draft.position + 1 : draft.position + 2]
+        if draft.guessed or any(
+            o.empty and properties_of(self._toolbox.schema(o.name)) for o in following
+        ):
+            return False
+        required = self._toolbox.required(draft.name)
+        return all(key in fields for fields in objects for key in required)
+
+    def _release(self, draft: Draft, texts: list[str], out: list[ClientEvent]) -> None:
+        self._next += 1
+        draft.released = True
+        if not self._live and self._was_sent(draft, texts):
+            self._ledger.repair(Repair.CALL_DUPLICATE)
+            return
+        if draft.id:
+            self._released.setdefault(draft.id, []).append(draft)
+        for text in texts:
+            self._deliver(draft, text, "recovered" if draft.recovered else None, out)
+            draft.state = draft.raw = None
+        for repair in draft.repairs:
+            self._ledger.repair(repair)
+
+    def _was_sent(self, draft: Draft, texts: list[str]) -> bool:
+        """The same id, name and arguments again are one call sent twice."""
+        earlier = self._released.get(draft.id, [])[-8:]
+        return any(
+            other.name == draft.name
+            and list(map(fingerprint, self._read(other) or ())) == list(map(fingerprint, texts))
+            for other in earlier
+        )
+
+    def _deliver(
+        self, draft: Draft, text: str, outcome: CallOutcome | None, out: list[ClientEvent]
+    ) -> None:
+        if self._live is None:
+            out.append(self._call(draft, text))
+        else:
+            rest = self._live.rest_of(text)
+            if rest is None:
+                raise broken_call("A tool call's arguments changed after they were forwarded.")
+            out.append(CallText(rest))
+            self._close_live(True, out)
+        self._delivered += 1
+        self._ledger.calls.append(outcome or ("repaired" if draft.repairs else "clean"))
+
+    def _withhold(self, out: list[ClientEvent]) -> None:
+        self._ledger.lose(Loss.CALL_TRUNCATED)
+        self._ledger.calls.append("truncated")
+        if self._live:
+            self._close_live(False, out)
+
+    def _close_live(self, complete: bool, out: list[ClientEvent]) -> None:
+        out += [CallClose(complete), *self._queued]
+        self._live, self._queued = None, []
+
+    def _call(self, draft: Draft, text: str) -> ToolCall:
+        name = self._toolbox.resolve(draft.name) or draft.name
+        if name != draft.name:
+            draft.repairs.add(Repair.NAME_CLEANED)
+        draft.announced = True
+        call = ToolCall(draft.id, name, text, state=draft.state, raw=draft.raw)
+        if tool := self._toolbox.tools.get(name):
+            call.name, call.namespace, call.kind = tool.name, tool.namespace, tool.kind
+        if draft.freeform:
+            call.kind = "custom"
+        elif call.kind == "custom":
+            call.arguments = self._free_text(call)
+        self._settle_id(call, draft)
+        return call
+
+    def _free_text(self, call: ToolCall) -> str:
+        fields = loads(call.arguments) if is_object(call.arguments) else {}
+        values = [fields["input"]] if "input" in fields else list(fields.values())
+        if len(values) != 1 or not isinstance(values[0], str):
+            raise broken_call(f"Tool call '{call.name}' does not hold the one text it takes.")
+        return values[0]
+
+    def _settle_id(self, call: ToolCall, draft: Draft) -> None:
+        given = call.id
+        if not given.strip():
+            # Text has no ids, and neither has a wire that numbers its calls for us.
+            if not draft.recovered and not isinstance(draft.index, str):
+                draft.repairs.add(Repair.ID_MISSING)
+            call.id = mint_id()
+        elif given in self._ids or given in self._toolbox.contents.used_ids:
+            draft.repairs.add(Repair.ID_DUPLICATE)
+            call.id = mint_id()
+        elif not self._rules.usable_id.fullmatch(given):
+            draft.repairs.add(Repair.ID_UNUSABLE)
+            call.id, call.own_id = mint_id(), given
+        self._ids.add(given)

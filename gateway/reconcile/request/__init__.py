@@ -1,0 +1,1 @@
+"""Makes a conversation valid for the target that it goes to."""

@@ -1,0 +1,262 @@
+"""Makes a conversation valid for its target, for every dialect and wire alike.
+
+Each rule looks only backwards, or one turn ahead, so adding a turn leaves the earlier ones as
+they were: prompt caches hit, and signed reasoning stays valid.
+"""
+
+import re
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateway.core.errors import unsupported
+from gateway.core.jsontext import Json, is_object, text_of
+from gateway.core.ledger import Loss, Repair
+from gateway.core.prompt import (
+    AttemptContext,
+    Call,
+    HistoryRules,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Prompt,
+    Result,
+    Text,
+    Thought,
+    Tool,
+    ToolChoice,
+)
+from gateway.reconcile.identifiers import ToolNames
+from gateway.reconcile.request.needs_repair import call_ids_if_valid
+from gateway.reconcile.request.pairing import Pairing, result_as_text
+from gateway.reconcile.request.restore import StateRestorer
+from gateway.reconcile.toolbox import Declared, DeclaredTools, Toolbox
+
+_FREE_TEXT_SCHEMA: Json = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "description": "The whole input, as plain text."}},
+    "required": ["input"],
+}
+_COMPACT = (
+    "Summarise this conversation so that the work can go on from the summary alone: the goal, "
+    "decisions, results so far, the names of files and other details, and what remains."
+)
+_SYSTEM_ROLES = ("system", "developer")
+
+
+class Repaired(Struct):
+    """A prompt that its target will take, and the tools under the names that it knows."""
+
+    prompt: Prompt
+    toolbox: Toolbox
+    replays_state: bool
+
+
+def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules) -> Repaired:
+    if not context.same_wire:
+        if prompt.essential:
+            raise unsupported(f"'{prompt.essential[0]}'", prompt.essential[0])
+        for name in prompt.untranslated:
+            context.ledger.lose(Loss.SETTING_DROPPED, name)
+    history, known = _History(prompt, context, rules), DeclaredTools()
+    tools, choice = history.tools(known.tools), history.tool_choice()
+    known.callable = bool(known.tools) and (choice is None or choice.mode != "none")
+
+    pattern = context.quirks.call_id_pattern
+    call_id = re.compile(pattern) if pattern else rules.call_id
+    same_names = {name for name, tool in known.tools.items() if name == tool.name}
+    parses = rules.object_arguments and not context.same_wire
+    messages, replayed = prompt.messages, False
+    ids = call_ids_if_valid(messages, call_id, same_names, parses)
+    if ids is None:
+        restorer = StateRestorer(context, rules)
+        messages = [history.fit(message) for message in restorer.restore(messages)]
+        pairing = Pairing(context, call_id, by_name=prompt.results_by_name)
+        messages = pairing.repair([m for m in messages if m.parts or not m.edited], prompt.partial)
+        if not (rules.media_in_results and context.quirks.media_in_results):
+            messages = history.media_after_results(messages)
+        ids, replayed = restorer.client_ids, restorer.replayed
+    known.used_ids = ids
+    if rules.calls_need_tools and not known.callable:
+        messages, tools = history.without_tool_blocks(messages), []
+    fitted = replace(prompt, messages=history.framed(messages), tools=tools, tool_choice=choice)
+    return Repaired(fitted, Toolbox(known), replayed)
+
+
+class _History:
+    def __init__(self, prompt: Prompt, context: AttemptContext, rules: HistoryRules) -> None:
+        self._prompt = prompt
+        self._quirks = context.quirks
+        self._same_wire = context.same_wire
+        self._ledger = context.ledger
+        self._rules = rules
+        self._names = ToolNames(prompt.tools, rules.tool_name, flatten=not context.same_wire)
+        self._drops_blanks = rules.refuses_blanks or not context.same_wire
+        self._compacting = prompt.compacting and not context.same_wire
+
+    def tools(self, declared: dict[str, Declared]) -> list[Tool]:
+        tools: dict[str | int, Tool] = {}
+        for position, tool in enumerate(self._prompt.tools):
+            if tool.kind == "hosted":
+                if self._same_wire:
+                    tools[position] = tool
+                else:
+                    self._ledger.lose(Loss.HOSTED_TOOL_DROPPED, tool.name)
+                continue
+            name = self._names.upstream(tool.name, tool.namespace)
+            declared[name] = Declared(tool.name, tool.namespace, tool.kind, tool.schema)
+            if name != tool.name:
+                if not tool.namespace:
+                    self._ledger.repair(Repair.TOOL_NAME_REWRITTEN)
+                tool = replace(tool, name=name)
+            if tool.kind == "custom" and not self._same_wire:
+                tool = replace(tool, schema=_FREE_TEXT_SCHEMA)
+                declared[name].schema = _FREE_TEXT_SCHEMA
+            tools[position if self._same_wire else name] = tool
+        return list(tools.values())
+
+    def tool_choice(self) -> ToolChoice | None:
+        choice = self._prompt.tool_choice
+        if self._compacting:
+            return ToolChoice("none")
+        if choice is None or not choice.names:
+            return choice
+        namespaces = {tool.name: tool.namespace for tool in reversed(self._prompt.tools)}
+        hosted = {tool.name for tool in self._prompt.tools if tool.kind == "hosted"}
+        if not self._same_wire and hosted.intersection(choice.names):
+            self._ledger.lose(Loss.SETTING_DROPPED, "tool_choice")
+            return None
+        names = (self._names.upstream(name, namespaces.get(name, "")) for name in choice.names)
+        return ToolChoice(choice.mode, tuple(names))
+
+    def fit(self, message: Message) -> Message:
+        parts = self._fit_parts(message.parts)
+        # An empty system entry may hold settings that its own wire understands.
+        stays = parts or not self._drops_blanks or (self._same_wire and message.role == "system")
+        if parts is message.parts and stays:
+            return message
+        return Message(message.role, parts, message.raw, edited=True)
+
+    def _fit_parts(self, parts: list[Part]) -> list[Part]:
+        """The same list, if every part may stay as it is."""
+        fitted: list[Part] | None = None
+        for position, part in enumerate(parts):
+            new = self._fit_part(part)
+            if new is not part and fitted is None:
+                fitted = parts[:position]
+            if fitted is not None and new is not None:
+                fitted.append(new)
+        return parts if fitted is None else fitted
+
+    def _fit_part(self, part: Part) -> Part | None:
+        if type(part) is Text:
+            if self._drops_blanks and (not part.text or part.text.isspace()):
+                if self._same_wire:
+                    self._ledger.repair(Repair.BLANK_DROPPED)
+                return None
+        elif type(part) is Call:
+            return self._fit_call(part)
+        elif type(part) is Result:
+            inner = self._fit_parts(part.parts)
+            name = part.name and self._names.upstream(part.name)
+            if inner is not part.parts:
+                return replace(part, parts=inner, name=name, raw=_without_content(part.raw))
+            if name != part.name:
+                return replace(part, name=name)
+        elif type(part) is Thought:
+            if not part.signature and not self._keeps_unsigned(part):
+                return None
+        elif type(part) is Opaque and not self._same_wire:
+            if part.essential:
+                raise unsupported(part.kind)
+            self._ledger.lose(Loss.HISTORY_ITEM_DROPPED, part.kind)
+            return None
+        return part
+
+    def _keeps_unsigned(self, thought: Thought) -> bool:
+        if self._quirks.replays_reasoning is not None and self._rules.unsigned_reasoning:
+            return bool(thought.text)
+        return self._same_wire and thought.raw is not None and self._rules.unsigned_reasoning
+
+    def _fit_call(self, call: Call) -> Call:
+        name = self._names.upstream(call.name, call.namespace)
+        arguments = call.arguments
+        if self._same_wire:
+            pass
+        elif call.freeform:
+            arguments = text_of({"input": arguments})
+        elif not arguments.strip():
+            arguments = "{}"
+        elif self._rules.object_arguments and not is_object(arguments):
+            self._ledger.repair(Repair.HISTORY_ARGUMENTS_WRAPPED)
+            arguments = text_of({"invalid_arguments": arguments})
+        if name == call.name and arguments is call.arguments:
+            return call
+        return replace(call, name=name, arguments=arguments)
+
+    def without_tool_blocks(self, messages: list[Message]) -> list[Message]:
+        def as_text(part: Part) -> list[Part]:
+            if type(part) is Call:
+                self._ledger.repair(Repair.TOOL_HISTORY_AS_TEXT)
+                return [Text(f"[Called the tool {part.name} with {part.arguments}]")]
+            return result_as_text(part) if type(part) is Result else [part]
+
+        return [Message(m.role, [new for p in m.parts for new in as_text(p)]) for m in messages]
+
+    def framed(self, messages: list[Message]) -> list[Message]:
+        """Puts system messages, and the first and last turn where they may be."""
+        rules, quirks = self._rules, self._quirks
+        lead = next((i for i, m in enumerate(messages) if m.role not in _SYSTEM_ROLES), None)
+        system, turns = (messages, []) if lead is None else (messages[:lead], messages[lead:])
+        shown = (part for message in system for part in message.parts if type(part) is Media)
+        if not rules.late_system and not self._same_wire and any(shown):
+            raise unsupported("an image or document in a system message")
+        late_system = rules.late_system if quirks.late_system is None else quirks.late_system
+        # A wire that allows them only in some places gets them only from its own clients.
+        if not late_system or not (rules.late_system or self._same_wire):
+            turns = [self._as_user(m) if m.role in _SYSTEM_ROLES else m for m in turns]
+            if len(system) > 1:
+                system = [Message("system", [part for m in system for part in m.parts])]
+        if self._compacting:
+            turns.append(Message("user", [Text(_COMPACT)]))
+        if not self._same_wire and rules.user_first and (not turns or turns[0].role != "user"):
+            self._ledger.repair(Repair.USER_TURN_ADDED)
+            turns.insert(0, Message("user", [Text("Begin.")]))
+        if not self._same_wire and not quirks.prefill and turns and turns[-1].role == "assistant":
+            self._ledger.repair(Repair.USER_TURN_ADDED)
+            turns.append(Message("user", [Text("Continue.")]))
+        return system + turns
+
+    def _as_user(self, message: Message) -> Message:
+        self._ledger.repair(Repair.SYSTEM_AS_USER)
+        parts: list[Part] = [
+            Text(f"<system>\n{p.text}\n</system>", cache=p.cache) if type(p) is Text else p
+            for p in message.parts
+        ]
+        return Message("user", parts)
+
+    def media_after_results(self, messages: list[Message]) -> list[Message]:
+        out: list[Message] = []
+        moved: list[Part] = []
+        for message in messages:
+            if moved and not (message.parts and type(message.parts[0]) is Result):
+                out.append(Message("user", moved))
+                moved = []
+            for position, part in enumerate(message.parts):
+                if type(part) is Result and any(type(inner) is Media for inner in part.parts):
+                    self._ledger.repair(Repair.RESULT_MEDIA_MOVED)
+                    moved.append(Text(f"[Attached to the result of call {part.id}]"))
+                    moved += [inner for inner in part.parts if type(inner) is Media]
+                    rest = [inner for inner in part.parts if type(inner) is not Media]
+                    rest = rest or [Text("[The result is attached below.]")]
+                    parts = list(message.parts)
+                    parts[position] = replace(part, parts=rest, raw=_without_content(part.raw))
+                    message = Message(message.role, parts, message.raw, edited=True)
+            out.append(message)
+        return [*out, Message("user", moved)] if moved else out
+
+
+def _without_content(raw: Json | None) -> Json | None:
+    """A writer fills in a result's content again where its `raw` has none."""
+    return raw and {key: raw[key] for key in raw if key not in ("content", "output", "parts")}

@@ -1,0 +1,19 @@
+"""The routes for Prometheus and for probes. They need no key."""
+
+from aiohttp import web
+
+from gateway.proxy.runtime import Runtime
+
+ADMIN_PATHS = ("/healthz", "/readyz", "/metrics")
+
+
+async def serve_admin(runtime: Runtime, request: web.BaseRequest) -> web.StreamResponse:
+    path = request.path.rstrip("/")
+    if path == "/metrics":
+        body, content_type = runtime.telemetry.metrics.render(request.headers.get("accept", ""))
+        return web.Response(body=body, headers={"content-type": content_type})
+    if path == "/readyz" and runtime.draining:
+        return web.Response(status=503, text="draining\n")
+    if path in ("/healthz", "/readyz"):
+        return web.Response(text="ok\n")
+    return web.Response(status=404, text="This port serves /metrics, /healthz and /readyz.\n")

@@ -1,0 +1,150 @@
+"""Keeps responses for the requests that refer to them, by `previous_response_id` or by item."""
+
+import hashlib
+import secrets
+
+from msgspec import Struct
+
+from gateway.core.errors import Fault, GatewayError
+from gateway.core.fields import string
+from gateway.core.jsontext import Json, dumps, loads
+from gateway.store.interface import Store
+from gateway.wires.interface import References
+
+
+class _Entry(Struct, kw_only=True):
+    input: bytes = b"[]"
+    output: bytes = b"[]"
+    parent: str = ""
+    seed: bytes = b""  # of its conversation, which keeps to one target and key
+    account: str = ""  # the provider's account that keeps it too, if one does
+    own_id: str = ""  # that provider's id for it
+
+    def packed(self) -> bytes:
+        """Three lines of JSON, so that the items need no parsing until they are used."""
+        head = dumps([self.parent, self.seed.hex(), self.account, self.own_id])
+        return b"\n".join([head, self.input, self.output])
+
+    @classmethod
+    def unpacked(cls, data: bytes) -> "_Entry":
+        head, given, output = data.split(b"\n")
+        parent, seed, account, own_id = loads(head)
+        return cls(
+            input=given,
+            output=output,
+            parent=parent,
+            seed=bytes.fromhex(seed),
+            account=account,
+            own_id=own_id,
+        )
+
+
+class Resolved(Struct):
+    """A request with its references filled in, or else the error for the one that is missing."""
+
+    body: Json | None = None
+    miss: GatewayError | None = None
+    held_by: set[str] = set()  # the accounts that also keep what it refers to
+    has_local_ids: bool = False  # it refers to something that only the gateway keeps
+    own_id: str = ""  # that account's id for the previous response
+    seed: bytes = b""
+
+
+class StoredResponses:
+    """One client's view of the store: it finds only what was stored under its own key."""
+
+    def __init__(self, store: Store, client_key: str, references: References) -> None:
+        scope = hashlib.blake2s(client_key.encode(errors="replace")).hexdigest()
+        self._prefix = f"response:{scope}:"
+        self._store = store
+        self._references = references
+        self._pending = ""  # the key of the running request's input
+
+    async def begin(self, body: Json, seed: bytes) -> None:
+        """Takes a request's input now, so that an open stream holds no copy of it."""
+        items, parent = self._references.items(body), self._references.previous_id(body)
+        self._pending = self._prefix + secrets.token_hex(8)
+        entry = _Entry(input=dumps(items), parent=parent, seed=seed)
+        await self._store.put(self._pending, entry.packed())
+
+    async def commit(self, response_id: str, output: list[Json], account: str, own_id: str) -> None:
+        """Keeps the response to the request that has begun, and each of its items."""
+        if not self._pending:
+            return
+        begun = await self.discard()
+        for item in output:
+            if item_id := string(item.get("id")):
+                holder = "" if self._references.is_minted(item_id) else account
+                await self._put(item_id, _Entry(output=dumps([item]), account=holder))
+        if begun:
+            entry = _Entry.unpacked(begun)
+            entry.output, entry.account, entry.own_id = dumps(output), account, own_id
+            await self._put(response_id, entry)
+
+    async def discard(self) -> bytes | None:
+        """Forgets the request that has begun, if it is not yet committed."""
+        pending, self._pending = self._pending, ""
+        return await self._store.take(pending) if pending else None
+
+    async def resolve(self, body: Json, most_bytes: int) -> Resolved | None:
+        """Fills in what a request refers to. None if it refers to nothing."""
+        references = self._references
+        previous, own = references.previous_id(body), references.items(body)
+        item_ids = [found for found in map(references.referenced_id, own) if found is not None]
+        if not previous and not item_ids:
+            return None
+        resolved = Resolved()
+        for known_id in filter(None, [previous, *item_ids]):
+            entry = await self._get(known_id)
+            if entry and entry.account:
+                resolved.held_by.add(entry.account)
+            elif entry or references.is_minted(known_id):
+                resolved.has_local_ids = True
+            if entry and known_id == previous:
+                resolved.seed, resolved.own_id = entry.seed, entry.own_id
+        try:
+            items = await self._filled(await self._earlier_items(previous) + own, most_bytes)
+            resolved.body = references.with_items(body, items)
+        except GatewayError as miss:
+            resolved.miss = miss
+        return resolved
+
+    async def _earlier_items(self, previous: str) -> list[Json]:
+        turns: dict[str, list[Json]] = {}
+        link = previous
+        while link:
+            entry = await self._get(link)
+            if entry is None or link in turns:
+                message = f"Previous response with id '{previous[:128]}' not found."
+                raise _miss(400, message, "previous_response_id", "previous_response_not_found")
+            turns[link], link = loads(entry.input) + loads(entry.output), entry.parent
+        return [item for turn in reversed(turns.values()) for item in turn]
+
+    async def _filled(self, items: list[Json], room: int) -> list[Json]:
+        filled = []
+        for item in items:
+            item_id = self._references.referenced_id(item)
+            if item_id is None:
+                filled.append(item)
+                continue
+            entry = await self._get(item_id)
+            if entry is None:
+                raise _miss(404, f"Item with id '{item_id[:128]}' not found.", "input", None)
+            room -= len(entry.output)
+            if room < 0:
+                message = "The referenced items are larger than limits.request_bytes."
+                raise _miss(413, message, "input", "request_too_large")
+            filled += loads(entry.output)
+        return filled
+
+    async def _get(self, known_id: str) -> _Entry | None:
+        data = await self._store.get(self._prefix + known_id)
+        return _Entry.unpacked(data) if data else None
+
+    async def _put(self, known_id: str, entry: _Entry) -> None:
+        await self._store.put(self._prefix + known_id, entry.packed())
+
+
+def _miss(status: int, message: str, param: str, code: str | None) -> GatewayError:
+    # A target that keeps its own responses may still know the id.
+    return GatewayError(Fault.UNSUPPORTED, status, message, param=param, code=code)

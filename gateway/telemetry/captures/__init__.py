@@ -1,0 +1,1 @@
+"""Captures: saved provider replies, which `gateway replay` runs through the pipeline again."""

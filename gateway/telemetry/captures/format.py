@@ -1,0 +1,89 @@
+"""A capture: one upstream reply, with what is needed to run it again. It holds no prompt.
+
+docs/monitoring.md describes the format. Later versions must still read version 1.
+"""
+
+import base64
+from typing import Any, Literal
+
+import msgspec
+
+from gateway.core.errors import Fault, GatewayError
+from gateway.core.events import CallOpen, CallText, ClientEvent, Finish, ToolCall
+from gateway.core.jsontext import loads
+from gateway.core.quirks import WireName
+from gateway.pipeline.stages import ReplyOptions
+from gateway.reconcile.toolbox import DeclaredTools
+from gateway.wires import DIALECTS
+
+FORMAT = "gateway-capture"
+
+
+class Outcome(msgspec.Struct):
+    """What the client got. As a regression test, a capture must give this again."""
+
+    calls: list[tuple[str, str]] = []  # name, arguments
+    finish: str | None = None
+    error: str | None = None  # a Fault
+
+
+class Capture(msgspec.Struct, kw_only=True):
+    """A capture file's contents."""
+
+    format: str = FORMAT
+    version: Literal[1] = 1
+    request_id: str = ""
+    target: str = ""
+    wire: WireName
+    dialect: str
+    options: ReplyOptions
+    toolbox: DeclaredTools
+    held_bytes: int = 2**25
+    status: int = 200
+    body: str = ""
+    body_base64: str = ""  # in place of `body`, if that is not UTF-8
+    interrupted: Fault | None = None  # why the body ended early
+    outcome: Outcome = msgspec.field(default_factory=Outcome)
+
+    def set_body(self, data: bytes) -> None:
+        try:
+            self.body = data.decode()
+        except UnicodeDecodeError:
+            self.body_base64 = base64.b64encode(data).decode()
+
+    @property
+    def data(self) -> bytes:
+        return base64.b64decode(self.body_base64) or self.body.encode(errors="backslashreplace")
+
+
+def outcome_of(events: list[ClientEvent], error: GatewayError | None) -> Outcome:
+    if error:
+        return Outcome(error=error.fault.value)
+    calls: list[tuple[str, list[str]]] = []
+    outcome = Outcome()
+    for event in events:
+        if type(event) is ToolCall or type(event) is CallOpen:
+            call = event.call if isinstance(event, CallOpen) else event
+            calls.append((call.name, [call.arguments]))
+        elif type(event) is CallText:
+            calls[-1][1].append(event.text)
+        elif type(event) is Finish:
+            outcome.finish = event.reason
+    outcome.calls = [(name, "".join(pieces)) for name, pieces in calls]
+    return outcome
+
+
+def read_capture(data: bytes) -> Capture | None:
+    """None if the file is something else. Raises ValueError for a capture that cannot be read."""
+    try:
+        document: Any = loads(data)
+    except ValueError:
+        return None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        return None
+    if document.get("version") != 1:
+        raise ValueError(f"version {document.get('version')} needs a later release of the gateway")
+    capture = msgspec.convert(document, Capture)
+    if capture.dialect not in DIALECTS:
+        raise ValueError(f"unknown dialect {capture.dialect!r}")
+    return capture

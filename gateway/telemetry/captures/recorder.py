@@ -1,0 +1,47 @@
+"""Collects one attempt's reply, to be saved as a capture."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from gateway.core.errors import GatewayError
+from gateway.core.events import ClientEvent
+from gateway.core.jsontext import dumps
+from gateway.core.ledger import REPLY_REPAIRS, Ledger, Loss
+from gateway.telemetry.captures.format import Capture, outcome_of
+
+
+class Recorder:
+    """Keeps the provider's bytes and the client's events, up to the capture's `held_bytes`."""
+
+    def __init__(self, capture: Capture) -> None:
+        self.capture = capture
+        self.events: list[ClientEvent] = []
+        self.size = 0
+        self._pieces: list[bytes] = []
+
+    @property
+    def overflowed(self) -> bool:
+        return self.size > self.capture.held_bytes
+
+    def add(self, data: bytes) -> None:
+        self.size += len(data)
+        self._pieces.append(data)
+        if self.overflowed:
+            self._pieces.clear()
+            self.events.clear()
+
+    def finish(self, error: GatewayError | None) -> None:
+        self.capture.outcome = outcome_of(self.events, error)
+
+    def render(self, redact: Callable[[bytes], bytes]) -> bytes:
+        """The capture's file."""
+        self.capture.set_body(redact(b"".join(self._pieces)))
+        return redact(dumps(msgspec.to_builtins(self.capture))) + b"\n"
+
+
+def is_wanted(when: str, error: GatewayError | None, ledger: Ledger) -> bool:
+    """Whether the setting `capture.when` asks for this attempt."""
+    failed = error is not None or "invalid" in ledger.calls
+    repaired = not REPLY_REPAIRS.isdisjoint(ledger.repairs) or Loss.CALL_TRUNCATED in ledger.losses
+    return failed or when == "always" or (repaired and when == "repaired")

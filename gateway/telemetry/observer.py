@@ -1,0 +1,136 @@
+"""The one place through which a request's life reaches metrics, logs, traces and captures."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gateway.config.document import ConfigError
+from gateway.config.schema import CaptureSettings
+from gateway.core.errors import GatewayError
+from gateway.telemetry.captures.folder import CaptureFolder
+from gateway.telemetry.captures.recorder import Recorder, is_wanted
+from gateway.telemetry.logs import Logs
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.record import AttemptRecord, RequestRecord
+
+if TYPE_CHECKING:
+    from gateway.telemetry.traces import Traces
+
+
+class Telemetry:
+    """Where one process's reports go."""
+
+    def __init__(self, log_descriptor: int = 2) -> None:
+        self.traces = _traces()
+        self.metrics = Metrics()
+        self.logs = Logs(self.metrics.dropped["log",].inc, log_descriptor)
+        self.captures = CaptureFolder(self.metrics.dropped["capture",].inc)
+
+    def close(self) -> None:
+        if self.traces:
+            self.traces.close()
+        self.captures.drain()
+        self.logs.drain()
+
+
+class Observer:
+    """Keeps one request's record, and reports it to nobody."""
+
+    wants_replies = False  # whether each attempt needs a Recorder
+
+    def __init__(self, record: RequestRecord) -> None:
+        self.record = record
+
+    def routed(self, label: str) -> None:
+        self.record.route = label
+
+    def attempt_began(self, attempt: AttemptRecord, operation: str) -> Mapping[str, str]:
+        """Returns the headers that pass a trace on."""
+        self.record.attempts.append(attempt)
+        return {}
+
+    def reply_recorded(
+        self, recorder: Recorder, error: GatewayError | None, redact: Callable[[bytes], bytes]
+    ) -> None:
+        """The latest attempt's reply has ended, in this error if any."""
+
+    def attempt_ended(self, attempt: AttemptRecord, target_is_up: bool) -> None:
+        attempt.ended = time.monotonic()
+
+
+class Reporter(Observer):
+    """Keeps a client's request's record, and reports each step to the process's telemetry."""
+
+    def __init__(
+        self,
+        record: RequestRecord,
+        telemetry: Telemetry,
+        capture: CaptureSettings,
+        headers: Mapping[str, str],
+    ) -> None:
+        super().__init__(record)
+        self.wants_replies = bool(capture.dir)
+        self._telemetry = telemetry
+        self._capture = capture
+        self._trace = telemetry.traces.begin(headers) if telemetry.traces else None
+
+    def routed(self, label: str) -> None:
+        super().routed(label)
+        self._telemetry.metrics.active[label,].inc()
+
+    def attempt_began(self, attempt: AttemptRecord, operation: str) -> Mapping[str, str]:
+        headers = super().attempt_began(attempt, operation)
+        return self._trace.begin_attempt(attempt, operation) if self._trace else headers
+
+    def reply_recorded(
+        self, recorder: Recorder, error: GatewayError | None, redact: Callable[[bytes], bytes]
+    ) -> None:
+        settings, record = self._capture, self.record
+        if not settings.dir or not is_wanted(settings.when, error, record.attempts[-1].ledger):
+            return
+        if recorder.overflowed:
+            self._telemetry.metrics.dropped["capture",].inc()
+            return
+        recorder.finish(error)
+        render, size = partial(recorder.render, redact), recorder.size + 1024
+        name = self._telemetry.captures.save(settings.dir, settings.max_bytes, render, size)
+        record.capture = name or record.capture
+
+    def attempt_ended(self, attempt: AttemptRecord, target_is_up: bool) -> None:
+        super().attempt_ended(attempt, target_is_up)
+        self._telemetry.metrics.attempt_ended(attempt, self.record, target_is_up)
+        if self._trace:
+            self._trace.end_attempt(attempt)
+
+    def request_ended(self, status: int) -> None:
+        """Writes the log line."""
+        record, metrics = self.record, self._telemetry.metrics
+        record.ended, record.status = time.monotonic(), status
+        if record.route:
+            metrics.active[record.route,].dec()
+        metrics.request_ended(record)
+        self._telemetry.logs.request(record)
+        if self._trace:
+            self._trace.end(record)
+
+
+def _traces() -> "Traces | None":
+    setting = os.environ.get
+    exporter = setting("OTEL_TRACES_EXPORTER", "")
+    endpoint = setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or setting(
+        "OTEL_EXPORTER_OTLP_ENDPOINT"
+    )
+    disabled = setting("OTEL_SDK_DISABLED", "").lower() == "true" or exporter == "none"
+    if disabled or not (endpoint or exporter == "otlp"):
+        return None
+    try:
+        from gateway.telemetry.traces import Traces
+    except ImportError:
+        raise ConfigError(
+            "OTEL_* variables ask for traces, which need the 'otel' extra. Run: pip install "
+            "opentelemetry-sdk opentelemetry-exporter-otlp-proto-http; "
+            "or set OTEL_SDK_DISABLED=true"
+        ) from None
+    return Traces()

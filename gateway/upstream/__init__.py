@@ -1,0 +1,1 @@
+"""The provider's side: how a request is addressed, signed and sent."""

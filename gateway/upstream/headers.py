@@ -1,0 +1,46 @@
+"""Builds the headers that go to a provider."""
+
+from collections.abc import Mapping
+
+from gateway import __version__
+from gateway.config.providers import Provider
+from gateway.wires.interface import Wire
+
+_USER_AGENT = f"toolstream-gateway/{__version__}"
+_ACCOUNT_HEADERS = ("openai-organization", "openai-project", "x-goog-user-project")
+
+
+def headers_for(
+    provider: Provider, wire: Wire, key: str, client_headers: Mapping[str, str]
+) -> dict[str, str]:
+    """The wire's, the client's and the config's headers. A client of another wire gives none."""
+    headers = {"content-type": "application/json", "user-agent": _USER_AGENT}
+    if wire.version_header and not provider.preset.cloud:
+        headers[wire.version_header] = wire.version
+    wanted = wire.forwarded_headers + (_ACCOUNT_HEADERS if provider.forward_client_key else ())
+    for name, value in client_headers.items():
+        name = name.lower()
+        if name.startswith(wanted) and is_header_text(value):
+            _add(headers, name, value, wire)
+    if key and is_header_text(key):
+        name = wire.key_header
+        if provider.preset.cloud:
+            name = "api-key" if provider.preset.cloud == "azure" else "authorization"
+        elif provider.forward_client_key and key in client_headers.get("authorization", ""):
+            name = "authorization"  # an OAuth token works only as it came
+        headers[name] = f"Bearer {key}" if name == "authorization" else key
+    for name, value in provider.headers.items():
+        _add(headers, name, value, wire)
+    return headers
+
+
+def _add(headers: dict[str, str], name: str, value: str, wire: Wire) -> None:
+    """Replaces a header, unless it is a list of flags, which add up."""
+    if name in wire.list_headers and name in headers:
+        flags = f"{headers[name]},{value}".split(",")
+        value = ",".join(dict.fromkeys(flag.strip() for flag in flags))
+    headers[name] = value
+
+
+def is_header_text(value: str) -> bool:
+    return value.isascii() and value.isprintable()

@@ -1,0 +1,59 @@
+"""The seam between a request's life and the network. Whatever sends requests is a Transport."""
+
+from collections.abc import Awaitable, Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from gateway.config.providers import Provider
+
+
+class UpstreamRequest(Struct, frozen=True, kw_only=True):
+    """One HTTP request to a provider."""
+
+    provider: Provider
+    method: str = "POST"
+    url: str
+    headers: dict[str, str]
+    body: bytes = b""
+    connect_timeout: float
+
+
+class UpstreamResponse(Protocol):
+    """A provider's answer, whose body is still arriving."""
+
+    @property
+    def status(self) -> int: ...
+
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+
+    async def read(self) -> bytes:
+        """Whatever has arrived; empty at the end of the body."""
+
+    def close(self, *, complete: bool = False) -> None:
+        """Ends the exchange. With `complete`, the connection may serve another request."""
+
+
+class Transport(Protocol):
+    """Sends requests to providers. One may wrap another."""
+
+    def send(self, request: UpstreamRequest) -> Awaitable[UpstreamResponse]:
+        """Returns once the status has come. Raises a GatewayError if none does."""
+
+    def secrets_of(self, provider: Provider) -> list[str]:
+        """The keys and tokens that it sends to a provider."""
+
+    def reconfigure(self) -> None:
+        """The config has been read again."""
+
+    async def close(self) -> None: ...
+
+
+async def read_all(response: UpstreamResponse, limit: int) -> bytes:
+    """The body, or its first `limit` bytes."""
+    pieces, size = [], 0
+    while size < limit and (data := await response.read()):
+        pieces.append(data)
+        size += len(data)
+    return b"".join(pieces)[:limit]

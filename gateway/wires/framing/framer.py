@@ -1,0 +1,67 @@
+"""Cuts a reply's bytes into JSON documents. The bytes decide the framing, not the content type."""
+
+from typing import Protocol
+
+from gateway.core.errors import bad_reply, over_limit
+from gateway.wires.framing.eventstream import EventStream
+from gateway.wires.framing.json_values import JsonValues
+from gateway.wires.framing.sse import ServerSentEvents
+
+_BOM = b"\xef\xbb\xbf"
+
+
+class Frames(Protocol):
+    """One kind of framing."""
+
+    def feed(self, data: bytes) -> list[bytes]: ...
+
+    def close(self) -> list[bytes]:
+        """What the end of the body completes. It may be a document that was cut."""
+
+    @property
+    def held(self) -> int: ...
+
+
+class Framer:
+    """Picks the framing from the first bytes, and refuses an event past `limits.event_bytes`."""
+
+    def __init__(self, event_limit: int) -> None:
+        self._limit = event_limit
+        self._frames: Frames | None = None
+        self._head = b""
+
+    @property
+    def streamed(self) -> bool:
+        return not isinstance(self._frames, JsonValues)
+
+    def feed(self, data: bytes) -> list[bytes]:
+        frames = self._frames
+        if frames is None:
+            self._head = (self._head + data).lstrip(b" \t\r\n")
+            if _BOM.startswith(self._head):
+                return []
+            data, self._head = self._head.removeprefix(_BOM).lstrip(b" \t\r\n"), b""
+            if not data:
+                return []
+            frames = self._frames = _choose(data)
+        held = frames.held
+        documents = frames.feed(data)
+        if (
+            held + len(data) > self._limit
+            and max([frames.held, *map(len, documents)]) > self._limit
+        ):
+            raise over_limit("One event of the reply", "event_bytes", self._limit)
+        return documents
+
+    def close(self) -> list[bytes]:
+        return self._frames.close() if self._frames else []
+
+
+def _choose(start: bytes) -> Frames:
+    if start[:1] in b"{[":
+        return JsonValues()
+    if start[:1] in b"\x00\x01":
+        return EventStream()
+    if start[:1] == b"<":
+        raise bad_reply("The provider sent a web page instead of a reply. Check its base_url.")
+    return ServerSentEvents()

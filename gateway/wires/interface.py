@@ -1,0 +1,110 @@
+"""What a wire provides: a Wire to speak to providers, and a Dialect to serve clients.
+
+Every fact that differs between wires is a field here, so no other package needs their names.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from gateway.core.errors import GatewayError
+from gateway.core.jsontext import Json
+from gateway.core.prompt import AttemptContext, HistoryRules, Prompt
+from gateway.core.quirks import WireName
+from gateway.wires.shared.edits import Edits
+from gateway.wires.shared.reader import Reader
+from gateway.wires.shared.writer import Writer
+
+# From the body of a request to generate: the path to post to, and the body to post there.
+Endpoint = Callable[[Json, AttemptContext], tuple[str, Json]]
+Action = Literal["generate", "count"]
+
+
+class Endpoints(Struct, frozen=True, kw_only=True):
+    """Where a provider takes each kind of request."""
+
+    generate: Endpoint
+    count: Endpoint | None = None
+    root: str = ""  # what precedes each path; a cloud fills in {project} and {region}
+
+
+class Wire(Struct, frozen=True, kw_only=True):
+    """An API as the gateway speaks it to a provider."""
+
+    name: WireName
+    rules: HistoryRules
+    write_request: Callable[[Prompt, AttemptContext], Json]
+    reader: Callable[[AttemptContext, bool], Reader]  # with whether the client streams
+    reply_signs: frozenset[str]  # fields and event types by which its replies are known
+    endpoints: Endpoints
+    on_vertex: Endpoints | None = None
+    base_path: Callable[[str], str]  # a configured URL's path, as `endpoints` need it
+    models_path: str = ""  # where it lists its models, if it does
+    count_field: str = ""  # the field that holds a count of tokens
+    key_header: str  # `authorization` takes "Bearer KEY"
+    version_header: str = ""
+    version: str = ""  # sent in that header, unless the client names another
+    forwarded_headers: tuple[str, ...] = ()  # prefixes, passed on from a client of the same wire
+    list_headers: tuple[str, ...] = ()  # those whose values add up
+    has_choices: bool = False
+    has_other_routes: bool = False  # embeddings, audio, files and so on, as OpenAI has them
+
+
+class PathRequest(Struct, frozen=True):
+    """What a request's path asks for."""
+
+    action: Action
+    model: str = ""  # if the path names it
+    stream: Literal["", "events", "array"] = ""  # if the path decides it
+
+
+class References(Protocol):
+    """How a dialect's requests refer to earlier responses, in place of repeating them."""
+
+    def wants_stored(self, body: Json) -> bool: ...
+
+    def previous_id(self, body: Json) -> str: ...
+
+    def items(self, body: Json) -> list[Json]:
+        """The request's own input."""
+
+    def referenced_id(self, item: Json) -> str | None:
+        """The id of the item that this one stands for; None if it is no reference."""
+
+    def is_minted(self, known_id: str) -> bool:
+        """Whether the gateway made this id, so that no provider knows it."""
+
+    def with_items(self, body: Json, items: list[Json]) -> Json:
+        """The request with this input, and no reference to a previous response."""
+
+    def with_previous_id(self, body: Json, response_id: str) -> Json: ...
+
+    def stored_reply(self, writer: Writer) -> tuple[str, list[Json]]:
+        """The id and the output of the response that a writer has finished."""
+
+
+class Dialect(Struct, frozen=True, kw_only=True):
+    """An API as the gateway serves it to clients."""
+
+    name: str
+    read_request: Callable[[Json], Prompt]
+    apply_edits: Callable[[Prompt, Edits], Prompt]  # makes the body agree with an edited prompt
+    writer: Callable[[Prompt, str], Writer]  # with the model name that the client asked for
+    write_error: Callable[[GatewayError], Json]
+    write_model: Callable[[str], Json]
+    write_models: Callable[[list[Json]], Json]
+    paths: Mapping[str, Action] = {}
+    # Reads what follows /models/ in a POST, with the query.
+    read_model_path: Callable[[str, Mapping[str, str]], PathRequest] | None = None
+    # Knows its clients on a path that all dialects share, by path, headers and query.
+    recognizes: Callable[[str, Mapping[str, str], Mapping[str, str]], bool] | None = None
+    unwrap_count: Callable[[Json], Json] | None = None  # finds the prompt in a request to count
+    references: References | None = None
+    has_websocket: bool = False  # its clients may ask for one
+    choices_field: str = "n"
+    usable_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+    live_calls: Literal["never", "serial", "interleaved"] = "serial"
+    carries_invalid_arguments: bool = False
+    keeps_own_state: bool = True  # it has a standard place for its own wire's state

@@ -1,0 +1,74 @@
+"""What every wire's reply reader has in common, and how far a reply has come."""
+
+from abc import ABC, abstractmethod
+from enum import Enum, auto
+
+from gateway.core.events import ProviderEvent
+from gateway.core.jsontext import Json
+from gateway.core.prompt import AttemptContext
+
+# Stands in for arguments that a provider closed into an object although the reply was cut.
+CUT_ARGUMENTS = "{"
+
+
+class Progress(Enum):
+    """How far a reply has come."""
+
+    READING = auto()
+    FINISHED = auto()  # a finish reason has come, so the body may end here
+    CONTINUED = auto()  # content followed a finish reason, so silence proves nothing
+    ENDED = auto()  # the wire's last event has come
+
+
+class Saw(Enum):
+    """What a reader can see that moves a reply's progress."""
+
+    FINISH_REASON = auto()
+    MORE_CONTENT = auto()
+    END = auto()
+
+
+# Any other pair leaves the progress as it is.
+_TRANSITIONS = {
+    (Progress.READING, Saw.FINISH_REASON): Progress.FINISHED,
+    (Progress.FINISHED, Saw.MORE_CONTENT): Progress.CONTINUED,
+    (Progress.READING, Saw.END): Progress.ENDED,
+    (Progress.FINISHED, Saw.END): Progress.ENDED,
+    (Progress.CONTINUED, Saw.END): Progress.ENDED,
+}
+
+
+class Reader(ABC):
+    """Turns one attempt's JSON documents into events. It says only what it saw."""
+
+    def __init__(self, context: AttemptContext, client_streams: bool) -> None:
+        self.same_wire = context.same_wire
+        self.ledger = context.ledger
+        self.budget = context.budget
+        self.quirks = context.quirks
+        self.client_streams = client_streams
+        self.progress = Progress.READING
+        self.streamed = True  # the documents come as events, not as plain JSON
+        self.single_document = False  # the whole reply was one document
+        self.made_progress = False  # the upstream did real work that gave no event
+        self.generated_tokens: int | None = None  # the upstream's own running count
+
+    def begin_batch(self, streamed: bool) -> None:
+        """Comes before the documents of each read from the socket."""
+        self.streamed, self.made_progress = streamed, False
+
+    def advance(self, saw: Saw) -> None:
+        self.progress = _TRANSITIONS.get((self.progress, saw), self.progress)
+
+    @property
+    def has_finish_reason(self) -> bool:
+        return self.progress is not Progress.READING
+
+    @abstractmethod
+    def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None: ...
+
+    def end_marker(self) -> None:  # noqa: B027
+        """The stream said [DONE]."""
+
+    def close(self, out: list[ProviderEvent]) -> None:  # noqa: B027
+        """The reply is complete."""

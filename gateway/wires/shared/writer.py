@@ -1,0 +1,34 @@
+"""What every dialect's reply writer has in common."""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+from gateway.core.errors import GatewayError
+from gateway.core.events import ClientEvent, Start
+from gateway.core.jsontext import Json
+
+
+class Writer(ABC):
+    """Writes one request's reply, across all of its attempts. It keeps no part of the prompt."""
+
+    content_type = "text/event-stream"
+    keeps_reply = False  # it ends a stream by sending the whole reply again
+    # Where this client keeps provider state: see reconcile.carrier.
+    slot: Literal["id", "signature", "block"]
+
+    @abstractmethod
+    def write(self, events: list[ClientEvent]) -> bytes: ...
+
+    @abstractmethod
+    def end(self) -> bytes: ...
+
+    @abstractmethod
+    def fail(self, error: GatewayError) -> list[bytes]:
+        """The pieces of an error in mid-stream. Each must reach the client on its own."""
+
+    @abstractmethod
+    def keepalive(self, start: Start | None) -> bytes: ...
+
+    @abstractmethod
+    def fold(self, events: list[ClientEvent]) -> Json:
+        """The whole reply, for a client that does not stream."""
