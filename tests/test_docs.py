@@ -58,7 +58,7 @@ def test_every_named_repair_and_loss_is_used():
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("repairs", FORMATS),
+        ("markup", FORMATS),
         ("providers", [*Quirks.__struct_fields__, *catalog.presets().keys() - {"demo"}]),
         (
             "configuration",

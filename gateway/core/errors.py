@@ -37,6 +37,7 @@ class GatewayError(Exception):
         param: str | None = None,
         retry_after: float | None = None,
         body: Json | None = None,
+        should_retry: bool = True,
     ) -> None:
         super().__init__(message)
         self.fault = fault
@@ -46,6 +47,7 @@ class GatewayError(Exception):
         self.param = param
         self.retry_after = retry_after
         self.body = body  # the provider's own error, kept for a client of the same wire
+        self.should_retry = should_retry  # false if the provider says that a retry is useless
 
     def changed(self, **fields: Any) -> "GatewayError":
         """A copy with other values for these fields, and with no traceback."""

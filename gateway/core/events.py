@@ -11,13 +11,14 @@ from typing import Any, Literal, Protocol, TypeVar, final
 from msgspec import Struct
 
 from gateway.core.jsontext import Json
+from gateway.core.ledger import CallOutcome
 
 FinishReason = Literal["stop", "tool_calls", "length", "content_filter"]
 CUT_REASONS = ("length", "content_filter")  # the model was stopped, perhaps inside a call
 
 # function: takes JSON. custom: takes free text. search: finds more tools, on the client.
-# hosted: the provider runs it.
-ToolKind = Literal["function", "custom", "search", "hosted"]
+# hosted: the provider runs it. The rest are built into Responses, and the client runs them.
+ToolKind = Literal["function", "custom", "search", "hosted", "shell", "local_shell", "apply_patch"]
 
 # What a reader knows a call by: the provider's index (with its choice, after the first), a name
 # that the reader made up because its wire has no index, or None if the provider left it out.
@@ -105,6 +106,17 @@ class ToolCall(Struct, gc=False):
     state: Json | None = None
     signature: str = ""  # an envelope
     raw: Json | None = None
+    outcome: CallOutcome = "clean"
+
+
+@final
+class BrokenCall(Struct, gc=False, kw_only=True):
+    """Something that the model meant as a call, and that has no sure reading. No client gets it."""
+
+    problem: str  # one sentence, for the client's error and for the model
+    name: str = ""
+    text: str = ""  # the arguments as they came, or all of the markup
+    written_as_text: bool = False
 
 
 @final
@@ -176,8 +188,10 @@ class Finish(Struct, gc=False):
 Delta = TextDelta | ReasoningDelta | RefusalDelta
 _Common = Start | Choice | Delta | Break | State | WireSpecific | Usage | Finish
 
-ProviderEvent = _Common | Fragment | FragmentsEnd
+ProviderEvent = _Common | Fragment | FragmentsEnd | BrokenCall
 ClientEvent = _Common | ToolCall | CallOpen | CallText | CallClose | Signature
+# Between the reconciler and the review.
+ReconciledEvent = ClientEvent | BrokenCall
 
 # A WireSpecific that shows the upstream is at work. It goes out at once, but is not content.
 PROGRESS = "progress"

@@ -32,6 +32,10 @@ class Repair(StrEnum):
     CALL_DUPLICATE = auto()
     LEGACY_FUNCTION_CALL = auto()
     MARKUP_RECOVERED = auto()
+    BARE_JSON_RECOVERED = auto()
+    ARGUMENTS_TYPED = auto()
+    REFUSAL_RECOVERED = auto()
+    ASKED_AGAIN = auto()
     # The rest of a reply
     THINK_TAGS = auto()
     CHANNEL_TAGS = auto()
@@ -40,6 +44,7 @@ class Repair(StrEnum):
     CHOICES_MERGED = auto()
     SURROGATES_JOINED = auto()
     USAGE_CORRECTED = auto()
+    ANSWER_UNWRAPPED = auto()
     # Requests
     HISTORY_ID_REWRITTEN = auto()
     TOOL_NAME_REWRITTEN = auto()
@@ -55,6 +60,13 @@ class Repair(StrEnum):
     SCHEMA_ADAPTED = auto()
     SIGNATURE_PLACEHOLDER = auto()
     SETTING_ADJUSTED = auto()
+    TOOL_DUPLICATE = auto()
+    BUILT_IN_AS_FUNCTION = auto()
+    DIALECT_MIXED = auto()
+    MEDIA_TYPE_CORRECTED = auto()
+    TOOLS_EMULATED = auto()
+    TURNS_MERGED = auto()
+    SCHEMA_IN_PROMPT = auto()
 
 
 REPLY_REPAIRS = frozenset(list(Repair)[: list(Repair).index(Repair.HISTORY_ID_REWRITTEN)])
@@ -75,9 +87,14 @@ class Loss(StrEnum):
     OUTPUT_DROPPED = auto()
     CALL_TRUNCATED = auto()
     REASONING_CUT = auto()
+    MESSAGE_FIELD_DROPPED = auto()
+    IMAGE_DROPPED = auto()
+    SCHEMA_NOT_ENFORCED = auto()
+    CALL_MISSING = auto()
+    REPLY_EMPTY = auto()
 
 
-CallOutcome = Literal["clean", "repaired", "recovered", "invalid", "truncated"]
+CallOutcome = Literal["clean", "repaired", "recovered", "nonconforming", "invalid", "truncated"]
 
 _MOST_DETAILS = 16
 

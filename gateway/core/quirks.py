@@ -77,6 +77,23 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
     signed_calls: Annotated[
         bool, _about("Demands a Gemini thought signature on calls in the history.")
     ] = False
+    tools: Annotated[
+        Literal["native", "emulated"], _about("`emulated` describes tools in the prompt instead.")
+    ] = "native"
+    bare_json_calls: Annotated[bool, _about("Writes a call as JSON with no marker.")] = False
+    alternating_roles: Annotated[
+        bool, _about("Demands that user and assistant turns alternate.")
+    ] = False
+    system_role: Annotated[bool, _about("False puts system text into the first user turn.")] = True
+    output_schema: Annotated[
+        Literal["native", "json_mode", "prompt"],
+        _about("How it is given an output's schema; both others put it in the prompt."),
+    ] = "native"
+    refused_message_fields: Annotated[
+        tuple[str, ...], _about("Fields to drop from each message.")
+    ] = ()
+    refused_betas: Annotated[tuple[str, ...], _about("Beta flags to drop.")] = ()
+    images: Annotated[bool, _about("Can see images.")] = True
     documents: Annotated[bool, _about("Takes Chat's `file` parts.")] = True
     media_in_results: Annotated[
         bool, _about("False moves a tool result's images into a user message after it.")

@@ -2,6 +2,7 @@
 
 from gateway.core.errors import Fault, GatewayError, bad_reply
 from gateway.core.events import (
+    BrokenCall,
     Choice,
     ClientEvent,
     Finish,
@@ -28,7 +29,7 @@ from gateway.wires.framing.sse import END_MARKER
 from gateway.wires.interface import Dialect
 from gateway.wires.shared.reader import Progress, Saw
 
-_TOKENS = (TextDelta, ReasoningDelta, RefusalDelta, Fragment)
+_TOKENS = (TextDelta, ReasoningDelta, RefusalDelta, Fragment, BrokenCall)
 _HEARTBEATS = (b"ping", b"keep-alive", b"keepalive")
 _SHALLOW_BYTES = 512  # a document this short cannot be nested too deeply
 # Looked up for each chunk, and an enum's attributes are slow.
@@ -188,7 +189,7 @@ class ReplyDecoder:
             else:
                 self.generating = self.generating or _is_token(event)
                 if self._irregular:
-                    self._stages.join_surrogates()
+                    self._stages.text.join_surrogates()
                 self._stages.feed(event, out)
 
     def _switch(self, choice: Choice, out: list[ClientEvent]) -> None:

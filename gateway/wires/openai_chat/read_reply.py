@@ -23,7 +23,7 @@ from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
 from gateway.wires.openai_chat.reasoning_details import MessageState
-from gateway.wires.shared import openai
+from gateway.wires.shared import openai_usage
 from gateway.wires.shared.errors import provider_error
 from gateway.wires.shared.reader import Reader, Saw
 
@@ -99,7 +99,7 @@ class ChatReader(Reader):
             self._read_choice(choice, position, out)
         usage = document.get("usage") or mapping(document.get("x_groq")).get("usage")
         if type(usage) is dict:
-            read = openai.read_usage(usage, "prompt_tokens", "completion_tokens", self.ledger)
+            read = openai_usage.read_usage(usage, "prompt_tokens", "completion_tokens", self.ledger)
             read.raw = usage if self.same_wire else None
             out.append(read)
             self._has_usage = True

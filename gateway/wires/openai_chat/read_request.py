@@ -17,7 +17,7 @@ from gateway.core.prompt import (
     ToolChoice,
 )
 from gateway.wires.openai_chat.field_names import SETTINGS, SIGNED_FIELDS
-from gateway.wires.shared import fields, media, openai
+from gateway.wires.shared import fields, media, openai_reading
 from gateway.wires.shared.fields import FieldError, each, inside, optional, required
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -39,7 +39,7 @@ def read_request(body: Json) -> Prompt:
     optional(body, "stream_options", dict)
     prompt.untranslated = fields.unread(body, _TRANSLATED)
     prompt.tools = each(body, "tools", _tool)
-    prompt.tool_choice = openai.read_tool_choice(body, prompt.untranslated)
+    prompt.tool_choice = openai_reading.read_tool_choice(body, prompt.untranslated)
     prompt.parallel_calls = optional(body, "parallel_tool_calls", bool)
     if body.get("functions"):
         _read_legacy_functions(prompt)
@@ -69,7 +69,7 @@ def _cap(body: Json, name: str) -> int | None:
 
 
 def _output_format(form: Json) -> OutputFormat | None:
-    return inside(form, "json_schema", lambda spec: openai.read_output_format(form, spec))
+    return inside(form, "json_schema", lambda spec: openai_reading.read_output_format(form, spec))
 
 
 def _message(raw: Json) -> Message:
@@ -172,9 +172,9 @@ def _custom(custom: Json) -> Call:
 def _tool(raw: Json) -> Tool:
     kind = fields.text(raw, "type") or "function"
     if kind == "function":
-        tool = inside(raw, kind, openai.read_function)
+        tool = inside(raw, kind, openai_reading.read_function)
     elif kind == "custom":
-        tool = inside(raw, kind, openai.read_custom_tool)
+        tool = inside(raw, kind, openai_reading.read_custom_tool)
     else:
         tool = Tool(kind, kind="hosted")
     tool.raw, tool.cache = raw, optional(raw, "cache_control", dict)
@@ -182,7 +182,7 @@ def _tool(raw: Json) -> Tool:
 
 
 def _read_legacy_functions(prompt: Prompt) -> None:
-    prompt.tools += each(prompt.body, "functions", openai.read_function)
+    prompt.tools += each(prompt.body, "functions", openai_reading.read_function)
     prompt.parallel_calls = False
     choice = prompt.body.get("function_call")
     if name := string(mapping(choice).get("name")):

@@ -28,7 +28,7 @@ from gateway.core.fields import mapping
 from gateway.core.jsontext import Json, dumps
 from gateway.core.prompt import Prompt
 from gateway.wires.openai_chat.fold import FoldedChoice
-from gateway.wires.shared import openai
+from gateway.wires.shared import openai, openai_usage
 from gateway.wires.shared.writer import Writer
 
 # Chat marks no block's end, and its provider state travels in the call id.
@@ -219,7 +219,7 @@ class ChatWriter(Writer):
 
 
 def _usage(usage: Usage) -> Json:
-    return openai.write_usage(usage, "prompt_tokens", "completion_tokens")
+    return openai_usage.write_usage(usage, "prompt_tokens", "completion_tokens")
 
 
 def _call(call: ToolCall) -> Json:

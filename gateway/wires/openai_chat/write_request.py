@@ -21,7 +21,7 @@ from gateway.core.prompt import (
     ToolChoice,
 )
 from gateway.wires.openai_chat.field_names import CAP_FIELDS, SETTINGS, SIGNED_FIELDS
-from gateway.wires.shared import media, openai, settings
+from gateway.wires.shared import media, openai_reading, openai_writing, settings
 
 _GEMINI_PLACEHOLDER = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -30,11 +30,11 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     quirks = context.quirks
     body = dict(prompt.body) if context.same_wire else _translated(prompt, context)
     body["model"] = context.model
-    body["messages"] = _Messages(context).write(openai.messages_of(prompt))
+    body["messages"] = _Messages(context).write(openai_writing.messages_of(prompt))
     _write_stream(body, context)
     _write_cap(body, prompt, context)
 
-    effort = settings.fit_effort(prompt, context, openai.USUAL_EFFORTS)
+    effort = settings.fit_effort(prompt, context, openai_writing.USUAL_EFFORTS)
     if prompt.tools and quirks.tools_wire and "none" in (quirks.efforts or ()):
         # On this wire the model takes tools only with reasoning off.
         if effort not in (None, "none"):
@@ -56,7 +56,7 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
 
 
 def _translated(prompt: Prompt, context: AttemptContext) -> Json:
-    body = openai.identifiers(prompt)
+    body = openai_writing.identifiers(prompt)
     if prompt.choices > 1:
         body["n"] = prompt.choices
     if prompt.output:
@@ -92,12 +92,12 @@ def _write_tools(body: Json, prompt: Prompt, context: AttemptContext, reasoning:
     if context.same_wire:
         if body.get("tools"):
             body["tools"] = settings.renamed_tools(body["tools"], prompt.tools, "function")
-        asked = openai.read_tool_choice(body, [])
+        asked = openai_reading.read_tool_choice(body, [])
         if asked and choice and choice != asked:
             body["tool_choice"] = write_tool_choice(choice)
         return
     body["tools"] = [
-        {"type": "function", "function": openai.write_function(tool, context)}
+        {"type": "function", "function": openai_writing.write_function(tool, context)}
         for tool in settings.allowed_tools(prompt)
     ]
     if choice:
@@ -109,7 +109,10 @@ def _write_tools(body: Json, prompt: Prompt, context: AttemptContext, reasoning:
 def write_output(output: OutputFormat, ledger: Ledger) -> Json:
     if not output.schema:
         return {"type": "json_object"}
-    return {"type": "json_schema", "json_schema": openai.write_output_schema(output, ledger)}
+    return {
+        "type": "json_schema",
+        "json_schema": openai_writing.write_output_schema(output, ledger),
+    }
 
 
 def write_tool_choice(choice: ToolChoice) -> Any:

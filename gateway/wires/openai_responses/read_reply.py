@@ -21,7 +21,7 @@ from gateway.core.fields import mapping, objects, string, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
-from gateway.wires.shared import openai
+from gateway.wires.shared import openai_usage
 from gateway.wires.shared.errors import provider_error
 from gateway.wires.shared.reader import Reader, Saw
 
@@ -287,7 +287,7 @@ class ResponsesReader(Reader):
             raise bad_reply(f"The provider's response is {status}, and has no answer.")
         self._match_final_output(objects(response.get("output")), out)
         if usage := mapping(response.get("usage")):
-            read = openai.read_usage(usage, "input_tokens", "output_tokens", self.ledger)
+            read = openai_usage.read_usage(usage, "input_tokens", "output_tokens", self.ledger)
             read.raw = usage if self.same_wire else None
             out.append(read)
         reason: FinishReason = "tool_calls" if self._latest.keys() & set(_CALLS) else "stop"

@@ -15,7 +15,7 @@ from gateway.core.prompt import (
     Tool,
 )
 from gateway.wires.openai_responses.ids import is_minted
-from gateway.wires.shared import fields, media, openai
+from gateway.wires.shared import fields, media, openai_reading
 from gateway.wires.shared.fields import FieldError, each, inside, optional, required
 
 SETTINGS = {"temperature": "temperature", "top_p": "top_p"}
@@ -50,7 +50,7 @@ def read_request(body: Json) -> Prompt:
             "input", "is required" if given is None else "must be a string or an array"
         )
     prompt.untranslated = fields.unread(body, _TRANSLATED)
-    prompt.tool_choice = openai.read_tool_choice(body, prompt.untranslated)
+    prompt.tool_choice = openai_reading.read_tool_choice(body, prompt.untranslated)
     prompt.parallel_calls = optional(body, "parallel_tool_calls", bool)
     prompt.max_tokens = fields.positive(body, "max_output_tokens")
     prompt.settings = fields.numbers(body, SETTINGS)
@@ -64,7 +64,9 @@ def read_request(body: Json) -> Prompt:
 
 
 def _read_text_settings(text: Json, prompt: Prompt) -> None:
-    prompt.output = inside(text, "format", lambda form: openai.read_output_format(form, form))
+    prompt.output = inside(
+        text, "format", lambda form: openai_reading.read_output_format(form, form)
+    )
     if verbosity := fields.text(text, "verbosity"):
         prompt.settings["verbosity"] = verbosity
 
@@ -181,11 +183,11 @@ def _tool_group(raw: Json) -> list[Tool]:
             tool.namespace = required(raw, "name", str)
         return tools
     if kind == "function":
-        tool = openai.read_function(raw)
+        tool = openai_reading.read_function(raw)
     elif kind == "custom":
-        tool = openai.read_custom_tool(raw)
+        tool = openai_reading.read_custom_tool(raw)
     elif kind == _TOOL_SEARCH and raw.get("execution") == "client":
-        tool = openai.read_function({**raw, "name": _TOOL_SEARCH})
+        tool = openai_reading.read_function({**raw, "name": _TOOL_SEARCH})
         tool.kind = "search"
     else:
         tool = Tool(kind, kind="hosted")

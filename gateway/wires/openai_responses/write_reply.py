@@ -27,7 +27,7 @@ from gateway.core.jsontext import Json, dumps
 from gateway.core.prompt import Prompt
 from gateway.wires.openai_responses.ids import mint
 from gateway.wires.openai_responses.output import PARTS, Output
-from gateway.wires.shared import openai
+from gateway.wires.shared import openai, openai_usage
 from gateway.wires.shared.writer import Writer
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -181,7 +181,9 @@ class ResponsesWriter(Writer):
         if cause and not mapping(own.get("incomplete_details")).get("reason"):
             response["incomplete_details"] = {"reason": cause}
         usage = self._usage
-        response["usage"] = usage and openai.write_usage(usage, "input_tokens", "output_tokens")
+        response["usage"] = usage and openai_usage.write_usage(
+            usage, "input_tokens", "output_tokens"
+        )
 
     def end(self) -> bytes:
         self._send(self.response["status"], {"response": self.response})

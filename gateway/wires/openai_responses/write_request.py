@@ -19,7 +19,7 @@ from gateway.core.prompt import (
     ToolChoice,
 )
 from gateway.wires.openai_responses.read_request import SETTINGS
-from gateway.wires.shared import media, openai, settings
+from gateway.wires.shared import media, openai_reading, openai_writing, settings
 
 _LEAST_CAP = 16
 _COUNTED = ("model", "input", "instructions", "tools", "tool_choice", "text", "reasoning")
@@ -37,7 +37,7 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     settings.put(
         body, "max_output_tokens", settings.fit_cap(prompt.max_tokens, context, _LEAST_CAP)
     )
-    effort = settings.fit_effort(prompt, context, openai.USUAL_EFFORTS)
+    effort = settings.fit_effort(prompt, context, openai_writing.USUAL_EFFORTS)
     _write_reasoning(body, effort, prompt, context)
     _write_tools(body, prompt, context)
     reasoning = settings.is_reasoning(effort, context)
@@ -51,7 +51,7 @@ def count_request(body: Json) -> Json:
 
 def _translated(prompt: Prompt, context: AttemptContext) -> Json:
     # The conversation carries its own reasoning, so the provider need keep nothing.
-    body: Json = {"store": False, **openai.identifiers(prompt)}
+    body: Json = {"store": False, **openai_writing.identifiers(prompt)}
     if context.quirks.efforts:
         body["include"] = ["reasoning.encrypted_content"]
     if prompt.output:
@@ -82,12 +82,12 @@ def _write_tools(body: Json, prompt: Prompt, context: AttemptContext) -> None:
     if context.same_wire:
         if body.get("tools"):
             body["tools"] = settings.renamed_tools(body["tools"], prompt.tools)
-        if choice and prompt.tools and choice != openai.read_tool_choice(body, []):
+        if choice and prompt.tools and choice != openai_reading.read_tool_choice(body, []):
             body["tool_choice"] = write_tool_choice(choice)
     elif prompt.tools:
         # Left out, `strict` would be on wherever the schema allows it.
         body["tools"] = [
-            {"type": "function", "strict": False, **openai.write_function(tool, context)}
+            {"type": "function", "strict": False, **openai_writing.write_function(tool, context)}
             for tool in prompt.tools
         ]
         body.update(present(parallel_tool_calls=prompt.parallel_calls))
@@ -98,7 +98,7 @@ def _write_tools(body: Json, prompt: Prompt, context: AttemptContext) -> None:
 def write_output(output: OutputFormat, ledger: Ledger) -> Json:
     if not output.schema:
         return {"type": "json_object"}
-    return {"type": "json_schema", **openai.write_output_schema(output, ledger)}
+    return {"type": "json_schema", **openai_writing.write_output_schema(output, ledger)}
 
 
 def write_tool_choice(choice: ToolChoice) -> Any:
@@ -109,7 +109,7 @@ def write_tool_choice(choice: ToolChoice) -> Any:
 
 
 def _input(prompt: Prompt, body: Json, context: AttemptContext) -> list[Json]:
-    messages, same_wire = openai.messages_of(prompt), context.same_wire
+    messages, same_wire = openai_writing.messages_of(prompt), context.same_wire
     if same_wire and body.get("instructions"):
         first, *messages = messages
         if len(first.parts) > 1:  # the leading system messages were joined to them

@@ -10,14 +10,15 @@ from gateway.core.errors import broken_call
 from gateway.core.events import (
     CUT_REASONS,
     Break,
+    BrokenCall,
     CallClose,
     CallOpen,
     CallText,
-    ClientEvent,
     Finish,
     Fragment,
     FragmentsEnd,
     ProviderEvent,
+    ReconciledEvent,
     ToolCall,
     WireSpecific,
 )
@@ -56,7 +57,7 @@ class Calls:
         self._ids: set[str] = set()
         self._released: dict[str, list[Draft]] = {}  # released drafts, by the provider's id
         self._live: LiveArguments | None = None
-        self._queued: list[ClientEvent] = []
+        self._queued: list[ReconciledEvent] = []
         self._stuck = False  # the next draft has ended, but only the finish can say how
 
     @property
@@ -82,7 +83,7 @@ class Calls:
         last = self._drafts.all[-1] if self.holding else None
         return last is not None and last.empty and bool(self._toolbox.required(last.name))
 
-    def feed(self, event: ProviderEvent, out: list[ClientEvent]) -> None:
+    def feed(self, event: ProviderEvent, out: list[ReconciledEvent]) -> None:
         if type(event) is Fragment:
             self._drafts.add(event)
             if self._rules.live or event.name:  # a new call may release the one before it
@@ -102,7 +103,7 @@ class Calls:
             else:
                 out.append(event)
 
-    def _advance(self, out: list[ClientEvent], moved_on: bool) -> None:
+    def _advance(self, out: list[ReconciledEvent], moved_on: bool) -> None:
         drafts = self._drafts.all
         while self._next < len(drafts) and not self._stuck:
             draft = drafts[self._next]
@@ -128,7 +129,7 @@ class Calls:
                 return
             self._release(draft, texts, out)
 
-    def _forward(self, draft: Draft, out: list[ClientEvent]) -> None:
+    def _forward(self, draft: Draft, out: list[ReconciledEvent]) -> None:
         if self._live is None:
             tool = self._toolbox.tools.get(draft.name)
             if not draft.pieces or draft.freeform or not tool or tool.kind != "function":
@@ -140,7 +141,7 @@ class Calls:
         if text := self._live.safe_text(draft.pieces):
             out.append(CallText(text))
 
-    def _finish(self, finish: Finish, out: list[ClientEvent]) -> None:
+    def _finish(self, finish: Finish, out: list[ReconciledEvent]) -> None:
         cut = finish.reason in CUT_REASONS
         if self.holding:
             self._release_all(cut, out)
@@ -150,7 +151,7 @@ class Calls:
             finish = Finish(reason)
         out.append(finish)
 
-    def _release_all(self, cut: bool, out: list[ClientEvent]) -> None:
+    def _release_all(self, cut: bool, out: list[ReconciledEvent]) -> None:
         waiting = self._drafts.all[self._next :]
         readings = [self._read(draft) for draft in waiting]
         twins = self._twins_of_recovered(waiting, readings)
@@ -165,7 +166,7 @@ class Calls:
             if cut and (texts is None or not draft.name or self._may_be_cut(draft)):
                 self._withhold(out)
             elif not draft.name:
-                raise broken_call("The provider sent a tool call with no name.")
+                self._reject(draft, "The provider sent a tool call with no name.", out)
             elif texts is not None:
                 self._release(draft, texts, out)
             elif self._rules.pass_invalid:
@@ -173,8 +174,16 @@ class Calls:
                 self._deliver(draft, text, "invalid", out)
             else:
                 name = draft.name[:128]
-                raise broken_call(f"The arguments of tool call '{name}' are not a JSON object.")
+                self._reject(
+                    draft, f"The arguments of tool call '{name}' are not a JSON object.", out
+                )
         self._next = len(self._drafts.all)
+
+    def _reject(self, draft: Draft, problem: str, out: list[ReconciledEvent]) -> None:
+        if self._live:  # the client has part of it, so it cannot be asked for again
+            raise broken_call(problem)
+        text = fix_surrogates("".join(draft.pieces) or draft.whole)
+        out.append(BrokenCall(problem=problem, name=draft.name, text=text))
 
     def _may_be_cut(self, draft: Draft) -> bool:
         if draft.recovered:
@@ -230,7 +239,7 @@ class Calls:
         required = self._toolbox.required(draft.name)
         return all(key in fields for fields in objects for key in required)
 
-    def _release(self, draft: Draft, texts: list[str], out: list[ClientEvent]) -> None:
+    def _release(self, draft: Draft, texts: list[str], out: list[ReconciledEvent]) -> None:
         self._next += 1
         draft.released = True
         if not self._live and self._was_sent(draft, texts):
@@ -254,10 +263,12 @@ class Calls:
         )
 
     def _deliver(
-        self, draft: Draft, text: str, outcome: CallOutcome | None, out: list[ClientEvent]
+        self, draft: Draft, text: str, outcome: CallOutcome | None, out: list[ReconciledEvent]
     ) -> None:
         if self._live is None:
-            out.append(self._call(draft, text))
+            call = self._call(draft, text)
+            call.outcome = outcome or ("repaired" if draft.repairs else "clean")
+            out.append(call)
         else:
             rest = self._live.rest_of(text)
             if rest is None:
@@ -267,13 +278,13 @@ class Calls:
         self._delivered += 1
         self._ledger.calls.append(outcome or ("repaired" if draft.repairs else "clean"))
 
-    def _withhold(self, out: list[ClientEvent]) -> None:
+    def _withhold(self, out: list[ReconciledEvent]) -> None:
         self._ledger.lose(Loss.CALL_TRUNCATED)
         self._ledger.calls.append("truncated")
         if self._live:
             self._close_live(False, out)
 
-    def _close_live(self, complete: bool, out: list[ClientEvent]) -> None:
+    def _close_live(self, complete: bool, out: list[ReconciledEvent]) -> None:
         out += [CallClose(complete), *self._queued]
         self._live, self._queued = None, []
 

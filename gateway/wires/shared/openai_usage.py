@@ -1,0 +1,43 @@
+"""Reads and writes the token counts of OpenAI's two wires."""
+
+from gateway.core.events import Usage
+from gateway.core.fields import count, mapping
+from gateway.core.jsontext import Json
+from gateway.core.ledger import Ledger, Repair
+
+
+def read_usage(usage: Json, input_name: str, output_name: str, ledger: Ledger) -> Usage:
+    inputs = mapping(usage.get(f"{input_name}_details"))
+    outputs = mapping(usage.get(f"{output_name}_details"))
+    cached = inputs.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    read = Usage(
+        count(usage.get(input_name)),
+        count(usage.get(output_name)),
+        count(cached or usage.get("num_cached_tokens")),
+        count(inputs.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")),
+        count(outputs.get("reasoning_tokens") or usage.get("reasoning_tokens")),
+    )
+    outside = count(usage.get("total_tokens")) - read.input - read.output
+    if read.reasoning and outside == read.reasoning:
+        ledger.repair_once(Repair.USAGE_CORRECTED)
+        read.output += outside
+    return read
+
+
+def write_usage(usage: Usage, input_name: str, output_name: str) -> Json:
+    own = usage.raw or {}
+    return {
+        **own,
+        input_name: usage.input,
+        output_name: usage.output,
+        "total_tokens": max(usage.input + usage.output, count(own.get("total_tokens"))),
+        f"{input_name}_details": {
+            **mapping(own.get(f"{input_name}_details")),
+            "cached_tokens": usage.cache_read,
+            "cache_write_tokens": usage.cache_write,
+        },
+        f"{output_name}_details": {
+            **mapping(own.get(f"{output_name}_details")),
+            "reasoning_tokens": usage.reasoning,
+        },
+    }
