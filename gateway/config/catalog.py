@@ -16,6 +16,7 @@ _MODEL_PREFIX = re.compile(r".*/|^([a-z-]+\.)?(anthropic|openai|google|xai)\.")
 class Preset(msgspec.Struct, forbid_unknown_fields=True):
     """What a provider's name brings: its URL, wires, key variables and quirks."""
 
+    name: str = ""  # empty for a provider that has no preset
     base_url: str = ""
     wires: list[WireName] = msgspec.field(default_factory=lambda: ["openai-chat"])
     wire_by_model: dict[str, WireName] = {}
@@ -42,7 +43,8 @@ def _load(name: str) -> Any:
 
 @cache
 def presets() -> dict[str, Preset]:
-    return msgspec.convert(_load("presets.yaml"), dict[str, Preset])
+    named = {name: {**entry, "name": name} for name, entry in _load("presets.yaml").items()}
+    return msgspec.convert(named, dict[str, Preset])
 
 
 @cache
