@@ -19,7 +19,8 @@ def objects(value: Any) -> list[Json]:
 
 
 def count(value: Any) -> int:
-    return int(value) if type(value) in (int, float) and 0 < value < 2**53 else 0
+    is_number = type(value) is int or isinstance(value, float)
+    return int(value) if is_number and 0 < value < 2**53 else 0
 
 
 def without(fields: Json, *names: str) -> Json:

@@ -1,7 +1,7 @@
 """JSON that keeps every digit and every character, and a scanner for JSON that is still arriving.
 
 orjson writes. msgspec reads, as orjson would turn integers past 64 bits into floats. Each has one
-exact fallback, for the rare documents that it refuses.
+exact fallback, for the rare documents that it refuses. Long decimals are in `decimals.py`.
 """
 
 import gc
@@ -13,11 +13,13 @@ from typing import Any
 import msgspec
 import orjson
 
+from gateway.core.decimals import LongDecimal, read_decimal, round_outside_calls
+
 Json = dict[str, Any]
 
 MAX_DEPTH = 256
 
-strict_loads = msgspec.json.Decoder().decode
+strict_loads = msgspec.json.Decoder(float_hook=read_decimal).decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -25,25 +27,39 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
-exact_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+exact_decoder = json.JSONDecoder(parse_float=read_decimal, parse_constant=_refuse_constant)
 
 
 def loads(data: bytes | str) -> Any:
-    """Parses JSON, lone surrogates and NaN included. Raises ValueError for anything else."""
+    """Parses JSON, lone surrogates and NaN included. Raises ValueError for anything else.
+
+    Text, such as a call's arguments, keeps all its long decimals. Bytes are a whole body, which
+    keeps those in its calls.
+    """
+    made = LongDecimal.made
     try:
         try:
-            return strict_loads(data)
+            value = strict_loads(data)
         except ValueError:
-            return json.loads(data)
+            value = json.loads(data, parse_float=read_decimal)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+    if LongDecimal.made != made and not isinstance(data, str):
+        round_outside_calls(value)
+    return value
 
 
 def dumps(value: Any) -> bytes:
     try:
-        return orjson.dumps(value)
+        return orjson.dumps(value, _digits)
     except orjson.JSONEncodeError:
         return bytes(_write_exactly(value, bytearray()))
+
+
+def _digits(value: Any) -> orjson.Fragment:
+    if type(value) is not LongDecimal:
+        raise TypeError
+    return orjson.Fragment(value.text)
 
 
 def _write_exactly(value: Any, out: bytearray) -> bytearray:
@@ -61,6 +77,8 @@ def _write_exactly(value: Any, out: bytearray) -> bytearray:
             out += b"," if position else b""
             _write_exactly(item, out)
         out += b"]"
+    elif type(value) is LongDecimal:
+        out += value.text.encode()
     elif isinstance(value, float) and not math.isfinite(value):
         out += json.dumps(value).encode()
     else:
@@ -116,9 +134,42 @@ def is_object(text: str) -> bool:
     return True
 
 
+class _TwoValues(Exception):
+    """An object gives one key two values."""
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> Json:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        last: dict[str, str] = {}
+        for key, value in pairs:
+            if value is not fields[key]:
+                if key not in last:
+                    last[key] = text_of(fields[key])
+                if text_of(value) != last[key]:
+                    raise _TwoValues
+    return fields
+
+
+_key_checker = json.JSONDecoder(object_pairs_hook=_distinct, parse_float=read_decimal)
+
+
+def has_conflicting_keys(text: str) -> bool:
+    """Whether JSON text gives a key two values, of which a parser would silently keep one."""
+    try:
+        _key_checker.decode(text)
+    except _TwoValues:
+        return True
+    except (ValueError, RecursionError):
+        pass
+    return False
+
+
 def too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
+        if LongDecimal.made != LongDecimal.freed:  # the walk must not go on into its class
+            level = [item for item in level if type(item) is not LongDecimal]
         # One C call lists the children of a whole level; a Python walk costs ten times as much.
         level = gc.get_referents(*level)
         if not level:

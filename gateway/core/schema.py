@@ -6,6 +6,7 @@ Schemas come from clients, so nothing here trusts their shape, and no reference 
 from collections.abc import Callable
 from typing import Any
 
+from gateway.core.decimals import LongDecimal
 from gateway.core.fields import mapping
 from gateway.core.jsontext import Json
 
@@ -15,6 +16,7 @@ TYPE_NAMES: dict[type, tuple[str, ...]] = {
     bool: ("boolean",),
     int: ("integer", "number"),
     float: ("number", "integer"),
+    LongDecimal: ("number",),
     list: ("array",),
     dict: ("object",),
     type(None): ("null",),

@@ -5,6 +5,7 @@ import re
 from itertools import pairwise
 from typing import Any
 
+from gateway.core.decimals import read_decimal
 from gateway.core.jsontext import exact_decoder, fix_surrogates, is_object, loads, text_of
 from gateway.core.ledger import Repair
 
@@ -12,6 +13,9 @@ _SPACE = re.compile(r"\s*")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 _NOTHING = ("", "null", '""')
+_sorting_decoder = json.JSONDecoder(
+    parse_float=read_decimal, object_hook=lambda fields: dict(sorted(fields.items()))
+)
 
 Reading = tuple[list[str], Repair | None]
 
@@ -27,7 +31,7 @@ def is_placeholder(text: str) -> bool:
 def fingerprint(text: str) -> str:
     """Equal for two texts that hold the same value."""
     try:
-        return json.dumps(loads(text), sort_keys=True)
+        return text_of(_sorting_decoder.decode(text))
     except (ValueError, RecursionError):
         return text
 
