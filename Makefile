@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint schema test-local-model test-agents soak fuzz bench
+.PHONY: run test lint schema test-local-model test-agents eval soak fuzz bench
 
 run: .venv/installed
 	@$(BIN)/gateway serve $(ARGS)
@@ -28,6 +28,10 @@ test-local-model: .venv/installed-dev
 test-agents: .venv/installed-dev
 	$(BIN)/python -m tests.agents.install
 	$(BIN)/python -m tests.support.offline $(BIN)/python -m pytest -v tests/agents $(ARGS)
+
+eval: .venv/installed-dev
+	$(BIN)/python -m tests.eval.install
+	$(BIN)/python -m tests.support.offline $(BIN)/python -m tests.eval.run $(ARGS)
 
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak.run $(ARGS)

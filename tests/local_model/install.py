@@ -15,20 +15,22 @@ def llama_server():
     return shutil.which("llama-server") or LLAMA / "env/bin/llama-server"
 
 
-def install_llama():
+def install_from_conda_forge(package, folder):
+    """Puts the package's programs in FOLDER/env/bin."""
     if not shutil.which("micromamba"):
-        sys.exit("Put llama-server or micromamba on the PATH.")
-    create = ["micromamba", "create", "-q", "-y", "-p", LLAMA / "env", "-c", "conda-forge"]
-    subprocess.run([*create, "llama.cpp=*=cpu*"], check=True)
+        sys.exit(f"Put micromamba on the PATH, to install {package}.")
+    create = ["micromamba", "create", "-q", "-y", "-p", folder / "env", "-c", "conda-forge"]
+    subprocess.run([*create, package], check=True)
 
 
-def convert():
+def convert(repository, folder):
+    """Downloads a model from Hugging Face, and writes FOLDER/model.gguf."""
     python_environment(CONVERTER, ["gguf", "numpy", "huggingface_hub"])
     script = Path(__file__).with_name("convert.py")
-    subprocess.run([CONVERTER / "bin/python", script, REPOSITORY, MODEL], check=True)
+    subprocess.run([CONVERTER / "bin/python", script, repository, folder], check=True)
 
 
 if __name__ == "__main__":
     if not shutil.which("llama-server"):
-        once(LLAMA, "llama.cpp", install_llama)
-    once(MODEL, REPOSITORY, convert)
+        once(LLAMA, "llama.cpp", lambda: install_from_conda_forge("llama.cpp=*=cpu*", LLAMA))
+    once(MODEL, REPOSITORY, lambda: convert(REPOSITORY, MODEL))
