@@ -10,7 +10,12 @@ import yaml
 
 from gateway.core.quirks import Quirks, WireName
 
-_MODEL_PREFIX = re.compile(r".*/|^([a-z-]+\.)?(anthropic|openai|google|xai)\.")
+_BEDROCK_VENDORS = (
+    "amazon|anthropic|google|meta|minimax|mistral|moonshot|moonshotai|openai|qwen|xai|zai"
+)
+_MODEL_PREFIX = re.compile(rf"^(ft:|([a-z-]+\.)?({_BEDROCK_VENDORS})\.)")
+# A tag, a variant, a fine-tune's owner or a host's version: none changes how the model behaves.
+_MODEL_ENDING = re.compile(r"((?<=\d)-v\d)?(:.*|@default|@latest|\[1m\])?$")
 
 
 class Preset(msgspec.Struct, forbid_unknown_fields=True):
@@ -20,7 +25,9 @@ class Preset(msgspec.Struct, forbid_unknown_fields=True):
     base_url: str = ""
     wires: list[WireName] = msgspec.field(default_factory=lambda: ["openai-chat"])
     wire_by_model: dict[str, WireName] = {}
+    wire_since: dict[WireName, str] = {}
     key: list[str] = []
+    header_variables: dict[str, str] = {}
     local: bool = False
     serves: list[str] = []
     quirks: dict[str, Any] = {}
@@ -30,10 +37,11 @@ class Preset(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class ModelRule(msgspec.Struct, forbid_unknown_fields=True):
-    """The quirks of the models whose names match."""
+    """The quirks of the models whose names match, at the hosts named or else at any."""
 
     match: list[str]
     quirks: dict[str, Any]
+    at: list[str] = []
 
 
 def _load(name: str) -> Any:
@@ -75,19 +83,28 @@ def matches(pattern: str, name: str) -> bool:
 
 
 @lru_cache(maxsize=512)
-def model_quirks(model: str) -> dict[str, Any]:
-    name = _MODEL_PREFIX.sub("", _MODEL_PREFIX.sub("", model.lower()))
-    name = name.replace(".", "-").replace("@", "-")
-    for rule in model_rules():
-        if any(matches(pattern, name) for pattern in rule.match):
-            return rule.quirks
-    return {}
+def model_quirks(model: str, host: str = "") -> dict[str, Any]:
+    """The quirks that a model has everywhere, under those that it has at this host."""
+    name = _plain_name(model)
+    rules = [rule for rule in model_rules() if any(matches(p, name) for p in rule.match)]
+    everywhere = next((rule.quirks for rule in rules if not rule.at), {})
+    here = next((rule.quirks for rule in rules if host in rule.at), None)
+    return _layered(everywhere, here) if here else everywhere
+
+
+def _plain_name(model: str) -> str:
+    name = _MODEL_PREFIX.sub("", model.lower().rpartition("/")[2])
+    return _MODEL_ENDING.sub("", name).replace(".", "-").replace("@", "-")
+
+
+def _layered(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    refused = [*under.get("refused_fields", ()), *over.get("refused_fields", ())]
+    return {**under, **over, "refused_fields": refused}
 
 
 def combine(preset: dict[str, Any], model: dict[str, Any], *own: dict[str, Any]) -> Quirks:
     """Later layers win, but what either the provider or the model refuses stays refused."""
-    fields = {**preset, **model}
-    fields["refused_fields"] = [*preset.get("refused_fields", ()), *model.get("refused_fields", ())]
+    fields = _layered(preset, model)
     # These are a matter of the provider's API, whoever made the model.
     fields.update(
         {name: preset[name] for name in ("max_tokens_field", "tools_wire") if name in preset}

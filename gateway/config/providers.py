@@ -16,7 +16,7 @@ from gateway.config import catalog
 from gateway.config.catalog import Preset
 from gateway.config.document import ConfigError, Document, did_you_mean
 from gateway.config.schema import ProviderSpec
-from gateway.core.quirks import Quirks
+from gateway.core.quirks import Quirks, WireName
 from gateway.wires import WIRES
 from gateway.wires.interface import Wire
 
@@ -27,6 +27,7 @@ _EXTRAS = {
     "vertex": ("google.auth", "gcp", "google-auth[requests]"),
     "bedrock": ("botocore", "aws", "botocore"),
 }
+_AWS_DOMAINS = {"cn": "amazonaws.com.cn", "eusc": "amazonaws.eu"}  # by how a region begins
 _ENDPOINT = re.compile(r"/(chat/completions|responses|messages|models)$")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie")
@@ -97,12 +98,12 @@ class ProviderBuilder:
             raise self._error("", "a provider's name may hold only letters, digits, . _ and -")
         preset = self._preset(spec)
         provider = Provider(name, preset, {}, self._keys(spec, preset), spec.forward_client_key)
-        provider.headers = self._headers(spec)
+        provider.headers = self._headers(self._account_headers(provider) | spec.headers)
         provider.quirks = read_quirks(self._document, spec.quirks, ("providers", name, "quirks"))
         provider.ca_file = self._ca_file(spec)
         provider.api_version = spec.api_version or ""
         self._locate(provider, spec)
-        wires = [spec.wire] if isinstance(spec.wire, str) else spec.wire or preset.wires
+        wires = [spec.wire] if isinstance(spec.wire, str) else spec.wire or _wires_of(provider)
         provider.base_urls = {wire: self._base_url(provider, spec, wire) for wire in wires}
         if provider.uses_vendor_credentials:
             self._check_extra(*_EXTRAS[preset.cloud])
@@ -163,11 +164,20 @@ class ProviderBuilder:
             raise self._error("ca_file", f"cannot load {spec.ca_file}: {error.strerror}.") from None
         return path
 
-    def _headers(self, spec: ProviderSpec) -> dict[str, str]:
-        for name, value in spec.headers.items():
+    def _account_headers(self, provider: Provider) -> dict[str, str]:
+        """Those that the environment names. They do not go with another key than its own."""
+        own_key = _first_set(provider.preset.key, self._environ)
+        if provider.forward_client_key or (own_key and provider.keys != (own_key,)):
+            return {}
+        variables = provider.preset.header_variables
+        found = {name: _first_set([variables[name]], self._environ) for name in variables}
+        return {name: value for name, value in found.items() if value}
+
+    def _headers(self, given: dict[str, str]) -> dict[str, str]:
+        for name, value in given.items():
             if not _HEADER_NAME.fullmatch(name) or not value.strip().isprintable():
                 raise self._error("headers", f"'{name}' holds a character that a header cannot.")
-        return {name.lower(): value.strip() for name, value in spec.headers.items()}
+        return {name.lower(): value.strip() for name, value in given.items()}
 
     def _locate(self, provider: Provider, spec: ProviderSpec) -> None:
         preset = provider.preset
@@ -227,9 +237,16 @@ def read_quirks(document: Document, given: Any, path: tuple[str, ...]) -> dict[s
     return quirks
 
 
+def _wires_of(provider: Provider) -> list[WireName]:
+    """The preset's wires, without those that are newer than the provider's dated version."""
+    preset, version = provider.preset, provider.api_version
+    return [w for w in preset.wires if not version or version >= preset.wire_since.get(w, "")]
+
+
 def _cloud_origin(cloud: str, region: str) -> str:
     if cloud == "bedrock":
-        return f"https://bedrock-runtime.{region}.amazonaws.com"
+        domain = _AWS_DOMAINS.get(region.partition("-")[0], "amazonaws.com")
+        return f"https://bedrock-runtime.{region}.{domain}"
     if cloud != "vertex":
         return ""
     if region in ("us", "eu"):

@@ -52,9 +52,16 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
     tools_wire: Annotated[
         WireName | None, _about("The wire for requests with tools, if the provider has it.")
     ] = None
+    only_wire: Annotated[
+        WireName | None, _about("The wire for every request, if the provider has it.")
+    ] = None
     replays_reasoning: Annotated[
         str | None,
         _about("Wants `reasoning_content` back; the value stands in where it is missing."),
+    ] = None
+    template_reasoning_field: Annotated[
+        Literal["reasoning_content", "reasoning"] | None,
+        _about("Where a chat template reads replayed reasoning. Nothing then stands in for it."),
     ] = None
     takes_reasoning: Annotated[
         bool, _about("False removes `reasoning_content` from earlier turns.")
@@ -73,6 +80,9 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
     thinking_off: Annotated[
         Literal["disabled", "between_tools", "never"], _about("How thinking is turned off.")
     ] = "disabled"
+    max_effort_without_thinking: Annotated[
+        Effort | None, _about("While thinking is off, a higher effort is lowered to it.")
+    ] = None
     max_thinking_budget: Annotated[int | None, _about("A larger budget is lowered to it.")] = None
     signed_calls: Annotated[
         bool, _about("Demands a Gemini thought signature on calls in the history.")
@@ -92,9 +102,30 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
     refused_message_fields: Annotated[
         tuple[str, ...], _about("Fields to drop from each message.")
     ] = ()
+    message_fields: Annotated[
+        dict[str, tuple[str, ...]], _about("By role, the only fields that a Chat message may have.")
+    ] = {}
+    message_phases: Annotated[
+        bool, _about("Wants text before a call labelled as commentary, on the Responses wire.")
+    ] = False
+    marks_prefill: Annotated[
+        bool, _about("Wants `prefix: true` on a last Chat message that is the assistant's.")
+    ] = False
+    refused_beside_results: Annotated[
+        tuple[Literal["text", "image", "document", "video"], ...],
+        _about("Content that may not share a Converse turn with a tool's result."),
+    ] = ()
+    additional_fields: Annotated[
+        dict[Literal["effort", "top_k"], str],
+        _about("The dotted path of each in Converse's `additionalModelRequestFields`."),
+    ] = {}
+    renamed_betas: Annotated[dict[str, str], _about("Beta flags that go by another name.")] = {}
     refused_betas: Annotated[tuple[str, ...], _about("Beta flags to drop.")] = ()
     images: Annotated[bool, _about("Can see images.")] = True
     documents: Annotated[bool, _about("Takes Chat's `file` parts.")] = True
+    document_part: Annotated[
+        Literal["file", "document_url"], _about("The type of the Chat part that holds a document.")
+    ] = "file"
     media_in_results: Annotated[
         bool, _about("False moves a tool result's images into a user message after it.")
     ] = True

@@ -36,6 +36,8 @@ class Target(Struct, eq=False):
         for pattern, wire in self.provider.preset.wire_by_model.items():
             if wire in wires and catalog.matches(pattern, self.model):
                 return wire
+        if self.quirks.only_wire in wires:
+            return self.quirks.only_wire
         if prompt.choices > 1:
             for name, known in WIRES.items():
                 if known.has_choices and name in wires:
@@ -120,7 +122,8 @@ class RouteTable:
             for pattern, quirks in self._config.model_quirks.items()
             if catalog.matches(pattern, model) or catalog.matches(pattern, name)
         ]
-        layers = (provider.preset.quirks, catalog.model_quirks(model), provider.quirks, *own)
+        host = provider.preset.name or next(iter(provider.base_urls))
+        layers = (provider.preset.quirks, catalog.model_quirks(model, host), provider.quirks, *own)
         return Target(provider, model, name, catalog.combine(*layers), wildcard=wildcard)
 
     def passthrough(self, repeatable: bool) -> Route | None:

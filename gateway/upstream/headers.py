@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from gateway import __version__
 from gateway.config.providers import Provider
+from gateway.core.quirks import Quirks
 from gateway.wires.interface import Wire
 
 _USER_AGENT = f"toolstream-gateway/{__version__}"
@@ -11,7 +12,11 @@ _ACCOUNT_HEADERS = ("openai-organization", "openai-project", "x-goog-user-projec
 
 
 def headers_for(
-    provider: Provider, wire: Wire, key: str, client_headers: Mapping[str, str]
+    provider: Provider,
+    wire: Wire,
+    key: str,
+    client_headers: Mapping[str, str],
+    quirks: Quirks | None = None,
 ) -> dict[str, str]:
     """The wire's, the client's and the config's headers. A client of another wire gives none."""
     headers = {"content-type": "application/json", "user-agent": _USER_AGENT}
@@ -31,12 +36,24 @@ def headers_for(
         headers[name] = f"Bearer {key}" if name == "authorization" else key
     for name, value in provider.headers.items():
         _add(headers, name, value, wire)
+    if quirks:
+        _drop_refused(headers, wire, quirks)
     return headers
+
+
+def _drop_refused(headers: dict[str, str], wire: Wire, quirks: Quirks) -> None:
+    for name in quirks.refused_fields:
+        headers.pop(name, None)
+    if wire.beta_header in headers and (quirks.refused_betas or quirks.renamed_betas):
+        given = map(str.strip, headers.pop(wire.beta_header).split(","))
+        flags = dict.fromkeys(quirks.renamed_betas.get(flag, flag) for flag in given)
+        if kept := ",".join(flag for flag in flags if flag not in quirks.refused_betas):
+            headers[wire.beta_header] = kept
 
 
 def _add(headers: dict[str, str], name: str, value: str, wire: Wire) -> None:
     """Replaces a header, unless it is a list of flags, which add up."""
-    if name in wire.list_headers and name in headers:
+    if name == wire.beta_header and name in headers:
         flags = f"{headers[name]},{value}".split(",")
         value = ",".join(dict.fromkeys(flag.strip() for flag in flags))
     headers[name] = value

@@ -47,7 +47,8 @@ class Wire(Struct, frozen=True, kw_only=True):
     version_header: str = ""
     version: str = ""  # sent in that header, unless the client names another
     forwarded_headers: tuple[str, ...] = ()  # prefixes, passed on from a client of the same wire
-    list_headers: tuple[str, ...] = ()  # those whose values add up
+    beta_header: str = ""  # it holds a list of flags
+    operation: str = "chat"  # OpenTelemetry's name for generating on this wire
     has_choices: bool = False
     has_other_routes: bool = False  # embeddings, audio, files and so on, as OpenAI has them
 

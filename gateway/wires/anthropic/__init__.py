@@ -15,7 +15,13 @@ from gateway.wires.interface import Dialect, Wire
 
 
 def _model(name: str) -> Json:
-    return {"type": "model", "id": name, "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    return {
+        "type": "model",
+        "id": name,
+        "display_name": name,
+        "created_at": "1970-01-01T00:00:00Z",
+        "lifecycle": "active",
+    }
 
 
 def _models(models: list[Json]) -> Json:
@@ -46,7 +52,7 @@ WIRE = Wire(
     version_header="anthropic-version",
     version=endpoints.VERSION,
     forwarded_headers=("anthropic-",),
-    list_headers=("anthropic-beta",),
+    beta_header="anthropic-beta",
 )
 
 DIALECT = Dialect(

@@ -23,21 +23,25 @@ from gateway.core.schema import BRANCHES
 from gateway.wires.anthropic.read_request import SETTINGS
 from gateway.wires.shared import media, settings
 from gateway.wires.shared.claude import Thinking, plan_thinking
-from gateway.wires.shared.schemas import closed, object_root
+from gateway.wires.shared.schemas import closed, in_words, object_root
 
 _MOST_CACHE_MARKS = 4
 _FIRST_VERSION_WITHOUT_SAMPLING = "2026-10-21"
 _SAMPLING = ("temperature", "top_p", "top_k")
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_COUNTED = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config")
+_COUNTED = (
+    *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config"),
+    *("context_management", "compaction", "mcp_servers"),
+)
 
 
 def write_request(prompt: Prompt, context: AttemptContext) -> Json:
-    body = dict(prompt.body) if context.same_wire else _translated(prompt, context)
+    body = dict(prompt.body) if context.same_wire else _translated(prompt)
     body["model"] = context.model
     if context.stream or "stream" in body:
         body["stream"] = context.stream
     _write_messages(body, prompt, context)
+    _write_output(body, prompt, context)
     thinking = plan_thinking(prompt, context)
     _write_thinking(body, thinking, prompt, context)
     _write_tools(body, prompt, context)
@@ -47,21 +51,29 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     settings.apply_settings(
         body, prompt, context, SETTINGS, reasoning=thinking.on, max_temperature=1, blank_stops=False
     )
-    return _with_fitted_cache_marks(body, prompt, context)
+    return settings.drop_refused(_with_fitted_cache_marks(body, prompt, context), context)
 
 
 def count_request(body: Json) -> Json:
     return {name: body[name] for name in _COUNTED if name in body}
 
 
-def _translated(prompt: Prompt, context: AttemptContext) -> Json:
+def _translated(prompt: Prompt) -> Json:
     body: Json = present(cache_control=prompt.cache)
     if prompt.user:
         body["metadata"] = {"user_id": prompt.user[:256]}
-    if prompt.output and prompt.output.schema:
-        schema = closed(prompt.output.schema, context.ledger)
-        body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
     return body
+
+
+def _write_output(body: Json, prompt: Prompt, context: AttemptContext) -> None:
+    if context.same_wire or not prompt.output:
+        return
+    schema = prompt.output.schema
+    if schema and (enforced := closed(schema, context.ledger)):
+        body["output_config"] = {"format": {"type": "json_schema", "schema": enforced}}
+    else:
+        asked = in_words(schema, context.ledger) if schema else settings.ANY_JSON
+        body["system"] = [*body.get("system", ()), {"type": "text", "text": asked}]
 
 
 def _write_thinking(
@@ -71,15 +83,15 @@ def _write_thinking(
         body["max_tokens"] = thinking.max_tokens
     settings.put(body, "thinking", thinking.config)
     output = dict(mapping(body.get("output_config")))
-    if context.same_wire and (not context.quirks.thinking or prompt.effort == "none"):
+    if context.same_wire and not context.quirks.thinking:
         return
     if context.same_wire and output.get("effort") and not thinking.effort and not thinking.on:
         context.ledger.lose(Loss.SETTING_DROPPED, "reasoning effort")
-    if not context.same_wire or "effort" in output:
+    if not context.same_wire or "effort" in output or prompt.effort == "none":
         settings.put(output, "effort", thinking.effort)
         settings.put(body, "output_config", output or None)
     edits = objects(mapping(body.get("context_management")).get("edits"))
-    if body.get("thinking") is None and prompt.body.get("thinking") and edits:
+    if body.get("thinking") is None and prompt.body.get("thinking") and edits and not thinking.on:
         # An edit that clears thinking is refused once thinking is off.
         kept = [edit for edit in edits if "clear_thinking" not in str(edit.get("type"))]
         body["context_management"] = {**body["context_management"], "edits": kept}
@@ -91,8 +103,6 @@ def _write_messages(body: Json, prompt: Prompt, context: AttemptContext) -> None
         (i for i, m in enumerate(messages) if m.role in ("user", "assistant")), len(messages)
     )
     system = [_block(part, same_wire) for message in messages[:lead] for part in message.parts]
-    if not same_wire and prompt.output and not prompt.output.schema:
-        system.append({"type": "text", "text": settings.ANY_JSON})
     own = body.get("system")
     if not (lead == 1 and isinstance(own, str) and [b.get("text") for b in system] == [own]):
         settings.put(body, "system", system or (own if not own else None))

@@ -4,7 +4,7 @@ import re
 
 from gateway.core.fields import present
 from gateway.core.jsontext import Json, embedded, text_of
-from gateway.core.ledger import Loss
+from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import (
     AttemptContext,
     Call,
@@ -18,7 +18,7 @@ from gateway.core.prompt import (
 )
 from gateway.wires.shared import media, settings
 from gateway.wires.shared.claude import plan_thinking
-from gateway.wires.shared.schemas import closed, object_root
+from gateway.wires.shared.schemas import closed, in_words, object_root
 
 _SETTINGS = {"temperature": "temperature", "top_p": "topP", "stop": "stopSequences"}
 _MOST_CACHE_POINTS = 4
@@ -32,6 +32,10 @@ _FORMATS = {
     "text/markdown": ("document", "md"),
     "text/csv": ("document", "csv"),
     "text/html": ("document", "html"),
+    "application/msword": ("document", "doc"),
+    "application/vnd.ms-excel": ("document", "xls"),
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": ("document", "docx"),
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": ("document", "xlsx"),
 }
 
 
@@ -50,49 +54,85 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
             turns[-1]["content"] += content
         else:
             turns.append({"role": message.role, "content": content})
+    turns = [piece for turn in turns for piece in _split_after_results(turn, context)]
     for turn in turns:
         kinds = {kind for block in turn["content"] for kind in block}
         if "document" in kinds and "text" not in kinds:
             turn["content"].append({"text": "See the attached document."})
-    if prompt.output and not prompt.output.schema:
-        system.append({"text": settings.ANY_JSON})
+    _write_output(body, system, prompt, context)
     if prompt.cache or (context.auto_cache and context.quirks.cache_marks and not blocks.marks):
         if system and not prompt.cache:
             blocks.mark(system, _MARK)
         blocks.mark(turns[-1]["content"], prompt.cache or _MARK)
     body.update(present(system=system or None), messages=turns)
     _write_settings(body, prompt, context)
-    return body
+    return settings.drop_refused(body, context)
+
+
+def _split_after_results(turn: Json, context: AttemptContext) -> list[Json]:
+    """Gives results a turn of their own, if the model refuses what stands beside them."""
+    content, refused = turn["content"], context.quirks.refused_beside_results
+    if not refused or not any("toolResult" in block for block in content):
+        return [turn]
+    if not any(kind in refused for block in content for kind in block):
+        return [turn]
+    results: list[Json] = []
+    rest: list[Json] = []
+    side = results
+    for block in content:
+        if "cachePoint" not in block:  # which stays with the block before it
+            side = results if "toolResult" in block else rest
+        side.append(block)
+    context.ledger.repair(Repair.USER_TURN_ADDED)
+    # Converse would join two turns of the user's again.
+    between = {"role": "assistant", "content": [{"text": "I have the results."}]}
+    return [{**turn, "content": results}, between, {**turn, "content": rest}]
+
+
+def _write_output(body: Json, system: list[Json], prompt: Prompt, context: AttemptContext) -> None:
+    if not (output := prompt.output):
+        return
+    if not output.schema:
+        system.append({"text": settings.ANY_JSON})
+    elif enforced := closed(output.schema, context.ledger):
+        spec = present(schema=text_of(enforced), name=output.name, description=output.description)
+        form = {"type": "json_schema", "structure": {"jsonSchema": spec}}
+        body["outputConfig"] = {"textFormat": form}
+    else:
+        system.append({"text": in_words(output.schema, context.ledger)})
 
 
 def _write_settings(body: Json, prompt: Prompt, context: AttemptContext) -> None:
+    quirks, paths = context.quirks, context.quirks.additional_fields
     inference = present(maxTokens=settings.fit_cap(prompt.max_tokens, context))
-    output: Json = {}
+    additional: Json = {}
     thinks = False
-    if {"adaptive", "budget"} & set(context.quirks.thinking):
+    if {"adaptive", "budget"} & set(quirks.thinking):
         plan = plan_thinking(prompt, context)
-        inference["maxTokens"], thinks = plan.max_tokens, plan.on
-        output = present(effort=plan.effort)
-        if plan.config:
-            body["additionalModelRequestFields"] = {"thinking": plan.config}
-    elif (effort := settings.fit_effort(prompt, context, ())) not in (None, "none"):
-        output["effort"] = effort
-    if prompt.output and prompt.output.schema:
-        schema = text_of(closed(prompt.output.schema, context.ledger))
-        spec = present(
-            schema=schema, name=prompt.output.name, description=prompt.output.description
-        )
-        output["textFormat"] = {"type": "json_schema", "structure": {"jsonSchema": spec}}
+        inference["maxTokens"], thinks, effort = plan.max_tokens, plan.on, plan.effort
+        settings.put(additional, "thinking", plan.config)
+    else:
+        effort = settings.fit_effort(prompt, context, ())
+    if effort and "effort" in paths:
+        _put_at(additional, paths["effort"], effort)
+    elif effort not in (None, "none"):
+        _put_at(body, "outputConfig.effort", effort)
+    names = {**_SETTINGS, "top_k": "top_k"} if "top_k" in paths else _SETTINGS
     settings.apply_settings(
-        inference,
-        prompt,
-        context,
-        _SETTINGS,
-        reasoning=thinks,
-        max_temperature=1,
-        blank_stops=False,
+        inference, prompt, context, names, reasoning=thinks, max_temperature=1, blank_stops=False
     )
-    body.update(present(inferenceConfig=inference or None, outputConfig=output or None))
+    if "top_k" in inference:
+        _put_at(additional, paths["top_k"], inference.pop("top_k"))
+    settings.put(body, "inferenceConfig", inference or None)
+    settings.drop_refused(additional, context)
+    settings.put(body, "additionalModelRequestFields", additional or None)
+
+
+def _put_at(fields: Json, path: str, value: object) -> None:
+    *holders, name = path.split(".")
+    for holder in holders:
+        fields = fields.setdefault(holder, {})
+    fields[name] = value
 
 
 def _tool_config(prompt: Prompt, context: AttemptContext, blocks: "_Blocks") -> Json:
@@ -136,11 +176,14 @@ class _Blocks:
     def mark(self, content: list[Json], cache: Json | None) -> None:
         if not cache:
             return
-        if not self._context.quirks.cache_marks or self.marks == _MOST_CACHE_POINTS:
+        at = len(content)  # a cache point may follow no document but a PDF
+        while at and content[at - 1].get("document", {}).get("format", "pdf") != "pdf":
+            at -= 1
+        if not at or not self._context.quirks.cache_marks or self.marks == _MOST_CACHE_POINTS:
             self._context.ledger.lose(Loss.CACHE_MARK_DROPPED)
-        elif "cachePoint" not in content[-1]:
+        elif "cachePoint" not in content[at - 1]:
             self.marks += 1
-            content.append({"cachePoint": present(type="default", ttl=cache.get("ttl"))})
+            content.insert(at, {"cachePoint": present(type="default", ttl=cache.get("ttl"))})
 
     def _block(self, part: Text | Media | Call | Result) -> Json:
         if isinstance(part, Text):

@@ -38,6 +38,8 @@ WIRE = Wire(
     models_path="/models?pageSize=1000",
     count_field="totalTokens",
     key_header="x-goog-api-key",
+    forwarded_headers=("x-server-timeout",),
+    operation="generate_content",
     has_choices=True,
 )
 

@@ -46,7 +46,7 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     config = _config(dict(given), prompt, context)
     if config != given:
         body[name] = config
-    return body
+    return settings.drop_refused(body, context)
 
 
 def _config(config: Json, prompt: Prompt, context: AttemptContext) -> Json:
@@ -76,17 +76,25 @@ def _write_thinking(config: Json, prompt: Prompt, context: AttemptContext) -> No
         thinking["includeThoughts"] = True
     keeps_budget = context.same_wire and "budget" in quirks.thinking and not prompt.effort
     if keeps_budget:
-        thinking = given
+        thinking = dict(given)
+        if type(budget := given.get("thinkingBudget")) is int:
+            thinking["thinkingBudget"] = _fit_budget(budget, context)
+            if thinking != given:
+                context.ledger.repair(Repair.SETTING_ADJUSTED)
     elif effort and quirks.thinking[:1] == ("level",):
         level = settings.fit_effort(prompt, context, _LEVELS)
         thinking.update(present(thinkingLevel=level and level.upper()))
     elif effort:
         budget = prompt.thinking_budget or settings.BUDGETS.get(effort, -1)
-        if budget == 0 and quirks.thinking_off == "never":
-            budget = _LEAST_BUDGET
-        thinking["thinkingBudget"] = min(budget, quirks.max_thinking_budget or budget)
+        thinking["thinkingBudget"] = _fit_budget(budget, context)
     if thinking != given:
         settings.put(config, "thinkingConfig", thinking or None)
+
+
+def _fit_budget(budget: int, context: AttemptContext) -> int:
+    if 0 <= budget < _LEAST_BUDGET and context.quirks.thinking_off == "never":
+        return _LEAST_BUDGET
+    return min(budget, context.quirks.max_thinking_budget or budget)
 
 
 def _write_tools(body: Json, prompt: Prompt, context: AttemptContext) -> None:

@@ -22,7 +22,10 @@ from gateway.wires.openai_responses.read_request import SETTINGS
 from gateway.wires.shared import media, openai_reading, openai_writing, settings
 
 _LEAST_CAP = 16
-_COUNTED = ("model", "input", "instructions", "tools", "tool_choice", "text", "reasoning")
+_COUNTED = (
+    *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text"),
+    *("reasoning", "conversation", "previous_response_id", "personality", "truncation"),
+)
 
 
 def write_request(prompt: Prompt, context: AttemptContext) -> Json:
@@ -42,7 +45,7 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     _write_tools(body, prompt, context)
     reasoning = settings.is_reasoning(effort, context)
     settings.apply_settings(body, prompt, context, SETTINGS, reasoning=reasoning)
-    return body
+    return settings.drop_refused(body, context)
 
 
 def count_request(body: Json) -> Json:
@@ -126,7 +129,21 @@ def _input(prompt: Prompt, body: Json, context: AttemptContext) -> list[Json]:
         items = [without(item, "id") if item.get("type") in kinds else item for item in items]
     if same_wire:
         items = [{"summary": [], **i} if i.get("type") == "reasoning" else i for i in items]
+    elif context.quirks.message_phases:
+        _label_commentary(items)
     return items
+
+
+def _label_commentary(items: list[Json]) -> None:
+    """Marks the text that leads up to a call, which the model would else read as a final answer."""
+    call_follows = False
+    for position in reversed(range(len(items))):
+        item = items[position]
+        if item.get("role") == "assistant":
+            if call_follows:
+                items[position] = {"phase": "commentary", **item}
+        elif item.get("type") != "reasoning":
+            call_follows = item.get("type") == "function_call"
 
 
 def _items(message: Message, context: AttemptContext, items: list[Json]) -> None:

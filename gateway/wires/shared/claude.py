@@ -1,8 +1,9 @@
 """Claude's rules for thinking, which hold on the Messages and the Converse wire alike."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from gateway.core.fields import mapping
+from gateway.core.fields import mapping, string
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import (
@@ -14,7 +15,7 @@ from gateway.core.prompt import (
     Result,
     Thought,
 )
-from gateway.wires.shared.settings import BUDGETS, asked_effort, fit_cap, fit_effort
+from gateway.wires.shared.settings import BUDGETS, EFFORTS, asked_effort, fit_cap, fit_effort
 
 _LEAST_BUDGET = 1024
 _CAP_OF_A_KNOWN_MODEL = 32000
@@ -49,9 +50,23 @@ def plan_thinking(prompt: Prompt, context: AttemptContext) -> Thinking:
         plan.on = True
     else:
         plan.on = kind == "adaptive" or (kind is None and quirks.thinks_by_default)
-    if quirks.efforts and (asked_effort(prompt) != "none" or plan.on):
-        plan.effort = fit_effort(prompt, context, _EFFORTS)
+    if quirks.efforts:
+        plan.effort = _effort(prompt, context, plan.on)
     return plan
+
+
+def _effort(prompt: Prompt, context: AttemptContext, thinking: bool) -> str | None:
+    if asked_effort(prompt) != "none":
+        return fit_effort(prompt, context, _EFFORTS)
+    # Claude's own clients can name an effort for the answer while they turn thinking off.
+    own = string(mapping(prompt.body.get("output_config")).get("effort"))
+    if not context.same_wire or own in ("", "none"):
+        return fit_effort(prompt, context, _EFFORTS) if thinking else None
+    most = context.quirks.max_effort_without_thinking
+    if most and own in EFFORTS[EFFORTS.index(most) + 1 :]:
+        context.ledger.repair(Repair.SETTING_ADJUSTED)
+        own = most
+    return fit_effort(replace(prompt, effort=own), context, _EFFORTS)
 
 
 def _as_asked(prompt: Prompt, context: AttemptContext) -> Json | None:
@@ -65,6 +80,12 @@ def _as_asked(prompt: Prompt, context: AttemptContext) -> Json | None:
     ):
         return None
     if asked.get("type") == "disabled" and quirks.thinking_off != "disabled":
+        return None
+    if (
+        asked.get("type") == "between_tools"
+        and quirks.thinking
+        and quirks.thinking_off != "between_tools"
+    ):
         return None
     return asked
 

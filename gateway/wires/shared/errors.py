@@ -6,49 +6,13 @@ from typing import Any
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import Json, dumps, loads, too_deep
+from gateway.wires.shared.error_signs import STATUS_BY_NAME, Signs, signs_of
 
 _LONGEST_MESSAGE = 8000
 
-# For errors inside a 200, which have only a name. The first that occurs in it wins.
-_STATUS_BY_NAME = {
-    "overloaded_error": 529,
-    "rate_limit": 429,
-    "insufficient_quota": 429,
-    "throttling": 429,
-    "resource_exhausted": 429,
-    "slow_down": 429,
-    "tool_use_failed": 502,
-    "context_length": 400,
-    "invalid_request": 400,
-    "invalid_prompt": 400,
-    "invalid_argument": 400,
-    "validation": 400,
-    "authentication": 401,
-    "billing": 402,
-    "permission": 403,
-    "not_found": 404,
-    "overloaded": 503,
-    "unavailable": 503,
-    "timeout": 504,
-}
-_QUOTA = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)"
-    r"|usage_limit_exceeded|\"quotaId\":\"[^\"]*PerDay|credit balance is too low"
-    r"|reached your specified (workspace )?API usage limits"
-)
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|prompt is too long|input is too long"
-    r"|exceeds the maximum number of tokens|maximum context length|maximum prompt length"
-    r"|exceeds? the (available )?context (size|window)|longer than the model's context length"
-    r"|exceed context limit",
-    re.IGNORECASE,
-)
-_REASONING = re.compile(
-    r"signature|bound to a different conversation|encrypted[_ ]content|of type 'reasoning'"
-    r"|item with id 'rs_|`(redacted_)?thinking`|reasoning_details",
-    re.IGNORECASE,
-)
-_BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|Incorrect API key")
+# Failures of the provider that come with a status of the client's: Bedrock's model failed, and
+# Groq has no spare capacity.
+_TRUE_STATUS = {424: 502, 498: 503}
 _MARKUP = re.compile(r"<(script|style)\b.*?</\1>|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 
 
@@ -73,12 +37,13 @@ def provider_error(document: Json, status: int | None = None) -> GatewayError:
         if isinstance(inner.get("error"), dict):
             inner, outer = inner["error"], inner
     message = _message(inner)[:_LONGEST_MESSAGE]
-    name = " ".join(
-        string(value).lower()
-        for value in (*map(inner.get, ("code", "type", "status")), document.get("__type"))
-    )
-    status = status or _status(inner, name)
-    fault = _fault(status, name, dumps(inner)[: 4 * _LONGEST_MESSAGE].decode(errors="replace"))
+    signs = signs_of(inner, message, string(document.get("__type")))
+    flagged = status in (None, 0, 403) and mapping(inner.get("metadata")).get("reasons")
+    if flagged or (not status and signs.show("refused_content")):
+        status = 400
+    status = status or _status(inner, signs)
+    status = _TRUE_STATUS.get(status, status)
+    fault = _fault(status, inner, signs)
     return GatewayError(
         fault,
         400 if fault is Fault.CONTEXT_OVERFLOW else status if 400 <= status < 600 else 502,
@@ -106,29 +71,41 @@ def _message(error: Json) -> str:
     return f"{found}: {cause}" if cause else str(found)
 
 
-def _status(error: Json, name: str) -> int:
+def _status(error: Json, signs: Signs) -> int:
     for key in ("status_code", "code", "status"):
         if re.fullmatch(r"[45]\d\d", str(error.get(key)), re.ASCII):
             return int(error[key])
-    return next((status for word, status in _STATUS_BY_NAME.items() if word in name), 502)
+    if signs.show("quota"):
+        return 429
+    names = " ".join(signs.codes)
+    return next((status for name, status in STATUS_BY_NAME.items() if name in names), 502)
 
 
-def _fault(status: int, name: str, text: str) -> Fault:
-    if status == 402 or (status in (400, 403, 429) and _QUOTA.search(text)):
+def _fault(status: int, error: Json, signs: Signs) -> Fault:
+    spent = signs.show("quota") or _is_daily_limit(error)
+    if status == 402 or (status in (400, 403, 429) and spent):
         return Fault.QUOTA
     if status == 429:
         return Fault.RATE_LIMIT
-    if status in (401, 403) or (status == 400 and _BAD_KEY.search(text)):
+    if status in (401, 403) or (status == 400 and signs.show("bad_key")):
         return Fault.AUTH
-    if _OVERFLOW.search(text):
-        return Fault.CONTEXT_OVERFLOW
-    if "tool_use_failed" in name:
+    if signs.show("broken_call"):
         return Fault.BROKEN_CALL
+    if signs.show("overflow"):
+        return Fault.CONTEXT_OVERFLOW
     if status in (408, 504):
         return Fault.TIMEOUT
     if status == 508 or (400 <= status < 500 and status != 409):
-        return Fault.REASONING_REJECTED if _REASONING.search(text) else Fault.BAD_REQUEST
+        return Fault.REASONING_REJECTED if signs.show("reasoning") else Fault.BAD_REQUEST
     return Fault.UPSTREAM
+
+
+def _is_daily_limit(error: Json) -> bool:
+    return any(
+        "PerDay" in string(violation.get("quotaId"))
+        for detail in objects(error.get("details"))
+        for violation in objects(detail.get("violations"))
+    )
 
 
 def _retry_delay(error: Json) -> float | None:

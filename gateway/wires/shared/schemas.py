@@ -1,17 +1,28 @@
 """Adapts JSON schemas to what a wire takes."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from gateway.core.fields import objects, without
 from gateway.core.jsontext import Json, text_of
-from gateway.core.ledger import Ledger, Repair
+from gateway.core.ledger import Ledger, Loss, Repair
 from gateway.core.schema import BRANCHES, properties_of, required_of, resolved, transform
 
 _BOUNDS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
 )
+# What constrained output takes. Other keywords are described in words, but for those of no meaning.
+_SHAPES = ("type", "properties", "enum", "const", "anyOf", "allOf", "$ref")
+_ENFORCED = (*_SHAPES, "required", "additionalProperties", "items", "$defs", "definitions")
+_NOTES = ("title", "description", "default")
+_MEANINGLESS = ("$schema", "$id", "$comment", "discriminator")
+_FORMATS = (
+    *("date-time", "time", "date", "duration", "email"),
+    *("hostname", "uri", "ipv4", "ipv6", "uuid"),
+)
+_LOOKAROUND_OR_BACKREFERENCE = re.compile(r"\(\?<?[=!]|\\[1-9bBk]")
 
 
 def object_root(schema: Json | None, ledger: Ledger) -> Json:
@@ -46,25 +57,71 @@ def _any_of(schemas: list[Any]) -> Any:
 
 
 def _is_object(node: Json) -> bool:
-    return node.get("type") == "object" or "properties" in node
+    kind = node.get("type")
+    return "properties" in node or "object" in (kind if isinstance(kind, list) else [kind])
 
 
-def closed(schema: Json, ledger: Ledger) -> Json:
-    """For Claude's constrained output: closed objects, with bounds moved into descriptions."""
+class _Unenforceable(Exception):
+    """Closing this schema would forbid values that it is there to ask for."""
 
-    def close(node: Json) -> Json:
-        if bounds := {key: node.pop(key) for key in _BOUNDS if key in node}:
-            node["description"] = f"{node.get('description', '')} {text_of(bounds)}".strip()
-        if _is_object(node):
-            node["additionalProperties"] = False
-        if "oneOf" in node:
-            node["anyOf"] = node.pop("oneOf")
-        return _without_nullable(node)
 
-    adapted: Json = transform(schema, close)
+def closed(schema: Json, ledger: Ledger) -> Json | None:
+    """For Claude's constrained output: closed objects, with other rules moved into descriptions.
+
+    None if it has no such form, as a map has none. It can then be asked for with `in_words`.
+    """
+    try:
+        adapted: Json = transform(schema, _close)
+    except _Unenforceable:
+        return None
     if adapted != schema:
         ledger.repair(Repair.SCHEMA_ADAPTED)
     return adapted
+
+
+def in_words(schema: Json, ledger: Ledger) -> str:
+    """System text that asks for output of this schema."""
+    ledger.repair(Repair.SCHEMA_IN_PROMPT)
+    ledger.lose(Loss.SCHEMA_NOT_ENFORCED)
+    return f"Answer with JSON that fits this schema, and nothing else:\n{text_of(schema)}"
+
+
+def _close(node: Json) -> Json:
+    node = _without_nullable(without(node, *_MEANINGLESS))
+    if "oneOf" in node and "anyOf" not in node:
+        node["anyOf"] = node.pop("oneOf")
+    if "anyOf" in node and "type" in node:  # the two may not stand side by side
+        kind = node.pop("type")
+        node["anyOf"] = [b if "$ref" in b else {"type": kind, **b} for b in objects(node["anyOf"])]
+    if _is_open_ended(node):
+        raise _Unenforceable
+    if _is_object(node):
+        node["additionalProperties"] = False
+    if rules := {key: node.pop(key) for key in list(node) if not _is_taken(key, node[key])}:
+        node["description"] = f"{node.get('description', '')} {text_of(rules)}".strip()
+    return node
+
+
+def _is_open_ended(node: Json) -> bool:
+    """Whether a node takes keys or items that it does not list itself."""
+    if node.keys().isdisjoint(_SHAPES) or "patternProperties" in node or "prefixItems" in node:
+        return True
+    if len(objects(node.get("allOf"))) > 1:
+        return True
+    if not node.keys().isdisjoint(BRANCHES):
+        return not node.keys().isdisjoint(("properties", "items", "required"))
+    others = node.get("additionalProperties")
+    if not _is_object(node) or others is False or "$ref" in node:
+        return False
+    return not properties_of(node) or (isinstance(others, dict) and bool(others))
+
+
+def _is_taken(keyword: str, value: Any) -> bool:
+    if keyword == "format":
+        return value in _FORMATS
+    if keyword == "pattern":
+        return not _LOOKAROUND_OR_BACKREFERENCE.search(str(value))
+    return keyword in _ENFORCED or keyword in _NOTES
 
 
 def meets_strict_mode(schema: Json | None) -> bool:

@@ -6,7 +6,7 @@ from typing import get_args
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext, Prompt, Result, Tool, ToolChoice
-from gateway.core.quirks import Effort
+from gateway.core.quirks import Effort, Quirks
 
 EFFORTS: tuple[str, ...] = get_args(Effort)
 # For JSON output with no schema. Some wires have no such mode, and OpenAI's demands the word.
@@ -30,6 +30,8 @@ def fit_effort(prompt: Prompt, context: AttemptContext, usual: Sequence[str]) ->
     choices = usual if offered is None else offered
     if effort in choices:
         return effort
+    if effort == "none" and _can_stop_thinking(context.quirks):
+        return effort if context.quirks.thinks_by_default else None
     if not choices or effort not in EFFORTS:
         if effort != "none":
             context.ledger.lose(Loss.SETTING_DROPPED, "reasoning effort")
@@ -38,6 +40,11 @@ def fit_effort(prompt: Prompt, context: AttemptContext, usual: Sequence[str]) ->
     wanted = EFFORTS.index(effort)
     thinking = [choice for choice in choices if choice != "none"] or choices
     return min(thinking, key=lambda c: (abs(EFFORTS.index(c) - wanted), -EFFORTS.index(c)))
+
+
+def _can_stop_thinking(quirks: Quirks) -> bool:
+    """Whether thinking is a mode of its own, which even the lowest effort would turn on."""
+    return quirks.thinking[:1] in (("adaptive",), ("budget",)) and quirks.thinking_off == "disabled"
 
 
 def is_reasoning(effort: str | None, context: AttemptContext) -> bool:
@@ -95,6 +102,14 @@ def apply_settings(
     for name in refused:
         if name not in prompt.settings and body.pop(name, None):
             ledger.lose(Loss.SETTING_DROPPED, name)
+
+
+def drop_refused(body: Json, context: AttemptContext) -> Json:
+    """Takes the refused top-level fields out of a finished body, whoever put them there."""
+    for name in context.quirks.refused_fields:
+        if body.pop(name, None):
+            context.ledger.lose(Loss.SETTING_DROPPED, name)
+    return body
 
 
 def fit_tool_choice(prompt: Prompt, context: AttemptContext, thinking: bool) -> ToolChoice | None:
