@@ -161,3 +161,33 @@ async def test_credentials_that_cannot_be_had_are_a_clear_error(cloud, monkeypat
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "missing.json"))
     reply = await (await cloud("vertex", project="p")).ask("vertex/gemini-x")
     assert reply.status == 502 and "could not get vertex credentials" in reply.data
+
+
+@pytest.mark.parametrize("region", ["us-east-1", "cn-north-1", "eusc-de-east-1"])
+def test_bedrock_hosts(region):
+    keys = {"aws_access_key_id": "id", "aws_secret_access_key": "secret"}
+    sdk = botocore.session.get_session().create_client("bedrock-runtime", region, **keys)
+    assert _cloud_origin("bedrock", region) == sdk.meta.endpoint_url
+
+
+async def test_a_quota_project_is_named(cloud, provider, service_account, monkeypatch):
+    monkeypatch.setenv("GOOGLE_CLOUD_QUOTA_PROJECT", "payer")
+    await (await cloud("vertex", project="p")).ask("vertex/gemini-x")
+    assert provider.last.headers["x-goog-user-project"] == "payer"
+
+
+@pytest.mark.parametrize(("seconds_left", "status"), [(170, 200), (-1, 502)])
+async def test_a_token_that_cannot_be_renewed_serves_until_it_expires(
+    cloud, monkeypatch, seconds_left, status
+):
+    tokens = [AccessToken("entra-token", int(time.time()) + seconds_left)]
+
+    class Entra:
+        def get_token(self, scope):
+            return tokens.pop()
+
+    monkeypatch.setattr("azure.identity.DefaultAzureCredential", Entra)
+    monkeypatch.setattr("gateway.upstream.credentials._LEAST_CACHE_SECONDS", 0)
+    gateway = await cloud("azure")
+    await gateway.ask("azure/mine")
+    assert (await gateway.ask("azure/mine")).status == status
