@@ -267,7 +267,7 @@
   match: ["gpt-oss*"]
   quirks: &effort_field {refused_fields: [stop], additional_fields: {effort: reasoning_effort}}
 - at: [bedrock]
-  match: ["glm-4*", "glm-5", "deepseek-v3-2*"]
+  match: ["glm-4*", "glm-5", "*deepseek-v3-2*"]
   quirks: {<<: *effort_field, efforts: [none, high]}
 - at: [bedrock]
   match: ["glm-*"]

@@ -127,9 +127,15 @@ def test_each_rule_names_hosts_that_exist():
 
 @pytest.mark.parametrize(
     ("entry", "organization"),
-    [({}, "org-1"), ({"api_key": "another"}, None), ({"headers": {"OpenAI-Organization": "b"}}, "b")],
+    [
+        ({}, "org-1"),
+        ({"api_key": "another"}, None),
+        ({"headers": {"OpenAI-Organization": "b"}}, "b"),
+    ],
 )
-async def test_the_environments_organization_goes_with_its_key(serve, provider, entry, organization):
+async def test_the_environments_organization_goes_with_its_key(
+    serve, provider, entry, organization
+):
     environ = {"OPENAI_API_KEY": "key", "OPENAI_ORG_ID": "org-1"}
     providers = {"openai": {"base_url": provider.url, **entry}}
     await (await serve(environ=environ, providers=providers, models={})).ask("openai/m")

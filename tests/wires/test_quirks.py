@@ -29,7 +29,13 @@ def file_of(mime):
 
 @pytest.mark.parametrize("host", ["groq", "mistral", "cerebras"])
 def test_a_strict_provider_gets_only_the_message_fields_that_it_defines(host):
-    reply = {"role": "assistant", "content": "Hi.", "refusal": None, "annotations": [], "audio": None}
+    reply = {
+        "role": "assistant",
+        "content": "Hi.",
+        "refusal": None,
+        "annotations": [],
+        "audio": None,
+    }
     sent = history("openai-chat", reply, *QUESTION, **preset(host))
     assert sent.body["messages"][1] == {"role": "assistant", "content": "Hi."}
     assert sent.losses == set()
@@ -73,7 +79,9 @@ def test_any_top_level_field_can_be_refused(wire, field):
     body["parallel_tool_calls"] = False
     model = "m" if wire == "openai-chat" else None
     assert field in sent_to(wire, body, model=model, auto_cache=True).body
-    assert field not in sent_to(wire, body, model=model, auto_cache=True, refused_fields=[field]).body
+    assert (
+        field not in sent_to(wire, body, model=model, auto_cache=True, refused_fields=[field]).body
+    )
 
 
 LOOPS = {
@@ -98,7 +106,9 @@ LOOPS = {
 
 
 @pytest.mark.parametrize("dialect", LOOPS)
-@pytest.mark.parametrize(("host", "field"), [("ollama", "reasoning"), ("llamacpp", "reasoning_content")])
+@pytest.mark.parametrize(
+    ("host", "field"), [("ollama", "reasoning"), ("llamacpp", "reasoning_content")]
+)
 def test_a_chat_template_gets_the_reasoning_of_a_tool_loop_back(dialect, host, field):
     message = sent_to("openai-chat", LOOPS[dialect], dialect, **preset(host)).body["messages"][1]
     assert {name: text for name, text in message.items() if "reasoning" in name} == {field: "Hm."}
@@ -143,7 +153,9 @@ def test_claudes_effort_is_fitted_while_thinking_is_off(model, asked, thinking, 
     assert sent.get("output_config", {}).get("effort") == effort
 
 
-@pytest.mark.parametrize(("model", "kept"), [("claude-sonnet-5-5", True), ("claude-sonnet-5-6", False)])
+@pytest.mark.parametrize(
+    ("model", "kept"), [("claude-sonnet-5-5", True), ("claude-sonnet-5-6", False)]
+)
 def test_thinking_between_tools_goes_only_to_a_model_that_takes_it(model, kept):
     body = {"messages": QUESTION, "max_tokens": 99, "thinking": {"type": "between_tools"}}
     assert ("thinking" in sent_to("anthropic", body, "anthropic", model).body) is kept
@@ -169,11 +181,13 @@ def output_of(wire, inner):
 @pytest.mark.parametrize(
     ("given", "adapted"),
     [
-        ({"type": "string", "format": "uuid", "pattern": "^a+$"}, {"type": "string", "format": "uuid", "pattern": "^a+$"}),
+        ({"type": "string", "format": "uuid", "pattern": "^a+$"},
+         {"type": "string", "format": "uuid", "pattern": "^a+$"}),
         ({"type": "string", "format": "path"}, {"type": "string", "description": '{"format":"path"}'}),
         ({"type": "string", "pattern": "(?!a)"}, {"type": "string", "description": '{"pattern":"(?!a)"}'}),
         ({"type": "string", "not": {"const": ""}}, {"type": "string", "description": '{"not":{"const":""}}'}),
-        ({"type": "string", "oneOf": [{"const": "a"}], "discriminator": {}}, {"anyOf": [{"type": "string", "const": "a"}]}),
+        ({"type": "string", "oneOf": [{"const": "a"}], "discriminator": {}},
+         {"anyOf": [{"type": "string", "const": "a"}]}),
     ],
 )  # fmt: skip
 def test_claudes_output_schema_keeps_only_the_keywords_that_it_takes(given, adapted):

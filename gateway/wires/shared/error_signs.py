@@ -22,7 +22,7 @@ _INNER_MESSAGE = re.compile(
 )
 _INNER_CODE = re.compile(r"""["'](?:code|type|status|reason)\\?["']: ?\\?["'](\w+)""")
 # One quoted word is usually a field's name, so only a quotation with a space in it is an echo.
-_QUOTATION = r"""(?<![^\s:=(\[{,\\])["'`][^\s"'`]*\s"""
+_QUOTATION = r"""(?<![^\s:=(\[{,\\])["'`](?:[^\s"'`]|\b'\b)*\s"""
 _ECHO = re.compile("|".join([_QUOTATION, *_DATA["echo_starts"]]), re.IGNORECASE)
 
 
