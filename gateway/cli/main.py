@@ -18,7 +18,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     serve = commands.add_parser("serve", help="run the gateway")
     check = commands.add_parser("check", help="validate the config and print the route table")
-    probe = commands.add_parser("probe", help="find out what a provider's model can do")
+    probe = commands.add_parser("probe", help="find out what a route's models can do")
     replay = commands.add_parser("replay", help="run a saved reply through the pipeline, offline")
     for command in (serve, check, probe):
         command.add_argument(
@@ -34,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
             default=os.environ.get("GATEWAY_LISTEN"),
             help="HOST:PORT or unix:PATH (default: $GATEWAY_LISTEN, else the config's)",
         )
-    probe.add_argument("target", metavar="PROVIDER/MODEL")
+    probe.add_argument("target", metavar="MODEL", help="a route's name, or PROVIDER/MODEL")
     probe.add_argument("--timeout", type=float, default=120, help="seconds for each request")
     replay.add_argument("file", metavar="FILE", help="a capture, or a bare body; - reads stdin")
     replay.add_argument("--as", dest="dialect", choices=DIALECTS, help="the client's dialect")

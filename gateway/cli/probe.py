@@ -1,8 +1,9 @@
-"""`gateway probe`: sends a few small requests to one model, and reports what it saw."""
+"""`gateway probe`: sends a few small requests to each of a route's targets, and reports what it saw."""
 
 import asyncio
 from argparse import Namespace
 
+import yaml
 from msgspec.structs import replace
 
 from gateway.cli.ask import Answer, ask
@@ -11,9 +12,11 @@ from gateway.config.document import ConfigError
 from gateway.config.load import Config, load
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import Finish, ToolCall
-from gateway.core.jsontext import Json, text_of
+from gateway.core.fields import present
+from gateway.core.jsontext import Json
 from gateway.core.ledger import REPLY_REPAIRS, Repair
 from gateway.routing.table import RouteTable, Target
+from gateway.wires.shared.refusals import with_quirks
 
 _TOOL: Json = {
     "type": "function",
@@ -28,74 +31,119 @@ _TOOL: Json = {
     },
 }
 _CAP = 1024  # room for a model that reasons first
-# Quirks to try when a provider's refusal names the field.
-_REMEDIES: dict[str, Json] = {
-    "stream_options": {"stream_usage": False},
-    "max_completion_tokens": {"max_tokens_field": "max_completion_tokens"},
-}
+_PIXEL = (
+    "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEA"
+    "sTj2FAAAAABJRU5ErkJggg=="
+)
+# What agents send and small servers refuse. Only what has to be adapted is of interest.
+_DEMANDS: list[Json] = [
+    {"reasoning_effort": "low", "temperature": 0.5},
+    {
+        "messages": [
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": [{"type": "image_url", "image_url": {"url": _PIXEL}}]},
+            {"role": "assistant", "content": "A white dot."},
+            {"role": "user", "content": "Thank you."},
+            {"role": "system", "content": "Be polite."},
+            {"role": "user", "content": "Say hello."},
+        ]
+    },
+]
 
 
 def main(arguments: Namespace) -> int:
     config = load(arguments.config)
     try:
-        target = RouteTable(config).find(arguments.target).targets[0]
+        route = RouteTable(config).find(arguments.target)
     except GatewayError as error:
         raise ConfigError(error.message) from None
-    probe = _Probe(config, target, arguments.timeout)
-    asyncio.run(probe.run())
-    print(harmless(target.name), table(probe.rows), harmless(probe.suggestions()), sep="\n\n")
-    return 1 if probe.failed else 0
+    probes = [_Probe(config, target, arguments.timeout) for target in route.targets]
+    for probe in probes:
+        asyncio.run(probe.run())
+        print(harmless(probe.target.name), table(probe.rows), sep="\n\n", end="\n\n", flush=True)
+    is_named = arguments.target in config.routes
+    print(harmless(_suggestions(arguments.target if is_named else route.targets[0].model, probes)))
+    return 1 if any(probe.failed for probe in probes) else 0
+
+
+def _suggestions(name: str, probes: "list[_Probe]") -> str:
+    quirks = {probe.target.name: probe.quirks for probe in probes if probe.quirks}
+    if all(probe.failed for probe in probes) and not quirks:
+        return "No config is suggested: the model made no usable tool call."
+    route: Json = {"targets": [probe.target.name for probe in probes]}
+    for probe in probes:
+        route |= probe.options
+    suggested = {"models": {name: route}, **present(model_quirks=quirks or None)}
+    return "# Suggested config\n" + yaml.safe_dump(suggested, sort_keys=False).rstrip()
 
 
 class _Probe:
     def __init__(self, config: Config, target: Target, seconds: float) -> None:
         self._config = config
-        self._target = target
+        self.target = target
         self._seconds = seconds
         self._streams = True
+        self._adapted: set[str] = set()
         self._repairs: set[Repair] = set()
-        self._quirks: Json = {}
-        self._options: Json = {}
+        self.quirks: Json = {}
+        self.options: Json = {}
         self.rows: list[tuple[str, ...]] = [("CHECK", "RESULT", "DETAIL")]
         self.failed = False
 
-    async def _ask(self, question: str, stream: bool, tools: bool = False) -> Answer:
+    async def _ask(
+        self, question: str, stream: bool, tools: bool = False, **more: object
+    ) -> Answer:
         messages = [{"role": "user", "content": question}]
-        body: Json = {"messages": messages, "stream": stream, "max_tokens": _CAP if tools else 64}
+        body: Json = {
+            "messages": messages,
+            "stream": stream,
+            "max_tokens": _CAP if tools else 64,
+            **more,
+        }
         if tools:
             body.update(tools=[_TOOL], temperature=0)
-        answer = await self._send(body, {})
-        for field, remedy in _REMEDIES.items():
-            if (
-                answer.error
-                and answer.attempt.status in (400, 422)
-                and field in answer.error.message
-            ):
-                again = await self._send(body, remedy)
-                if not again.error:
-                    answer = again
-                    self._quirks.update(remedy)
+        target = replace(self.target, quirks=with_quirks(self.target.quirks, self.quirks))
+        answer = await ask(self._config, target, body, self._seconds)
+        if not answer.error:
+            self.quirks |= answer.attempt.adapted
+            self._adapted |= answer.attempt.adapted.keys()
         self._repairs |= REPLY_REPAIRS & answer.attempt.ledger.repairs.keys()
         return answer
 
-    async def _send(self, body: Json, remedy: Json) -> Answer:
-        quirks = replace(self._target.quirks, **{**self._quirks, **remedy})
-        return await ask(self._config, replace(self._target, quirks=quirks), body, self._seconds)
+    async def _check_keys(self) -> Answer | None:
+        """Says hello with each key, and goes on with the first that works. None if none does."""
+        provider, working = self.target.provider, None
+        keys = provider.keys or ("",)
+        for number, key in enumerate(keys, 1):
+            self.target = replace(
+                self.target, provider=replace(provider, keys=(key,) if key else ())
+            )
+            plain = await self._ask("Say hello.", stream=False)
+            check = "key works" if len(keys) == 1 else f"key {number} works"
+            if plain.error and not 200 <= plain.attempt.status < 300:
+                refused = plain.error.fault in (Fault.AUTH, Fault.QUOTA)
+                self._row(check, False if refused else None, plain.error.message)
+                self.failed = True
+            else:
+                self._row(
+                    check,
+                    True,
+                    "" if key or provider.uses_vendor_credentials else "none was needed",
+                )
+                working = working or (self.target, plain)
+        if working is None:
+            return None
+        self.target, plain = working
+        return plain
 
     def _row(self, check: str, result: bool | None, detail: str = "") -> None:
         word = "unknown" if result is None else "yes" if result else "no"
         self.rows.append((check, word, " ".join(detail.split())[:160]))
 
     async def run(self) -> None:
-        plain = await self._ask("Say hello.", stream=False)
-        if plain.error and not 200 <= plain.attempt.status < 300:
-            refused = plain.error.fault in (Fault.AUTH, Fault.QUOTA)
-            self._row("key works", False if refused else None, plain.error.message)
-            self.failed = True
+        plain = await self._check_keys()
+        if plain is None:
             return
-        provider = self._target.provider
-        has_key = provider.keys or provider.uses_vendor_credentials
-        self._row("key works", True, "" if has_key else "none was needed")
         self._row("answers", not plain.error, plain.error.message if plain.error else "")
         streamed = await self._check_streaming(plain)
         one = await self._ask("What is the weather in Paris?", self._streams, tools=True)
@@ -110,6 +158,9 @@ class _Probe:
         ]
         self._row("reports usage", bool(ways), " and ".join(ways))
         self._row("needs repairs", bool(self._repairs), ", ".join(sorted(self._repairs)))
+        for demand in _DEMANDS:
+            await self._ask("Say hello.", self._streams, **demand)
+        self._row("needs adapting", bool(self._adapted), ", ".join(sorted(self._adapted)))
         if not (_calls(one) or _calls(two)):
             self.failed = True
 
@@ -120,28 +171,18 @@ class _Probe:
         self._row("streams", self._streams, streamed.error.message if streamed.error else cause)
         passing = streamed.error and streamed.error.fault in (Fault.RATE_LIMIT, Fault.QUOTA)
         if not self._streams and not plain.error and not passing:
-            self._quirks["streams"] = False
+            self.quirks["streams"] = False
         return streamed
 
     def _check_markup(self, called: bool) -> None:
-        leaks = Repair.MARKUP_RECOVERED in self._repairs
+        emulated = self.quirks.get("tools", self.target.quirks.tools) == "emulated"
+        leaks = Repair.MARKUP_RECOVERED in self._repairs and not emulated
         self._row("leaks markup", leaks if called else None, "calls came as text" if leaks else "")
-        trusted = self._target.quirks.native_calls
+        trusted = self.target.quirks.native_calls
         if leaks and trusted:
-            self._options["markup"] = "on"
+            self.options["markup"] = "on"
         if Repair.THINK_TAGS in self._repairs and trusted:
-            self._options["think_tags"] = "on"
-
-    def suggestions(self) -> str:
-        if self.failed and not self._quirks:
-            return "No config is suggested: the model made no usable tool call."
-        name = text_of(self._target.name)
-        lines = ["# Suggested config", "models:", f"  {text_of(self._target.model)}:"]
-        lines += [f"    targets: [{name}]", *(f"    {k}: {v}" for k, v in self._options.items())]
-        if self._quirks:
-            lines += ["model_quirks:", f"  {name}:"]
-            lines += [f"    {key}: {text_of(value)}" for key, value in self._quirks.items()]
-        return "\n".join(lines)
+            self.options["think_tags"] = "on"
 
 
 def _calls(answer: Answer) -> list[ToolCall]:

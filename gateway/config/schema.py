@@ -69,6 +69,16 @@ class Options(Section):
     invalid_arguments: Annotated[
         Literal["error", "pass"], _about("`pass` hands invalid text to Chat and Responses clients.")
     ] = "error"
+    schemas: Annotated[
+        Literal["fit", "enforce", "ignore"],
+        _about(
+            "`fit` gives strings their declared types; `enforce` also refuses calls that do not conform."
+        ),
+    ] = "fit"
+    reask: Annotated[
+        bool, _about("Tell the model what was wrong with its reply, and ask again.")
+    ] = True
+    adapt: Annotated[bool, _about("Work around what a provider refuses, and remember it.")] = True
     markup: Annotated[Switch, _about("Recover calls that a model wrote as text.")] = "auto"
     think_tags: Annotated[Switch, _about("Turn a leading <think> into reasoning.")] = "auto"
     signatures: Annotated[

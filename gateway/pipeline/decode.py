@@ -20,14 +20,16 @@ from gateway.core.jsontext import loads, strict_loads, too_deep
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
 from gateway.pipeline.estimate import BYTES_PER_TOKEN, utf8_size
-from gateway.pipeline.stages import ReplyOptions, Stages
+from gateway.pipeline.stages import Continuation, ReplyOptions, Stages
 from gateway.reconcile.carrier.stage import Slot
+from gateway.reconcile.reply.quoted_calls import quoted_calls
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires import WIRES
 from gateway.wires.framing.framer import Framer
 from gateway.wires.framing.sse import END_MARKER
 from gateway.wires.interface import Dialect
 from gateway.wires.shared.reader import Progress, Saw
+from gateway.wires.shared.refusals import quoted_reply
 
 _TOKENS = (TextDelta, ReasoningDelta, RefusalDelta, Fragment, BrokenCall)
 _HEARTBEATS = (b"ping", b"keep-alive", b"keepalive")
@@ -49,6 +51,7 @@ class ReplyDecoder:
         dialect: Dialect,
         client_slot: Slot,
         options: ReplyOptions,
+        earlier: Continuation | None = None,
     ) -> None:
         self.error: GatewayError | None = None
         self.done = False  # complete or failed: it takes no more bytes
@@ -56,6 +59,7 @@ class ReplyDecoder:
         self.generating = False  # the first token has come
         self.start: Start | None = None
         self.usage: Usage | None = None
+        self.continuation: Continuation | None = None  # with `error`, if a re-ask should follow
 
         self._context = context
         self._ledger = context.ledger
@@ -63,6 +67,7 @@ class ReplyDecoder:
         self._dialect = dialect
         self._slot = _slot_for(context, dialect, client_slot, options)
         self._options = options
+        self._earlier = earlier
         self._framer = Framer(options.event_bytes)
         self._reader = WIRES[context.wire].reader(context, options.stream)
         self._choices: dict[int, Stages] = {}
@@ -76,6 +81,11 @@ class ReplyDecoder:
     def complete(self) -> bool:
         """The upstream has said all that it will."""
         return self.done and not self.error and Loss.REASONING_CUT not in self._ledger.losses
+
+    @property
+    def has_only_text(self) -> bool:
+        """The answer has begun, and there is no sign of a call."""
+        return self._stages.review.so_far.has_answer and not self._stages.calls.begun
 
     @property
     def synthesized(self) -> bool:
@@ -128,16 +138,61 @@ class ReplyDecoder:
             self._fail(error, out)
         return out
 
+    def forgo_asking_again(self) -> None:
+        """From here on, a fault in the reply is an error at once."""
+        self._stages.review.forgo_asking_again()
+
     def abandon(self, error: GatewayError) -> None:
         """Fails the reply for a cause that lies outside it."""
         self.error, self.done = error, True
 
     def _fail(self, error: GatewayError, out: list[ClientEvent]) -> None:
+        review = self._stages.review
+        if (
+            error.fault is Fault.BROKEN_CALL
+            and (quoted := quoted_reply(error))
+            and self._may_recover()
+        ):
+            try:
+                self._recover(quoted, error.message, out)
+                return
+            except GatewayError:
+                pass  # the provider's own words say more
         self.abandon(error)
         if error.fault is Fault.BROKEN_CALL:
             self._ledger.calls.append("invalid")
-        if self._reader.single_document and not self._streamed_content:
+            if not self._stages.cut:
+                review.interrupt(error)
+        if review.failure:
+            self._hand_over()
+        elif self._reader.single_document and not self._streamed_content:
             out.clear()  # all of it is known to be bad, so none of it need reach the client
+
+    def _may_recover(self) -> bool:
+        return self._options.choices == 1 and not self._stages.calls.begun and not self._stages.cut
+
+    def _recover(self, quoted: str, problem: str, out: list[ClientEvent]) -> None:
+        """Ends the reply with what the provider quotes in its refusal."""
+        events = quoted_calls(quoted, problem, self._toolbox, self._context.budget)
+        if self.generating:  # its text has been streamed already
+            events = [event for event in events if type(event) in (Fragment, BrokenCall)]
+        if any(type(event) is Fragment for event in events):
+            self._ledger.repair(Repair.REFUSAL_RECOVERED)
+        ending: list[ClientEvent] = []
+        self._stages.feed_found([*events, Finish("tool_calls")], ending)
+        self._end(ending, out)
+
+    def _hand_over(self) -> None:
+        stages = self._stages
+        self.continuation = Continuation(stages.review.so_far, stages.carrier, self._total_usage())
+
+    def _total_usage(self) -> Usage | None:
+        """Agents take the input for their context's size, so a re-ask adds only its output."""
+        first, own = self._earlier and self._earlier.usage, self.usage
+        if not first or not own:
+            return first or own
+        output, reasoning = first.output + own.output, first.reasoning + own.reasoning
+        return Usage(first.input, output, first.cache_read, first.cache_write, reasoning)
 
     def _read(self, documents: list[bytes], out: list[ClientEvent], last: bool = False) -> None:
         reader = self._reader
@@ -183,7 +238,8 @@ class ReplyDecoder:
                 self.usage = event
             elif type(event) is Start:
                 self.start = event
-                out.insert(0, event)
+                if self._earlier is None:
+                    out.insert(0, event)
             elif type(event) is Choice:
                 self._switch(event, out)
             else:
@@ -205,7 +261,12 @@ class ReplyDecoder:
     def _choice(self, index: int) -> Stages:
         if index not in self._choices:
             self._choices[index] = Stages(
-                self._context, self._toolbox, self._dialect, self._slot, self._options
+                self._context,
+                self._toolbox,
+                self._dialect,
+                self._slot,
+                self._options,
+                self._earlier,
             )
         return self._choices[index]
 
@@ -231,7 +292,7 @@ class ReplyDecoder:
         events: list[ProviderEvent] = []
         reader.close(events)
         self._run(events, out)
-        ending: list[ClientEvent] = [self.usage] if self.usage else []
+        ending: list[ClientEvent] = []
         for index in sorted(self._choices):
             stages = self._choices[index]
             sure = reader.single_document or (stages.finish and reader.progress is _ENDED)
@@ -242,8 +303,16 @@ class ReplyDecoder:
             if self._options.choices > 1:
                 ending.append(Choice(index))
             stages.feed(stages.finish or Finish("stop"), ending)
-        out += ending
+        self._end(ending, out)
+
+    def _end(self, ending: list[ClientEvent], out: list[ClientEvent]) -> None:
         self.done = True
+        if failure := self._stages.review.failure:
+            self.error = failure
+            self._hand_over()
+        elif usage := self._total_usage():
+            out.append(usage)
+        out += ending
 
 
 class _Cut(Exception):

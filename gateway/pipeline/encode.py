@@ -31,9 +31,11 @@ class ReplyEncoder:
         self._held: list[ClientEvent] = []
         self._budget = MemoryBudget()
 
-    def begin_attempt(self, budget: MemoryBudget) -> None:
-        """Forgets what an earlier attempt left."""
-        self._held, self._budget = [], budget
+    def begin_attempt(self, budget: MemoryBudget, continues: bool) -> None:
+        """Forgets what an earlier attempt left, unless this one continues its reply."""
+        self._budget = budget
+        if not continues:
+            self._held = []
 
     def encode(self, events: list[ClientEvent], read_size: int = 0) -> bytes:
         """The bytes to send now, for events that came from `read_size` bytes of the provider's."""

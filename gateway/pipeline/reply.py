@@ -5,7 +5,7 @@ from gateway.core.events import ClientEvent
 from gateway.core.prompt import AttemptContext
 from gateway.pipeline.decode import ReplyDecoder
 from gateway.pipeline.encode import ReplyEncoder
-from gateway.pipeline.stages import ReplyOptions
+from gateway.pipeline.stages import Continuation, ReplyOptions
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires.interface import Dialect
 
@@ -25,11 +25,14 @@ class ReplyPipeline:
         options: ReplyOptions,
         encoder: ReplyEncoder,
         seen: list[ClientEvent] | None = None,
+        earlier: Continuation | None = None,
     ) -> None:
-        self.decoder = ReplyDecoder(context, toolbox, dialect, encoder.writer.slot, options)
+        self.decoder = ReplyDecoder(
+            context, toolbox, dialect, encoder.writer.slot, options, earlier
+        )
         self._encoder = encoder
         self._seen = seen
-        encoder.begin_attempt(context.budget)
+        encoder.begin_attempt(context.budget, continues=earlier is not None)
 
     def feed(self, data: bytes) -> bytes:
         return self._encode(self.decoder.feed(data), len(data))

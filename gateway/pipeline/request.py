@@ -3,14 +3,22 @@
 client JSON ─ read_request ─ Prompt ─ history repair ─ write_request ─ upstream JSON
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.core.errors import bad_request, unsupported
 from gateway.core.jsontext import MAX_DEPTH, Json, loads, too_deep
 from gateway.core.prompt import AttemptContext, Prompt
+from gateway.core.turns import FailedTurn
+from gateway.reconcile.request.adapt.emulate_tools import emulate_tools
+from gateway.reconcile.request.adapt.images import without_images
+from gateway.reconcile.request.adapt.output import schema_in_prompt
+from gateway.reconcile.request.adapt.turns import alternating, without_system_role
 from gateway.reconcile.request.history import repair_history
+from gateway.reconcile.request.reask_prompt import with_failed_turns
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires import DIALECTS, WIRES
 from gateway.wires.interface import Dialect
@@ -47,13 +55,41 @@ def read_prompt(dialect: Dialect, body: Json) -> Prompt:
     return prompt
 
 
-def translate(prompt: Prompt, context: AttemptContext) -> Outgoing:
+def translate(
+    prompt: Prompt, context: AttemptContext, failed_turns: Sequence[FailedTurn] = ()
+) -> Outgoing:
+    """Writes a prompt for a target. A re-ask also gives the turns that the model got wrong."""
     wire = WIRES[context.wire]
     if prompt.choices > 1 and not (wire.has_choices and context.quirks.choices):
         name = DIALECTS[prompt.dialect].choices_field
         raise unsupported(f"'{name}' above 1", name)
+    if not context.quirks.images:
+        prompt = without_images(prompt, context.ledger)
+    repaired = repair_history(_agreeing(prompt, context), context, wire.rules)
+    adapted = _adapted(repaired.prompt, context, failed_turns)
+    if adapted is not repaired.prompt:
+        adapted = _agreeing(replace(adapted, as_read=repaired.prompt), context)
+    return Outgoing(wire.write_request(adapted, context), repaired.toolbox, repaired.replays_state)
+
+
+def _adapted(prompt: Prompt, context: AttemptContext, failed_turns: Sequence[FailedTurn]) -> Prompt:
+    """Runs the passes that the target's quirks call for. With none, it is the same prompt."""
+    quirks, emulated = context.quirks, context.quirks.tools == "emulated"
+    if quirks.output_schema != "native":
+        prompt = schema_in_prompt(prompt, context)
+    if emulated:
+        prompt = emulate_tools(prompt, context)
+    if failed_turns:
+        prompt = with_failed_turns(prompt, list(failed_turns), emulated=emulated)
+    if not quirks.system_role:
+        prompt = without_system_role(prompt, context.ledger)
+    if quirks.alternating_roles:
+        prompt = alternating(prompt, context.ledger)
+    return prompt
+
+
+def _agreeing(prompt: Prompt, context: AttemptContext) -> Prompt:
+    """Between equal wires the client's body is sent, so a prompt's edits are written into it."""
     if context.same_wire and (edits := find_edits(prompt, context.ledger)):
-        prompt = DIALECTS[prompt.dialect].apply_edits(prompt, edits)
-    repaired = repair_history(prompt, context, wire.rules)
-    body = wire.write_request(repaired.prompt, context)
-    return Outgoing(body, repaired.toolbox, repaired.replays_state)
+        return DIALECTS[prompt.dialect].apply_edits(prompt, edits)
+    return prompt

@@ -8,12 +8,15 @@ from gateway.core.events import (
     Finish,
     ProviderEvent,
     ReconciledEvent,
+    Usage,
 )
 from gateway.core.prompt import AttemptContext
 from gateway.reconcile.carrier.compaction import Compaction
 from gateway.reconcile.carrier.stage import Carrier, Slot
 from gateway.reconcile.reply.calls.release import CallRules, Calls
-from gateway.reconcile.reply.review.stage import Review
+from gateway.reconcile.reply.fenced_answer import FencedAnswer
+from gateway.reconcile.reply.review.rules import ReviewRules
+from gateway.reconcile.reply.review.stage import ReplySoFar, Review
 from gateway.reconcile.reply.text_stages import TextRules, TextStages
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires.interface import Dialect
@@ -33,6 +36,16 @@ class ReplyOptions(Struct, omit_defaults=True):
     carry: bool = True
     max_reasoning_tokens: int | None = None
     event_bytes: int = 2**25
+    unwrap_answer: bool = False  # it should be JSON, but the provider does not enforce that
+    review: ReviewRules = ReviewRules()
+
+
+class Continuation(Struct):
+    """What a re-ask takes over from the attempts before it."""
+
+    so_far: ReplySoFar
+    carrier: Carrier  # which may hold state for the first call that leaves
+    usage: Usage | None  # the first input, and all output
 
 
 class Stages:
@@ -45,11 +58,13 @@ class Stages:
         dialect: Dialect,
         slot: Slot,
         options: ReplyOptions,
+        earlier: Continuation | None = None,
     ) -> None:
         ledger, budget = context.ledger, context.budget
+        wants_live = options.live_calls and options.stream and dialect.live_calls != "never"
         rules = CallRules(
             usable_id=dialect.usable_id,
-            live=options.live_calls and options.stream and dialect.live_calls != "never",
+            live=wants_live and options.review.mode != "none" and earlier is None,
             serial=dialect.live_calls == "serial",
             pass_invalid=options.pass_invalid and dialect.carries_invalid_arguments,
         )
@@ -62,9 +77,14 @@ class Stages:
         )
         self.text = TextStages(toolbox, text_rules, ledger, budget)
         self.calls = Calls(toolbox, rules, ledger, budget)
-        self._review = Review(ledger)
+        self.review = Review(
+            toolbox, options.review, ledger, earlier.so_far if earlier else ReplySoFar()
+        )
+        self._fence = FencedAnswer(ledger) if options.unwrap_answer else None
         self._compaction = Compaction(budget) if options.compacting else None
-        self._carrier = Carrier(slot, context.issuer, context.same_wire, ledger)
+        self.carrier = (
+            earlier.carrier if earlier else Carrier(slot, context.issuer, context.same_wire, ledger)
+        )
 
     def note_finish(self, finish: Finish) -> None:
         """Keeps a finish reason until the reply ends. A cut outranks any later reason."""
@@ -76,13 +96,18 @@ class Stages:
         return self.finish is not None and self.finish.reason in CUT_REASONS
 
     def feed(self, event: ProviderEvent, out: list[ClientEvent]) -> None:
+        self.feed_found(self.text.run(event), out)
+
+    def feed_found(self, events: list[ProviderEvent], out: list[ClientEvent]) -> None:
+        """Takes events whose text has been searched already."""
         reconciled: list[ReconciledEvent] = []
-        for found in self.text.run(event):
-            self.calls.feed(found, reconciled)
-        released: list[ClientEvent] = []
-        for item in reconciled:
-            self._review.feed(item, released)
+        for event in events:
+            self.calls.feed(event, reconciled)
+        promised_call = self.finish is not None and self.finish.reason == "tool_calls"
+        released = self.review.run(reconciled, promised_call)
+        if self._fence:
+            released = self._fence.run(released)
         if self._compaction:
             released = self._compaction.summed_up(released)
         for ready in released:
-            self._carrier.feed(ready, out)
+            self.carrier.feed(ready, out)

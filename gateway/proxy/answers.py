@@ -18,7 +18,7 @@ _quoted = lru_cache(maxsize=256)(partial(quote, safe="/:@"))
 
 def reply_headers(record: RequestRecord, content_type: str = "application/json") -> dict[str, str]:
     """Names the request and its latest attempt, and passes on that provider's rate limits."""
-    headers = {"content-type": content_type, "x-request-id": record.id}
+    headers = {"content-type": content_type, "x-request-id": record.id, "request-id": record.id}
     if record.attempts:
         last = record.attempts[-1]
         headers["x-gateway-target"] = _quoted(f"{last.provider}/{last.model}")
@@ -48,6 +48,6 @@ async def answer_error(
     headers = reply_headers(record)
     if error.retry_after is not None:
         headers["retry-after"] = str(math.ceil(error.retry_after))
-    if error.fault is Fault.QUOTA:
+    if error.fault is Fault.QUOTA or not error.should_retry:
         headers["x-should-retry"] = "false"
     await downstream.reply(Head(error.status, headers), dumps(dialect.write_error(error)))

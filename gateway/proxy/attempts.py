@@ -2,14 +2,19 @@
 
 import time
 
+from msgspec.structs import replace
+
 from gateway.core.errors import Fault, GatewayError
+from gateway.core.fields import without
 from gateway.core.ledger import Ledger
 from gateway.proxy.exchange import Attempt, Exchange, Operation, Outcome
 from gateway.proxy.sending import secrets_of
 from gateway.routing.plan import Plan
 from gateway.routing.retry import retry
+from gateway.routing.table import Target
 from gateway.telemetry.record import AttemptRecord
 from gateway.upstream.redact import redact_error
+from gateway.wires.shared.refusals import Remedy, with_quirks
 
 _RANKS = {Fault.CONTEXT_OVERFLOW: 2, Fault.UNSUPPORTED: 0}
 
@@ -17,15 +22,22 @@ _RANKS = {Fault.CONTEXT_OVERFLOW: 2, Fault.UNSUPPORTED: 0}
 async def run_attempts(operation: Operation, exchange: Exchange) -> None:
     """Runs an operation until an attempt succeeds. Raises the error that the client should get."""
     plan = Plan(operation.route, exchange.health, operation.conversation)
-    may_retry = exchange.downstream.may_retry
+    may_retry, record = exchange.downstream.may_retry, exchange.observer.record
     errors: list[GatewayError] = []
 
     async def try_each() -> None:
         """Goes on for as long as the plan has an attempt that needs no wait."""
-        while error := await _attempt(operation, exchange, plan):
+        while error := (outcome := await _attempt(operation, exchange, plan)).error:
+            if outcome.remedy and plan.adapt(outcome.remedy):
+                continue
             errors.append(error)
-            replayed_state = exchange.observer.record.attempts[-1].replayed_state
-            if not (may_retry() and plan.advance(error, replayed_state)):
+            if outcome.ask_again:
+                plan.ask_again()
+            elif outcome.defer:
+                plan.defer()
+            elif plan.asks_again and await operation.settle_for_earlier_reply(error):
+                return
+            elif not (may_retry() and plan.advance(error, record.attempts[-1].replayed_state)):
                 raise error
 
     try:
@@ -40,42 +52,69 @@ async def run_attempts(operation: Operation, exchange: Exchange) -> None:
         await operation.close()
 
 
-async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> GatewayError | None:
-    """Makes the plan's next attempt, and reports it. Returns its error, fit for the client."""
-    target, health, observer = plan.target, exchange.health, exchange.observer
+async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Outcome:
+    """Makes the plan's next attempt, learns from it, and reports it."""
+    attempt, health = _next_attempt(operation, exchange, plan), exchange.health
+    target, record = attempt.target, attempt.record
+    health.begin(target.name, operation.route.options)
+    try:
+        try:
+            with exchange.deadlines:
+                outcome = await operation.run(attempt)
+        except GatewayError as error:
+            outcome = Outcome(error=error.changed())  # with no traceback, which holds the body
+        if outcome.error is None:
+            record.outcome = "ok"
+            if outcome.from_provider:
+                health.succeeded(target.name, attempt.key)
+                _remember(plan.remedies, target, exchange)
+            return outcome
+        record.outcome = outcome.error.fault.value
+        if operation.failures_count and not outcome.remedy:
+            plan.learn(outcome.error)
+        # Only a client of the provider's own wire can read the provider's own error body.
+        readable = outcome.error if record.same_wire else outcome.error.changed(body=None)
+        return replace(outcome, error=redact_error(readable, secrets_of(exchange, attempt)))
+    finally:
+        health.end(target.name)
+        exchange.observer.attempt_ended(record, health.is_up(target.name))
+
+
+def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attempt:
+    target, adapts = plan.target, operation.route.options.adapt
+    quirks = exchange.learned.of(target, exchange.caller.key) if adapts else {}
+    for remedy in plan.remedies:
+        quirks = {**quirks, **remedy.quirks}
     record = AttemptRecord(
         provider=target.provider.name,
         model=target.model,
+        preset=target.provider.preset.name,
         wildcard=target.wildcard,
+        adapted=quirks,
         ledger=Ledger(),
         started=time.monotonic(),
     )
-    attempt = Attempt(
+    return Attempt(
         route=operation.route,
-        target=target,
+        target=replace(target, quirks=with_quirks(target.quirks, quirks)) if quirks else target,
         key=plan.key,
+        asks_again=plan.asks_again,
+        retries_left=plan.retries_left,
+        is_last_resort=plan.is_last_resort,
         without_reasoning=plan.without_reasoning,
         record=record,
-        trace_headers=observer.attempt_began(record, operation.name),
+        trace_headers=exchange.observer.attempt_began(record, operation.name),
     )
-    health.begin(target.name, operation.route.options)
-    try:
-        with exchange.deadlines:
-            outcome = await operation.run(attempt)
-        record.outcome = "ok"
-        if outcome is Outcome.PROVIDER:
-            health.succeeded(target.name, attempt.key)
-        return None
-    except GatewayError as error:
-        record.outcome = error.fault.value
-        if operation.failures_count:
-            plan.learn(error)
-        # Only a client of the provider's own wire can read the provider's own error body.
-        readable = error if record.same_wire else error.changed(body=None)
-        return redact_error(readable, secrets_of(exchange, attempt))
-    finally:
-        health.end(target.name)
-        observer.attempt_ended(record, health.is_up(target.name))
+
+
+def _remember(remedies: list[Remedy], target: Target, exchange: Exchange) -> None:
+    """Keeps the changes with which a request has now succeeded."""
+    quirks = {name: value for remedy in remedies for name, value in remedy.quirks.items()}
+    for remedy in remedies:
+        quirks = quirks if remedy.lasting else without(quirks, *remedy.quirks)
+    if quirks:
+        exchange.learned.remember(target, exchange.caller.key, quirks)
+        exchange.observer.learned(quirks)
 
 
 def _most_useful(errors: list[GatewayError]) -> GatewayError:

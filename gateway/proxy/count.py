@@ -5,7 +5,7 @@ from gateway.core.fields import count, mapping
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.pipeline.estimate import estimate_tokens
 from gateway.proxy.answers import answer
-from gateway.proxy.exchange import Attempt, Exchange, Outcome
+from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
 from gateway.proxy.prompts import ClientPrompt, Written, read_client_prompt, write_prompt
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import send
@@ -23,7 +23,7 @@ async def count_tokens(path: PathRequest, exchange: Exchange, setup: Setup) -> "
     return Count(await read_client_prompt(exchange, setup, path), exchange)
 
 
-class Count:
+class Count(Operation):
     """Answers with the number of tokens in a prompt."""
 
     name = "count_tokens"
@@ -47,11 +47,8 @@ class Count:
         else:
             estimate = {own_field: estimate_tokens(written.prompt)}
             await answer(exchange, estimate, {"x-gateway-estimated": "true"})
-            return Outcome.GATEWAY
-        return Outcome.PROVIDER
-
-    async def close(self) -> None:
-        pass
+            return Outcome(from_provider=False)
+        return ANSWERED
 
     async def _ask(self, attempt: Attempt, written: Written) -> Json | None:
         """The provider's answer. None if it does not count tokens."""

@@ -16,6 +16,7 @@ from gateway.proxy.downstream import Collected
 from gateway.proxy.exchange import Exchange, Operation
 from gateway.proxy.request import Request, request_id
 from gateway.routing.health import Health
+from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import Route, Target
 from gateway.telemetry.observer import Observer
 from gateway.telemetry.record import RequestRecord
@@ -34,6 +35,7 @@ class Errand(Observer):
         self._config = config
         self._transport = transport
         self._via = via
+        self.learned_quirks = LearnedQuirks()
 
     async def run(self, operation: Callable[[Exchange], Operation], seconds: float) -> None:
         """Raises a GatewayError if the operation fails, or takes longer than this."""
@@ -46,6 +48,7 @@ class Errand(Observer):
             deadlines=Deadlines(),
             observer=self,
             health=Health(),
+            learned=self.learned_quirks,
             via=self._via,
         )
         try:

@@ -1,22 +1,24 @@
 """What an admitted request works with, and what its attempts are asked to do."""
 
-from collections.abc import Mapping
-from enum import Enum, auto
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
 from gateway.config.load import Config
+from gateway.core.errors import GatewayError
 from gateway.policy.keys import Caller
 from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.request import Request
 from gateway.routing.balance import Conversation
 from gateway.routing.health import Health
+from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import Route, Target
 from gateway.telemetry.observer import Observer
 from gateway.telemetry.record import AttemptRecord
 from gateway.upstream.transport import Transport
+from gateway.wires.shared.refusals import Remedy
 
 
 class Exchange(Struct, frozen=True, kw_only=True):
@@ -30,6 +32,7 @@ class Exchange(Struct, frozen=True, kw_only=True):
     deadlines: Deadlines
     observer: Observer
     health: Health
+    learned: LearnedQuirks
     via: str  # this process's mark on what it sends, by which it knows a loop
 
 
@@ -39,28 +42,43 @@ class Attempt(Struct, frozen=True, kw_only=True):
     route: Route
     target: Target
     key: str
+    asks_again: bool  # it continues the reply of the attempt before it
+    retries_left: int
+    is_last_resort: Callable[[], bool]  # no other target is left to try
     without_reasoning: bool  # the target has rejected replayed reasoning
     record: AttemptRecord
     trace_headers: Mapping[str, str]
 
 
-class Outcome(Enum):
-    """Who answered an attempt that succeeded."""
+class Outcome(Struct, frozen=True, kw_only=True):
+    """How an attempt ended. A failure that calls for nothing special may be raised instead."""
 
-    PROVIDER = auto()
-    GATEWAY = auto()  # which says nothing of the provider's health
+    error: GatewayError | None = None
+    from_provider: bool = True  # an answer of the gateway's own says nothing of the provider
+    # What should follow the error, in place of the next target:
+    remedy: Remedy | None = None  # the same target, without what it refused
+    ask_again: bool = False  # the same target, told what its model got wrong
+    defer: bool = False  # the other targets, and only then this one
 
 
-class Operation(Protocol):
+ANSWERED = Outcome()
+
+
+class Operation(ABC):
     """What a request wants of a provider: to generate, count, forward or list."""
 
     name: str  # in traces
     route: Route
     conversation: Conversation
-    failures_count: bool  # against the target's breaker and its key
+    failures_count = True  # against the target's breaker and its key
 
+    @abstractmethod
     async def run(self, attempt: Attempt) -> Outcome:
-        """Makes one attempt, and answers the client. Raises a GatewayError if it fails."""
+        """Makes one attempt, and answers the client unless it fails."""
 
-    async def close(self) -> None:
+    async def settle_for_earlier_reply(self, error: GatewayError) -> bool:
+        """After a re-ask has failed, answers with the reply before it, if that will do."""
+        return False
+
+    async def close(self) -> None:  # noqa: B027
         """Runs once, however the attempts ended."""

@@ -8,7 +8,7 @@ from gateway.core.errors import bad_request, unsupported
 from gateway.core.events import Usage
 from gateway.proxy.answers import reply_headers
 from gateway.proxy.downstream import Head
-from gateway.proxy.exchange import Attempt, Exchange, Outcome
+from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
 from gateway.proxy.opaque_body import OpaqueBody, find_model
 from gateway.proxy.prompts import find_route
 from gateway.proxy.runtime import Setup
@@ -65,10 +65,8 @@ def _passthrough(exchange: Exchange, setup: Setup, repeatable: bool) -> Route:
     return route
 
 
-class Forward:
+class Forward(Operation):
     """Sends a request to each attempt's target, and copies the reply's bytes to the client."""
-
-    failures_count = True
 
     def __init__(
         self, name: str, route: Route, path: str, body: OpaqueBody, exchange: Exchange
@@ -86,10 +84,7 @@ class Forward:
             await self._copy(response, attempt)
         finally:
             response.close()
-        return Outcome.PROVIDER
-
-    async def close(self) -> None:
-        pass
+        return ANSWERED
 
     async def _ask(self, attempt: Attempt) -> UpstreamResponse:
         request, wire = self._exchange.request, attempt.target.provider.wire_for_other_routes

@@ -1,32 +1,33 @@
 """The operation that gets a model's reply, streamed or not."""
 
-import asyncio
-import contextlib
 import time
+from collections.abc import Callable
 from functools import partial
 
-from gateway.core.errors import Fault, GatewayError
+from msgspec import Struct
+
+from gateway.core.errors import Fault, GatewayError, unsupported
+from gateway.core.events import ClientEvent, Finish, Start
 from gateway.core.jsontext import dumps
 from gateway.pipeline.decode import ReplyDecoder
 from gateway.pipeline.encode import ReplyEncoder
 from gateway.pipeline.reply import ReplyPipeline
-from gateway.pipeline.stages import ReplyOptions
-from gateway.proxy.answers import answer, reply_headers
-from gateway.proxy.downstream import Head, Seen
-from gateway.proxy.exchange import Attempt, Exchange, Outcome
+from gateway.pipeline.stages import Continuation
+from gateway.proxy.capabilities import with_capabilities
+from gateway.proxy.client_stream import ClientStream
+from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
 from gateway.proxy.prompts import (
     ClientPrompt,
-    Written,
     account_of,
-    is_on,
     read_client_prompt,
+    remedy_for,
     write_prompt,
 )
+from gateway.proxy.reply_options import recorder_for, reply_options, review_rules
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
-from gateway.telemetry.captures.format import Capture
+from gateway.reconcile.request.adapt.images import has_images
 from gateway.telemetry.captures.recorder import Recorder
-from gateway.telemetry.record import RequestRecord
 from gateway.upstream.redact import redact
 from gateway.upstream.transport import UpstreamResponse
 from gateway.upstream.urls import endpoints_of
@@ -35,7 +36,6 @@ from gateway.wires.interface import PathRequest
 
 # After a finish reason, how long an upstream that stays open may take to send its usage.
 LINGER_SECONDS = 2.0
-_STREAM_HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
 
 
 async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Generate":
@@ -47,87 +47,136 @@ async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Gene
     return Generate(asked, exchange)
 
 
-class Generate:
+class _Reading(Struct, frozen=True):
+    """A reply that is about to be read."""
+
+    pipeline: ReplyPipeline
+    recorder: Recorder | None
+    response: UpstreamResponse | None = None
+    refusal: GatewayError | None = None  # in place of a response; it may quote the model's call
+
+
+class Generate(Operation):
     """Sends a prompt to each attempt's target, and passes the reply through the pipeline."""
 
     name = "chat"
-    failures_count = True
 
     def __init__(self, asked: ClientPrompt, exchange: Exchange) -> None:
         self.route, self.conversation = asked.route, asked.conversation
-        self._asked: ClientPrompt | None = asked  # let go of once there can be no other attempt
+        self._asked: ClientPrompt | None = asked
+        self._unpack: Callable[[], ClientPrompt] | None = None  # once it has been put away
         self._stored = asked.stored
         self._exchange = exchange
         stream = exchange.observer.record.stream = asked.prompt.stream
-        writer = exchange.request.dialect.writer(asked.prompt, asked.model)
-        self._encoder = ReplyEncoder(writer, stream)
-        self._decoder: ReplyDecoder | None = None  # of the attempt whose reply is being read
-        self._keepalive: asyncio.Task[None] | None = None
-        if stream:
-            head = partial(_stream_head, exchange.observer.record, writer.content_type)
-            exchange.downstream.prepare_stream(head, writer.fail)
-            exchange.deadlines.keep_alive(self.route.options.keepalive, self._keepalive_due)
+        self._encoder = ReplyEncoder(
+            exchange.request.dialect.writer(asked.prompt, asked.model), stream
+        )
+        self._client = ClientStream(self._encoder, exchange, self.route.options.keepalive)
+        self._continuation: Continuation | None = None
+        self._may_ask_again = False
 
     async def run(self, attempt: Attempt) -> Outcome:
-        self._decoder = None
-        response, pipeline, recorder = await self._ask(attempt)
-        decoder = self._decoder = pipeline.decoder
-        try:
-            with self._exchange.deadlines:
-                last = await self._pump(attempt, response, pipeline, recorder)
-        except GatewayError as interruption:
-            if interruption.fault is Fault.UNAVAILABLE:
-                raise
-            last = pipeline.close(interruption)
-            if recorder:
-                recorder.capture.interrupted = interruption.fault
-        finally:
-            response.close(complete=decoder.complete)
-            attempt.record.usage, attempt.record.synthesized = decoder.usage, decoder.synthesized
-        self._report(attempt, recorder, decoder.error)
-        if decoder.error:
-            if last:
-                await self._exchange.downstream.send(last, content=self._encoder.has_content)
-            raise decoder.error
-        await self._complete(attempt, decoder, last)
-        return Outcome.PROVIDER
+        self._client.decoder = None
+        self._continuation = self._continuation if attempt.asks_again else None
+        reading = await self._ask(attempt)
+        if isinstance(reading, Outcome):
+            return reading
+        decoder = self._client.decoder = reading.pipeline.decoder
+        last = await self._read(attempt, reading)
+        self._report(attempt, reading.recorder, decoder.error)
+        if decoder.error is None:
+            attempt.record.accepted = True
+            await self._complete(last, attempt, decoder.start)
+            return ANSWERED
+        if last:
+            await self._client.send(last)
+        if decoder.continuation:
+            self._continuation = decoder.continuation
+        return Outcome(error=decoder.error, ask_again=decoder.continuation is not None)
+
+    async def settle_for_earlier_reply(self, error: GatewayError) -> bool:
+        earlier, decoder = self._continuation, self._client.decoder
+        if earlier is None or earlier.so_far.has_failed or earlier.so_far.excuse is None:
+            return False
+        if error.fault in (Fault.BROKEN_CALL, Fault.UNAVAILABLE) or (
+            decoder and decoder.generating
+        ):
+            return False
+        self._exchange.observer.record.attempts[-1].ledger.lose(earlier.so_far.excuse)
+        ending: list[ClientEvent] = [earlier.usage] if earlier.usage else []
+        earlier.carrier.feed(Finish("stop"), ending)
+        await self._complete(self._encoder.encode(ending) + self._encoder.end())
+        return True
 
     async def close(self) -> None:
-        self._exchange.deadlines.stop_keepalives()
-        if self._keepalive:
-            self._keepalive.cancel()
+        self._client.stop_keepalives()
         if self._stored:
             await self._stored.discard()
 
-    async def _ask(
-        self, attempt: Attempt
-    ) -> tuple[UpstreamResponse, ReplyPipeline, Recorder | None]:
-        """Sends the translated request, and raises unless the status is 2xx.
+    async def _ask(self, attempt: Attempt) -> _Reading | Outcome:
+        """Sends the translated request. An Outcome says what to do about a refusal.
 
         It is a separate function so that the request's body is freed before the reply streams.
         """
-        assert self._asked is not None
-        exchange = self._exchange
-        written = write_prompt(self._asked, exchange, attempt)
-        context, toolbox = written.context, written.outgoing.toolbox
-        options = _reply_options(written, exchange, attempt)
-        recorder = _recorder(written, options, exchange, attempt)
-        wire = WIRES[context.wire]
-        endpoint = endpoints_of(attempt.target.provider, wire).generate
-        path, body = endpoint(written.outgoing.body, context)
+        exchange, earlier = self._exchange, self._continuation
+        asked = self._asked or (self._unpack and self._unpack())
+        assert asked is not None
+        attempt = await with_capabilities(attempt, asked.prompt, exchange)
+        if (
+            not attempt.target.quirks.images
+            and not attempt.is_last_resort()
+            and has_images(asked.prompt)
+        ):
+            return Outcome(error=unsupported("images"), defer=True)
+        written = write_prompt(asked, exchange, attempt, earlier.so_far.turns if earlier else ())
+        is_remote = written.prompt.partial and not (asked.resolved and asked.resolved.body)
+        takes_one_call = self._encoder.writer.takes_one_call
+        review = review_rules(written, attempt, takes_one_call=takes_one_call, is_remote=is_remote)
+        self._may_ask_again = review.may_ask_again
+        options = reply_options(written, exchange, attempt, review)
+        recorder = recorder_for(written, options, exchange, attempt)
+        context, wire = written.context, WIRES[written.context.wire]
+        path, body = endpoints_of(attempt.target.provider, wire).generate(
+            written.outgoing.body, context
+        )
+        response = refusal = None
         try:
             response = await send(exchange, attempt, wire, path, dumps(body), recorder=recorder)
         except GatewayError as error:
-            if attempt.record.status:
-                self._report(attempt, recorder, error)
-            raise
-        seen = recorder.events if recorder else None
-        dialect = exchange.request.dialect
-        return (
-            response,
-            ReplyPipeline(context, toolbox, dialect, options, self._encoder, seen),
-            recorder,
+            if not attempt.record.status:
+                raise
+            refusal = error.changed()
+        if refusal and refusal.fault is not Fault.BROKEN_CALL:
+            self._report(attempt, recorder, refusal)
+            return Outcome(error=refusal, remedy=remedy_for(refusal, written, exchange, attempt))
+        pipeline = ReplyPipeline(
+            context,
+            written.outgoing.toolbox,
+            exchange.request.dialect,
+            options,
+            self._encoder,
+            recorder.events if recorder else None,
+            earlier,
         )
+        return _Reading(pipeline, recorder, response, refusal)
+
+    async def _read(self, attempt: Attempt, reading: _Reading) -> bytes:
+        """Reads the reply to its end, however that comes. It returns the last bytes unsent."""
+        pipeline, response, decoder = reading.pipeline, reading.response, reading.pipeline.decoder
+        if response is None:
+            return pipeline.close(reading.refusal)
+        try:
+            with self._exchange.deadlines:
+                return await self._pump(attempt, response, pipeline, reading.recorder)
+        except GatewayError as interruption:
+            if interruption.fault is Fault.UNAVAILABLE:
+                raise
+            if reading.recorder:
+                reading.recorder.capture.interrupted = interruption.fault
+            return pipeline.close(interruption)
+        finally:
+            response.close(complete=decoder.complete)
+            attempt.record.usage, attempt.record.synthesized = decoder.usage, decoder.synthesized
 
     async def _pump(
         self,
@@ -136,7 +185,7 @@ class Generate:
         pipeline: ReplyPipeline,
         recorder: Recorder | None,
     ) -> bytes:
-        """Moves the reply along, one write for each read. It returns the last bytes unsent."""
+        """Moves the reply along, one write for each read."""
         downstream, deadlines = self._exchange.downstream, self._exchange.deadlines
         decoder, encoder, record = pipeline.decoder, self._encoder, attempt.record
         idle_limit = attempt.route.options.idle_timeout
@@ -149,8 +198,8 @@ class Generate:
             if decoder.done:
                 return out
             if out:
-                if encoder.has_content:
-                    self._asked = None
+                if self._asked and encoder.has_content:
+                    self._let_go_of_prompt(decoder)
                 with deadlines.paused:
                     await downstream.send(out, content=encoder.has_content)
                 deadlines.client_was_written_to()
@@ -161,10 +210,21 @@ class Generate:
                     deadlines.await_next_event(idle_limit)
         return pipeline.close()
 
+    def _let_go_of_prompt(self, decoder: ReplyDecoder) -> None:
+        """Content has left, so only a re-ask can need the prompt again."""
+        assert self._asked is not None
+        if self._may_ask_again and (self._asked.prompt.tools or not decoder.has_only_text):
+            self._unpack = self._asked.packed(self._exchange.request.dialect)
+        else:
+            decoder.forgo_asking_again()
+        self._asked = None
+
     def _saw_first_token(self, attempt: Attempt) -> None:
+        exchange = self._exchange
         attempt.record.accepted = True
-        self._exchange.observer.record.first_token = time.monotonic()
-        self._exchange.health.answered(attempt.target.name)
+        if exchange.downstream.may_retry():
+            exchange.observer.record.first_token = time.monotonic()
+        exchange.health.answered(attempt.target.name)
 
     def _report(
         self, attempt: Attempt, recorder: Recorder | None, error: GatewayError | None
@@ -174,68 +234,16 @@ class Generate:
             secrets = [*secrets_of(exchange, attempt), exchange.caller.scope]
             exchange.observer.reply_recorded(recorder, error, partial(redact, secrets=secrets))
 
-    async def _complete(self, attempt: Attempt, decoder: ReplyDecoder, last: bytes) -> None:
+    async def _complete(
+        self, last: bytes, attempt: Attempt | None = None, start: Start | None = None
+    ) -> None:
         """Stores the response before its last bytes leave, as the client may then refer to it."""
-        exchange, start = self._exchange, decoder.start
-        attempt.record.accepted = True
-        exchange.deadlines.stop_keepalives()
-        if self._stored and (references := exchange.request.dialect.references):
+        self._client.stop_keepalives()
+        if self._stored and (references := self._exchange.request.dialect.references):
             response_id, output = references.stored_reply(self._encoder.writer)
-            if start and attempt.record.same_wire:
+            # After a re-ask, what the provider keeps is not what the client got.
+            if attempt and start and attempt.record.same_wire and not attempt.asks_again:
                 await self._stored.commit(response_id, output, account_of(attempt), start.id)
             else:
                 await self._stored.commit(response_id, output, account="", own_id="")
-        if self._encoder.stream:
-            await exchange.downstream.end(last)
-        else:
-            await answer(exchange, last)
-
-    def _keepalive_due(self) -> None:
-        if self._keepalive is None or self._keepalive.done():
-            self._keepalive = asyncio.create_task(self._send_keepalive())
-
-    async def _send_keepalive(self) -> None:
-        downstream, decoder = self._exchange.downstream, self._decoder
-        if downstream.seen is Seen.ENDED or (decoder and decoder.done and not decoder.error):
-            return
-        with contextlib.suppress(ConnectionError):
-            data = self._encoder.writer.keepalive(decoder.start if decoder else None)
-            await downstream.send(data, content=False)
-
-
-def _stream_head(record: RequestRecord, content_type: str) -> Head:
-    return Head(200, {**reply_headers(record, content_type), **_STREAM_HEADERS})
-
-
-def _reply_options(written: Written, exchange: Exchange, attempt: Attempt) -> ReplyOptions:
-    prompt, context, options = written.prompt, written.context, attempt.route.options
-    may_write_markup = not context.quirks.native_calls
-    return ReplyOptions(
-        stream=prompt.stream,
-        choices=prompt.choices,
-        compacting=prompt.compacting and not context.same_wire,
-        markup=is_on(options.markup, may_write_markup),
-        think_tags=is_on(options.think_tags, may_write_markup),
-        live_calls=options.tool_calls == "live",
-        pass_invalid=options.invalid_arguments == "pass",
-        carry=options.signatures == "carry",
-        max_reasoning_tokens=options.max_reasoning_tokens,
-        event_bytes=int(exchange.config.limits.event_bytes),
-    )
-
-
-def _recorder(
-    written: Written, options: ReplyOptions, exchange: Exchange, attempt: Attempt
-) -> Recorder | None:
-    if not exchange.observer.wants_replies:
-        return None
-    capture = Capture(
-        request_id=exchange.request.id,
-        target=attempt.target.name,
-        wire=written.context.wire,
-        dialect=exchange.request.dialect.name,
-        options=options,
-        toolbox=written.outgoing.toolbox.contents,
-        held_bytes=int(exchange.config.limits.held_bytes),
-    )
-    return Recorder(capture)
+        await self._client.end(last)

@@ -12,7 +12,7 @@ from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import loads
 from gateway.core.quirks import Quirks
 from gateway.proxy.errands import Errand, one_try
-from gateway.proxy.exchange import Attempt, Exchange, Outcome
+from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
 from gateway.proxy.sending import send
 from gateway.routing.balance import Conversation
 from gateway.routing.table import RouteTable, Target
@@ -63,7 +63,7 @@ def _has_list(provider: Provider) -> bool:
     return bool(wire.models_path) and not provider.preset.cloud and not provider.forward_client_key
 
 
-class ListModels:
+class ListModels(Operation):
     """The operation that asks a provider for its models, and adds their names to `found`."""
 
     name = "list_models"
@@ -88,7 +88,4 @@ class ListModels:
         entries = objects(listed) or objects(holder.get("data") or holder.get("models"))
         names = (string(entry.get("id") or entry.get("name")) for entry in entries)
         self._found += [name.removeprefix("models/") for name in names if name]
-        return Outcome.PROVIDER
-
-    async def close(self) -> None:
-        pass
+        return ANSWERED

@@ -1,13 +1,17 @@
 """Reads a client's prompt once, and writes it for each attempt. Generating and counting share it."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.config.schema import Switch
 from gateway.core.budget import MemoryBudget
-from gateway.core.errors import bad_request
-from gateway.core.jsontext import Json
+from gateway.core.errors import GatewayError, bad_request
+from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.prompt import AttemptContext, Prompt
+from gateway.core.turns import FailedTurn
 from gateway.pipeline.request import Outgoing, parse_body, read_prompt, translate
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.runtime import Setup
@@ -15,7 +19,8 @@ from gateway.routing.balance import Conversation, conversation_of
 from gateway.routing.table import Route
 from gateway.store.responses import Resolved, StoredResponses
 from gateway.wires import WIRES
-from gateway.wires.interface import PathRequest
+from gateway.wires.interface import Dialect, PathRequest
+from gateway.wires.shared.refusals import Refused, Remedy, find_remedy
 
 
 class ClientPrompt(Struct, frozen=True, kw_only=True):
@@ -27,6 +32,23 @@ class ClientPrompt(Struct, frozen=True, kw_only=True):
     conversation: Conversation = Conversation(b"")
     stored: StoredResponses | None = None  # for a dialect that refers to earlier responses
     resolved: Resolved | None = None
+
+    def packed(self, dialect: Dialect) -> Callable[[], "ClientPrompt"]:
+        """Puts the prompt away as JSON, which takes far less memory. The result brings it back."""
+        prompt, resolved = self.prompt, self.resolved
+        data = dumps([prompt.body, resolved and resolved.body])
+        empty = Prompt(prompt.dialect, {}, [], prompt.stream, prompt.stream_as_array)
+        rest = replace(self, prompt=empty, resolved=resolved and replace(resolved, body=None))
+        return partial(_unpacked, rest, data, dialect)
+
+
+def _unpacked(rest: ClientPrompt, data: bytes, dialect: Dialect) -> ClientPrompt:
+    body, filled = loads(data)
+    prompt = read_prompt(dialect, body)
+    prompt.stream, prompt.stream_as_array = rest.prompt.stream, rest.prompt.stream_as_array
+    return replace(
+        rest, prompt=prompt, resolved=rest.resolved and replace(rest.resolved, body=filled)
+    )
 
 
 class Written(Struct, frozen=True):
@@ -73,11 +95,17 @@ async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest
     )
 
 
-def write_prompt(asked: ClientPrompt, exchange: Exchange, attempt: Attempt) -> Written:
+def write_prompt(
+    asked: ClientPrompt,
+    exchange: Exchange,
+    attempt: Attempt,
+    failed_turns: Sequence[FailedTurn] = (),
+) -> Written:
     """Translates the prompt for an attempt's target, and notes on its record how."""
     prompt, has_foreign_state = _with_references(asked, exchange, attempt)
     target, options, record = attempt.target, attempt.route.options, attempt.record
     wire = WIRES[target.wire_for(prompt)]
+    record.wire = wire.name
     same_wire = record.same_wire = wire.name == prompt.dialect
     # Reasoning can be stopped only while it streams.
     wants_stream = prompt.stream or options.max_reasoning_tokens is not None
@@ -95,7 +123,7 @@ def write_prompt(asked: ClientPrompt, exchange: Exchange, attempt: Attempt) -> W
         without_reasoning=has_foreign_state or attempt.without_reasoning,
         api_version=exchange.request.headers.get(wire.version_header, "") if versioned else "",
     )
-    outgoing = translate(prompt, context)
+    outgoing = translate(prompt, context, failed_turns)
     record.replayed_state = outgoing.replays_state
     return Written(prompt, context, outgoing)
 
@@ -121,6 +149,25 @@ def _with_references(
         assert resolved.miss is not None
         raise resolved.miss
     return read_prompt(dialect, resolved.body), same_wire and held_elsewhere
+
+
+def remedy_for(
+    error: GatewayError, written: Written, exchange: Exchange, attempt: Attempt
+) -> Remedy | None:
+    """The change with which the target would take the prompt that it refused, if there is one."""
+    if not attempt.route.options.adapt:
+        return None
+    wire, provider = WIRES[written.context.wire], attempt.target.provider
+    given = [exchange.request.joined_header(name) for name in wire.list_headers]
+    given += [provider.headers.get(name, "") for name in wire.list_headers]
+    refused = Refused(
+        prompt=written.prompt,
+        body=written.outgoing.body,
+        beta_flags=[flag.strip() for flag in ",".join(given).split(",")],
+        quirks=written.context.quirks,
+        stream=written.context.stream,
+    )
+    return find_remedy(error, refused)
 
 
 def account_of(attempt: Attempt) -> str:

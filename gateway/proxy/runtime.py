@@ -12,6 +12,7 @@ from gateway.proxy.exchange import Exchange
 from gateway.proxy.listing import ModelLists
 from gateway.proxy.request import Request
 from gateway.routing.health import Health
+from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import RouteTable
 from gateway.store.interface import Store
 from gateway.store.memory import MemoryStore
@@ -27,6 +28,7 @@ class Setup:
         self.config = config
         self.store = store
         self.table = RouteTable(config)
+        self.learned = LearnedQuirks()
         self.access = Access(config)
         self.model_lists = ModelLists(self.table)
 
@@ -83,6 +85,7 @@ class Runtime:
             deadlines=deadlines,
             observer=observer,
             health=self.health,
+            learned=self.setup.learned,
             via=self._via,
         )
 

@@ -8,7 +8,9 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.routing.balance import Conversation, order_keys, order_targets
 from gateway.routing.health import Health
 from gateway.routing.table import Route, Target
+from gateway.wires.shared.refusals import Remedy
 
+_MOST_REMEDIES = 3
 _LONGEST_KEY_REST = 300
 _RATE_LIMIT_REST = 1  # where the provider gives no hint
 
@@ -18,12 +20,24 @@ _SUITS_ANOTHER_TARGET = (Fault.CONTEXT_OVERFLOW, Fault.UNSUPPORTED, Fault.LIMIT)
 
 
 class _Candidate:
-    __slots__ = ("hint_until", "keys", "target", "tried", "tried_keys")
+    __slots__ = (
+        "deferred",
+        "hint_until",
+        "keys",
+        "remedies",
+        "retryable",
+        "target",
+        "tried",
+        "tried_keys",
+    )
 
     def __init__(self, target: Target, conversation: Conversation) -> None:
         self.target = target
         self.keys = list(order_keys(target.provider.keys, conversation))
         self.tried = 0
+        self.deferred = False  # it comes again once the others have failed
+        self.remedies: list[Remedy] = []
+        self.retryable = True
         self.tried_keys: list[str] = []
         self.hint_until: dict[str, float] = {}  # by key
 
@@ -38,11 +52,14 @@ class Plan:
         self._health = health
         targets = order_targets(route, conversation, health.in_flight)
         self._candidates = [_Candidate(d, conversation) for d in targets]
+        self.retries_left = route.options.retries
+        self.asks_again = False  # the attempt continues the reply of the one before it
         self.without_reasoning = False
         self._take(self._untried() or self._candidates[0])
 
     def _take(self, candidate: _Candidate, key: str | None = None) -> None:
-        self._current = candidate
+        self._current, self.asks_again = candidate, False
+        self.remedies = candidate.remedies
         self.target = candidate.target
         self.key = self._best_key(candidate) if key is None else key
         candidate.tried += 1
@@ -57,10 +74,13 @@ class Plan:
 
     def _untried(self) -> _Candidate | None:
         for candidate in self._candidates:
-            usable = not candidate.tried and self._health.admits(candidate.target.name)
-            if usable and not self._rest(candidate, self._best_key(candidate)):
+            if not candidate.tried and self._usable(candidate):
                 return candidate
         return None
+
+    def _usable(self, candidate: _Candidate) -> bool:
+        admitted = self._health.admits(candidate.target.name)
+        return admitted and not self._rest(candidate, self._best_key(candidate))
 
     def learn(self, error: GatewayError) -> None:
         """Tells other requests what this failure showed."""
@@ -74,6 +94,34 @@ class Plan:
         elif error.fault is Fault.RATE_LIMIT:
             rest = _RATE_LIMIT_REST if error.retry_after is None else error.retry_after
             self._health.rest_key(name, self.key, min(rest, _LONGEST_KEY_REST))
+
+    def is_last_resort(self) -> bool:
+        """Whether no other target is left that might take the request without a loss."""
+        current = self._current
+        return current.deferred or not any(
+            not c.tried and not c.deferred and self._usable(c) for c in self._candidates
+        )
+
+    def adapt(self, remedy: Remedy) -> bool:
+        """Picks the same target again, with a change. False if it has had enough of those."""
+        if len(self.remedies) == _MOST_REMEDIES:
+            return False
+        self.remedies.append(remedy)
+        return True
+
+    def ask_again(self) -> None:
+        """Picks the same target again, to continue its reply. That uses one of the retries."""
+        self.retries_left -= 1
+        self.asks_again = True
+
+    def defer(self) -> None:
+        """Puts this target behind the others, and picks the first of those."""
+        current = self._current
+        current.deferred, current.tried = True, 0
+        self._candidates.remove(current)
+        self._candidates.append(current)
+        self.without_reasoning = False
+        self._take(self._untried() or current)
 
     def advance(self, error: GatewayError, replayed_state: bool) -> bool:
         """Picks an attempt that needs no wait, after this failure. False if there is none."""
@@ -90,6 +138,7 @@ class Plan:
         elif fault in (Fault.BAD_REQUEST, Fault.REASONING_REJECTED, Fault.UNAVAILABLE):
             self._candidates = []
             return False
+        current.retryable = current.retryable and error.should_retry
         if error.retry_after is not None:
             current.hint_until[self.key] = self._health.now() + error.retry_after
         self._candidates = [candidate for candidate in self._candidates if candidate.keys]
@@ -111,14 +160,19 @@ class Plan:
     @property
     def can_retry(self) -> bool:
         """Whether some target might still succeed, given time."""
-        return bool(self._candidates)
+        return any(map(self._may_come_again, self._candidates))
+
+    def _may_come_again(self, candidate: _Candidate) -> bool:
+        return candidate.retryable and (
+            candidate.tried > 0 or self._health.admits(candidate.target.name)
+        )
 
     def _soonest(self) -> tuple[float, _Candidate, str]:
         now = self._health.now()
         choices = [
             (self._hinted_wait(candidate, key, now), candidate, key)
             for candidate in self._candidates
-            if candidate.tried or self._health.admits(candidate.target.name)
+            if self._may_come_again(candidate)
             for key in candidate.keys
         ]
         return min(choices, key=lambda choice: (choice[0], choice[1].tried))
@@ -129,6 +183,7 @@ class Plan:
 
     def take_soonest(self) -> None:
         """Picks that target and key for the next attempt."""
+        self.retries_left -= 1
         self._take(*self._soonest()[1:])
 
     def _hinted_wait(self, candidate: _Candidate, key: str, now: float) -> float:

@@ -7,7 +7,6 @@ from tenacity import (
     AsyncRetrying,
     RetryCallState,
     retry_if_exception,
-    stop_after_attempt,
     stop_any,
     wait_exponential,
     wait_random_exponential,
@@ -21,6 +20,16 @@ from gateway.routing.plan import Plan
 
 # Up to 0.25 s, then up to 0.5 s and so on, and never less than half of that.
 _BACKOFF = wait_exponential(multiplier=0.125) + wait_random_exponential(multiplier=0.125)
+
+
+class _StopWhenSpent(stop_base):
+    """Re-asks draw on the same `retries`, so the plan keeps the count."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def __call__(self, retry_state: RetryCallState) -> bool:
+        return self._plan.retries_left <= 0
 
 
 class _StopIfHintExceeds(stop_base):
@@ -60,7 +69,7 @@ async def retry(
             lambda error: isinstance(error, GatewayError) and is_unseen() and plan.can_retry
         ),
         stop=stop_any(
-            stop_after_attempt(1 + options.retries),
+            _StopWhenSpent(plan),
             _StopIfHintExceeds(plan, options.max_retry_wait),
         ),
         wait=_WaitForHintOrBackoff(plan, options.max_retry_wait),

@@ -110,6 +110,8 @@ def _add_attempts(fields: Json, record: RequestRecord) -> None:
         for kind in ("cache_read", "cache_write", "reasoning"):
             if getattr(usage, kind):
                 fields["tokens"][kind] = getattr(usage, kind)
+    if last.adapted:
+        fields["adapted"] = list(last.adapted)
     ledger = last.ledger
     if ledger.repairs:
         fields["repairs"] = {repair.value: times for repair, times in ledger.repairs.items()}

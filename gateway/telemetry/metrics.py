@@ -2,6 +2,7 @@
 
 import asyncio
 import platform
+from collections.abc import Iterable
 from typing import Any
 
 import prometheus_client as prometheus
@@ -70,6 +71,9 @@ class Metrics:
         )
         self._repairs = counter("gateway_repairs_total", "provider kind", "Repairs, by name.")
         self._losses = counter("gateway_losses_total", "provider kind", "Losses, by name.")
+        self._learned = counter(
+            "gateway_quirks_learned_total", "provider model quirk", "Quirks that a target showed."
+        )
         self._synthesized = counter(
             "gateway_streams_synthesized_total", "provider", "Streams made from a plain reply."
         )
@@ -136,6 +140,10 @@ class Metrics:
             for kind in _TOKEN_TYPES:
                 if tokens := getattr(usage, kind):
                     self._tokens[request.route, provider, model, request.client, kind].inc(tokens)
+
+    def learned(self, attempt: AttemptRecord, quirks: Iterable[str]) -> None:
+        for quirk in quirks:
+            self._learned[attempt.provider, self._model(attempt), quirk].inc()
 
     def request_ended(self, request: RequestRecord) -> None:
         last = request.attempts[-1] if request.attempts else None

@@ -1,5 +1,6 @@
 """The one place through which a request's life reaches metrics, logs, traces and captures."""
 
+import json
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from gateway.config.document import ConfigError
 from gateway.config.schema import CaptureSettings
 from gateway.core.errors import GatewayError
+from gateway.core.jsontext import Json
 from gateway.telemetry.captures.folder import CaptureFolder
 from gateway.telemetry.captures.recorder import Recorder, is_wanted
 from gateway.telemetry.logs import Logs
@@ -55,6 +57,9 @@ class Observer:
         self, recorder: Recorder, error: GatewayError | None, redact: Callable[[bytes], bytes]
     ) -> None:
         """The latest attempt's reply has ended, in this error if any."""
+
+    def learned(self, quirks: Json) -> None:
+        """The latest attempt's target has shown these quirks."""
 
     def attempt_ended(self, attempt: AttemptRecord, target_is_up: bool) -> None:
         attempt.ended = time.monotonic()
@@ -103,6 +108,15 @@ class Reporter(Observer):
         self._telemetry.metrics.attempt_ended(attempt, self.record, target_is_up)
         if self._trace:
             self._trace.end_attempt(attempt)
+
+    def learned(self, quirks: Json) -> None:
+        attempt = self.record.attempts[-1]
+        target = f"{attempt.provider}/{attempt.model}"
+        line = f"model_quirks: {json.dumps({target: quirks})}"  # YAML wants a space after a colon
+        self._telemetry.logs.event(
+            "info", "quirks_learned", id=self.record.id, target=target, config=line
+        )
+        self._telemetry.metrics.learned(attempt, quirks)
 
     def request_ended(self, status: int) -> None:
         """Writes the log line."""

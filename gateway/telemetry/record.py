@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from gateway.core.errors import GatewayError
 from gateway.core.events import Usage
+from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger
 
 
@@ -14,6 +15,8 @@ class AttemptRecord(Struct, kw_only=True):
 
     provider: str
     model: str
+    preset: str = ""
+    wire: str = ""  # once the request has been written
     wildcard: bool  # the client chose the model's name
     ledger: Ledger
     started: float
@@ -23,6 +26,7 @@ class AttemptRecord(Struct, kw_only=True):
     headers: Mapping[str, str] = {}  # the upstream's
     same_wire: bool = False  # the client speaks the wire that was used
     replayed_state: bool = False  # the request held signed reasoning
+    adapted: Json = {}  # the quirks that it ran with because of refusals
     accepted: bool = False  # the provider began to answer
     synthesized: bool = False
     usage: Usage | None = None

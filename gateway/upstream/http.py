@@ -115,6 +115,11 @@ def _connection(url: str, connect_timeout: float) -> tuple[URL, dict[str, Any]]:
     host, proxies = address.host or "", getproxies()
     direct = is_loopback(host) or proxy_bypass(f"{host}:{address.port}")
     proxy = None if direct else proxies.get(address.scheme) or proxies.get("all")
+    if proxy and proxy.lower().startswith("socks"):
+        message = (
+            "A proxy variable names a SOCKS proxy, and the gateway speaks only to HTTP proxies."
+        )
+        raise GatewayError(Fault.CONNECTION, 502, message, code="upstream_unreachable")
     limit = None if math.isinf(connect_timeout) else connect_timeout
     return address, {
         "proxy": proxy if proxy is None or "://" in proxy else f"http://{proxy}",

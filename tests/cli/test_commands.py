@@ -3,6 +3,7 @@ import json
 import re
 
 import pytest
+import yaml
 
 from gateway.cli import main
 from gateway.config.load import load
@@ -89,8 +90,9 @@ class TestProbe:
         assert {check for check, result in results.items() if result != "yes"} == {
             "leaks markup",
             "needs repairs",
+            "needs adapting",
         }
-        assert status == 0 and len(results) == 8 and "quirks" not in out
+        assert status == 0 and len(results) == 9 and "quirks" not in out
 
     async def test_a_broken_provider_and_the_config_that_it_suggests(
         self, probe, provider, tmp_path
@@ -108,6 +110,7 @@ class TestProbe:
         assert results == {
             "key works": "yes", "answers": "yes", "streams": "no", "calls tools": "yes",
             "calls in parallel": "no", "leaks markup": "yes", "reports usage": "no", "needs repairs": "yes",
+            "needs adapting": "yes",
         }  # fmt: skip
         assert status == 0 and "markup_recovered, think_tags" in out
         (tmp_path / "s.yaml").write_text(
@@ -116,6 +119,35 @@ class TestProbe:
         suggested = load(str(tmp_path / "s.yaml"), environ={})
         assert suggested.model_quirks == {"p/m": {"stream_usage": False, "streams": False}}
         assert (suggested.routes["m"].markup, suggested.routes["m"].think_tags) == ("on", "on")
+
+    async def test_every_target_and_key_of_a_route_and_what_each_needs(
+        self, run, provider, tmp_path
+    ):
+        def answer(request):
+            body = request.body
+            if request.headers["authorization"] == "Bearer sk-stale":
+                return failure(401)
+            if body["model"] == "tiny" and "tools" in body:
+                return failure(400, "tiny does not support tools")
+            if body["model"] == "tiny" and "reasoning_effort" in body:
+                return failure(400, '"tiny" does not support thinking')
+            if "<tools>" in str(body):
+                return Turn(
+                    '<tool_call>{"name": "get_weather", "arguments": {"city": "Paris"}}</tool_call>'
+                )
+            return Turn(calls=[PARIS]) if "tools" in body else Turn("Hi.")
+
+        provider.play(answer)
+        providers = {"p": {"base_url": provider.url, "api_key": ["sk-stale", "sk-fresh"]}}
+        config = {"providers": providers, "models": {"main": ["p/large", "p/tiny"]}}
+        (tmp_path / "c.yaml").write_text(json.dumps(config))
+        status, out = await run("probe", "main", "--config", tmp_path / "c.yaml")
+        assert status == 1
+        assert re.findall(r"key (\d) works +(\w+)", out) == [("1", "no"), ("2", "yes")] * 2
+        assert yaml.safe_load(out.split("\n\n")[-1]) == {
+            "models": {"main": {"targets": ["p/large", "p/tiny"]}},
+            "model_quirks": {"p/tiny": {"tools": "emulated", "efforts": []}},
+        }
 
     async def test_calls_that_do_not_parse(self, probe, provider):
         provider.play(Turn("Hi."), Turn("Hi."), Turn(calls=[("a", "get_weather", "{")]))

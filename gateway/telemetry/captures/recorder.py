@@ -42,6 +42,6 @@ class Recorder:
 
 def is_wanted(when: str, error: GatewayError | None, ledger: Ledger) -> bool:
     """Whether the setting `capture.when` asks for this attempt."""
-    failed = error is not None or "invalid" in ledger.calls
+    failed = error is not None or "invalid" in ledger.calls or "nonconforming" in ledger.calls
     repaired = not REPLY_REPAIRS.isdisjoint(ledger.repairs) or Loss.CALL_TRUNCATED in ledger.losses
     return failed or when == "always" or (repaired and when == "repaired")

@@ -15,6 +15,7 @@ from gateway.reconcile.toolbox import Toolbox
 from gateway.telemetry.captures.format import Capture
 from gateway.wires import DIALECTS
 from gateway.wires.shared.errors import http_error
+from gateway.wires.shared.refusals import as_broken_call
 
 
 class Replayed(Struct):
@@ -40,16 +41,19 @@ def replay(capture: Capture) -> Replayed:
         same_wire=capture.wire == dialect.name,
     )
     events: list[ClientEvent] = []
-    error: GatewayError | None
-    if 200 <= capture.status < 300:
+    error = (
+        None
+        if 200 <= capture.status < 300
+        else as_broken_call(http_error(capture.status, capture.data))
+    )
+    sent = b""
+    if error is None or error.fault is Fault.BROKEN_CALL:  # which may quote the call
         encoder, toolbox = ReplyEncoder(writer, options.stream), Toolbox(capture.toolbox)
         pipeline = ReplyPipeline(context, toolbox, dialect, options, encoder, events)
-        sent = pipeline.feed(capture.data)
+        sent = pipeline.close(error) if error else pipeline.feed(capture.data)
         if not pipeline.decoder.done:
             sent += pipeline.close(_interruption(capture.interrupted))
         error = pipeline.decoder.error
-    else:
-        sent, error = b"", http_error(capture.status, capture.data)
     if error is None:
         return Replayed(sent, events, ledger, None)
     error = error if context.same_wire else error.changed(body=None)

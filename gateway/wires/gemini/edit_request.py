@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from gateway.core.fields import mapping, present, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss
-from gateway.core.prompt import Prompt, Tool
+from gateway.core.prompt import Prompt, Text, Tool
 from gateway.wires.gemini.field_names import SETTINGS, camel, own_name
 from gateway.wires.gemini.write_request import listed, write_tool_choice
 from gateway.wires.shared.edits import Edits, declared_anew, put_settings
@@ -16,7 +16,8 @@ _OUTPUT_FIELDS = ("responseMimeType", "responseSchema", "responseJsonSchema", "r
 
 def apply_edits(prompt: Prompt, edits: Edits) -> Prompt:
     body, tools = dict(prompt.body), prompt.tools
-    config = dict(camel(mapping(body.pop(own_name(body, "generationConfig"), None))))
+    config_name = own_name(body, "generationConfig")
+    config = dict(camel(mapping(body.get(config_name))))
     put_settings(config, prompt, edits, SETTINGS)
     if edits.reasoning:
         put(config, "thinkingConfig", _thinking(prompt) or None)
@@ -25,7 +26,12 @@ def apply_edits(prompt: Prompt, edits: Edits) -> Prompt:
         if prompt.output:
             config["responseMimeType"] = "application/json"
             put(config, "responseJsonSchema", prompt.output.schema)
-    put(body, "generationConfig", config or None)
+    put(body, config_name, config or None)
+    if edits.system:
+        body.pop(own_name(body, "systemInstruction"), None)
+        system = [part for m in prompt.messages if m.role == "system" for part in m.parts]
+        parts = [{"text": part.text} for part in system if type(part) is Text]
+        put(body, "systemInstruction", {"parts": parts} if parts else None)
     if edits.tools:
         tools = declared_anew(prompt, _declare)
         put(body, "tools", _groups(tools, body) or None)

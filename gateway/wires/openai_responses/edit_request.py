@@ -17,6 +17,10 @@ def apply_edits(prompt: Prompt, edits: Edits) -> Prompt:
     put_settings(body, prompt, replace(edits, settings=others), SETTINGS)
     if "verbosity" in edits.settings:
         put_inside(body, "text", "verbosity", prompt.settings.get("verbosity"))
+    if edits.messages:  # the writer fills in a list, and leaves a string as it is
+        body["input"] = []
+    if edits.system:  # it then goes as an item
+        body.pop("instructions", None)
     if edits.max_tokens:
         put(body, "max_output_tokens", prompt.max_tokens)
     if edits.reasoning:

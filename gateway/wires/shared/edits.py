@@ -32,6 +32,8 @@ class Edits(Struct, frozen=True, kw_only=True):
     output: bool
     calling: bool  # the tool choice, or whether calls may be parallel
     tools: bool
+    messages: bool
+    system: bool  # the first message
     ledger: Ledger
 
 
@@ -41,7 +43,7 @@ def remember_as_read(prompt: Prompt) -> None:
 
 def find_edits(prompt: Prompt, ledger: Ledger) -> Edits | None:
     read = prompt.as_read
-    if read is None or _editable(read) == _editable(prompt):
+    if read is None or (read.messages is prompt.messages and _editable(read) == _editable(prompt)):
         return None
     names = {**read.settings, **prompt.settings}
     return Edits(
@@ -49,8 +51,10 @@ def find_edits(prompt: Prompt, ledger: Ledger) -> Edits | None:
         max_tokens=read.max_tokens != prompt.max_tokens,
         reasoning=_reasoning(read) != _reasoning(prompt),
         output=read.output != prompt.output,
-        calling=_calling(read) != _calling(prompt) or not prompt.tools,
+        calling=_calling(read) != _calling(prompt) or bool(read.tools) != bool(prompt.tools),
         tools=read.tools != prompt.tools,
+        messages=read.messages is not prompt.messages,
+        system=read.messages[:1] != prompt.messages[:1],
         ledger=ledger,
     )
 

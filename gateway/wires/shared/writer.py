@@ -12,6 +12,7 @@ class Writer(ABC):
     """Writes one request's reply, across all of its attempts. It keeps no part of the prompt."""
 
     content_type = "text/event-stream"
+    takes_one_call = False  # its client asked in a form that has room for no second
     keeps_reply = False  # it ends a stream by sending the whole reply again
     # Where this client keeps provider state: see reconcile.carrier.
     slot: Literal["id", "signature", "block"]

@@ -1,0 +1,131 @@
+import json
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.reconcile.reply.review.schemas import check_arguments
+
+INTEGER, STRING = {"type": "integer"}, {"type": "string"}
+
+
+def check(value, schema, **root):
+    root = {"type": "object", "properties": {"a": schema}, **root}
+    return check_arguments(json.dumps({"a": value}), root, convert=True)
+
+
+def tagged(tag, schema):
+    return {"type": "object", "properties": {"kind": {"const": tag}, "n": schema}}
+
+
+@pytest.mark.parametrize(
+    ("value", "schema", "fitted"),
+    [
+        ("3", INTEGER, 3),
+        ("3", {"type": "number"}, 3),
+        ("true", {"type": "boolean"}, True),
+        ("null", {"anyOf": [INTEGER, {"type": "null"}]}, None),
+        ("2", {"enum": [1, 2]}, 2),
+        ('["1"]', {"type": "array", "items": INTEGER}, [1]),
+        ({"b": "3"}, {"$ref": "#/$defs/inner"}, {"b": 3}),
+        (
+            {"kind": "x", "n": "3"},
+            {"oneOf": [tagged("x", INTEGER), tagged("y", STRING)]},
+            {"kind": "x", "n": 3},
+        ),
+    ],
+)
+def test_a_string_gets_the_type_that_is_demanded(value, schema, fitted):
+    checked = check(value, schema, **{"$defs": {"inner": {"additionalProperties": INTEGER}}})
+    assert json.loads(checked.arguments) == {"a": fitted}
+    assert checked.faults == []
+
+
+@pytest.mark.parametrize("value", ["01234", "3 or 4", "3,", '1, "b": 2', "1}{", "", "3.5", "NaN"])
+def test_what_would_lose_something_stays(value):
+    checked = check(value, INTEGER)
+    assert json.loads(checked.arguments) == {"a": value}
+    assert checked.faults
+
+
+@pytest.mark.parametrize(
+    "schema", [STRING, {}, {"anyOf": [INTEGER, STRING]}, {"anyOf": [INTEGER, {}]}]
+)
+def test_where_a_string_is_allowed_it_stays_though_the_call_is_wrong(schema):
+    assert json.loads(check("3", schema, required=["b"]).arguments) == {"a": "3"}
+
+
+def test_a_call_that_needs_nothing_keeps_its_bytes():
+    text = '{ "a" : 1.50 }'
+    assert check_arguments(text, {"type": "object"}, convert=True).arguments is text
+
+
+def test_converting_keeps_every_digit():
+    text = '{"a": "0.12345678901234567890123", "b": 0.98765432109876543210987}'
+    checked = check_arguments(text, {"properties": {"a": {"type": "number"}}}, convert=True)
+    assert checked.arguments == '{"a":0.12345678901234567890123,"b":0.98765432109876543210987}'
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "text", "required": True, "minLength": "2", "exclusiveMinimum": True, "items": 3},
+        {"$ref": "http://127.0.0.1:1/schema.json"},
+        {"pattern": "(?=b)("},
+        {"type": "integer", "nullable": True, "anyOf": []},
+    ],
+)
+def test_keywords_that_cannot_be_read_demand_nothing(schema):
+    assert check(None, schema).faults == []
+
+
+def test_a_pattern_that_backtracks_is_checked_all_the_same():
+    assert check("a" * 200 + "!", {"type": "string", "pattern": "^(a+)+$"}).faults
+
+
+@pytest.mark.parametrize("schema", [{"$ref": "#/properties/a"}, {"$ref": "#/$defs/0"}])
+def test_a_loop_or_an_explosion_of_unions_is_not_checked(schema):
+    doubling = {str(n): {"anyOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(25)}
+    assert check(1, schema, **{"$defs": doubling}) is None
+
+
+NAMES = st.sampled_from("abc")
+VALUES = st.recursive(
+    st.none() | st.integers(0, 3) | st.sampled_from(["x", "yy"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner),
+    max_leaves=6,
+)
+SCHEMAS = st.recursive(
+    st.sampled_from(
+        [
+            {},
+            INTEGER,
+            STRING,
+            {"type": "null"},
+            {"minimum": 2},
+            {"maxLength": 1},
+            {"enum": [1, "x"]},
+        ]
+    ),
+    lambda inner: st.fixed_dictionaries(
+        {},
+        optional={
+            "properties": st.dictionaries(NAMES, inner),
+            "required": st.lists(NAMES, unique=True, max_size=1),
+            "additionalProperties": st.booleans() | inner,
+            "items": inner,
+            "prefixItems": st.lists(inner, min_size=1, max_size=2),
+            "oneOf": st.lists(inner, min_size=1, max_size=2),
+            "not": inner,
+        },
+    ),
+    max_leaves=6,
+)
+
+
+@given(SCHEMAS, VALUES)
+def test_pruning_a_schema_changes_no_verdict(schema, value):
+    assert (not check(value, schema).faults) == jsonschema.Draft202012Validator(schema).is_valid(
+        value
+    )
