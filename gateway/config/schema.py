@@ -53,7 +53,7 @@ class Section(Struct, kw_only=True, forbid_unknown_fields=True):
 class Options(Section):
     """How requests are served. A route may override any of these."""
 
-    retries: Annotated[int, _about("Attempts after each target has had one.", ge=0)] = 2
+    retries: Annotated[int, _about("Retries and re-asks, together.", ge=0)] = 2
     max_retry_wait: Annotated[Seconds, _about("The longest wait before a retry.")] = Seconds(20)
     connect_timeout: Annotated[Seconds, _about("Until a connection stands.")] = Seconds(10)
     first_token_timeout: Annotated[Seconds, _about("Until the first token.")] = Seconds(600)

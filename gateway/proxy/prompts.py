@@ -158,8 +158,10 @@ def remedy_for(
     if not attempt.route.options.adapt:
         return None
     wire, provider = WIRES[written.context.wire], attempt.target.provider
-    given = [exchange.request.joined_header(name) for name in wire.list_headers]
-    given += [provider.headers.get(name, "") for name in wire.list_headers]
+    given = [
+        exchange.request.joined_header(wire.beta_header),
+        provider.headers.get(wire.beta_header, ""),
+    ]
     refused = Refused(
         prompt=written.prompt,
         body=written.outgoing.body,

@@ -61,9 +61,8 @@ def secrets_of(exchange: Exchange, attempt: Attempt) -> list[str]:
 def _headers(exchange: Exchange, attempt: Attempt, wire: Wire) -> dict[str, str]:
     request, provider = exchange.request, attempt.target.provider
     key = exchange.caller.key if provider.forward_client_key else attempt.key
-    headers = headers_for(provider, wire, key, request.headers if attempt.record.same_wire else {})
-    for name in attempt.target.quirks.refused_fields:
-        headers.pop(name, None)
+    given = request.headers if attempt.record.same_wire else {}
+    headers = headers_for(provider, wire, key, given, attempt.target.quirks)
     for name in _PASSED_ON:
         if name in request.headers and is_header_text(value := request.joined_header(name)):
             headers[name] = value

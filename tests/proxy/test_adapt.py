@@ -1,7 +1,6 @@
 """A refusal that names its cause is worked around, and remembered only if that worked."""
 
 import json
-import re
 
 import jsonschema
 import pytest
@@ -91,19 +90,51 @@ async def test_a_result_cannot_leave_its_wrapper(serve, provider):
     ("fields", "word", "message"),
     [
         ({"seed": 1}, "seed", "Unsupported parameter: 'seed' is not supported with this model."),
-        ({"temperature": 0}, "temperature", "Unsupported value: 'temperature' does not support 0 with this model. Only the default (1) value is supported."),
+        (
+            {"temperature": 0},
+            "temperature",
+            "'temperature' does not support 0 with this model. Only the default (1) value is supported.",
+        ),
         ({"reasoning_effort": "low"}, "reasoning_effort", '"tiny" does not support thinking'),
-        ({"reasoning_effort": "low"}, "reasoning_effort", "Unrecognized request argument supplied: reasoning_effort"),
+        (
+            {"reasoning_effort": "low"},
+            "reasoning_effort",
+            "Unrecognized request argument supplied: reasoning_effort",
+        ),
         ({"stream": True}, "stream_options", "Unknown field stream_options"),
-        ({"max_tokens": 9}, '"max_tokens"', "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."),
-        ({"max_tokens": 9000}, "9000", "max_tokens is too large. This model supports at most 4096 completion tokens."),
-        ({"messages": [{"role": "assistant", "content": "a", "refusal": None}]}, "refusal", "'messages.0' : property 'refusal' is unsupported"),
-        ({"messages": [{"role": "user", "content": "a"}] * 2}, '"a"},{"role":"user"', "Conversation roles must alternate"),
-        ({"messages": [{"role": "system", "content": "a"}]}, "system", "Developer instruction is not enabled for models/m"),
+        (
+            {"max_tokens": 9},
+            '"max_tokens"',
+            "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+        ),
+        (
+            {"max_tokens": 9000},
+            "9000",
+            "max_tokens is too large. This model supports at most 4096 completion tokens.",
+        ),
+        (
+            {"messages": [{"role": "assistant", "content": "a", "refusal": None}]},
+            "refusal",
+            "'messages.0' : property 'refusal' is unsupported",
+        ),
+        (
+            {"messages": [{"role": "user", "content": "a"}] * 2},
+            '"a"},{"role":"user"',
+            "Conversation roles must alternate",
+        ),
+        (
+            {"messages": [{"role": "system", "content": "a"}]},
+            "system",
+            "Developer instruction is not enabled for models/m",
+        ),
         ({"messages": EARLIER_IMAGE}, "image_url", "tiny is not a multimodal model"),
-        ({"response_format": {"type": "json_object"}}, "response_format", "JSON mode is not enabled for models/m"),
+        (
+            {"response_format": {"type": "json_object"}},
+            "response_format",
+            "JSON mode is not enabled for models/m",
+        ),
     ],
-)  # fmt: skip
+)
 async def test_what_is_refused_is_left_out_now_and_next_time(
     gateway, provider, fields, word, message
 ):
@@ -194,10 +225,11 @@ async def test_an_answer_to_a_schema_in_the_prompt_loses_its_fence(serve, provid
     provider.play(Turn('```json\n{"city": "`a` "}\n```\n', piece=piece))
     form = {"type": "json_schema", "json_schema": {"name": "place", "schema": SCHEMA}}
     reply = await gateway.ask(response_format=form, stream=True)
-    assert (
-        "".join(json.loads(text) for text in re.findall(r'"content":(".*?")}', reply.data))
-        == '{"city": "`a` "}'
-    )
+    chunks = [
+        json.loads(line[6:]) for line in reply.data.splitlines() if line.startswith("data: {")
+    ]
+    text = "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks)
+    assert text == '{"city": "`a` "}'
     assert "city" in provider.last.body["messages"][0]["content"]
 
 

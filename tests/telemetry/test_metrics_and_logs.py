@@ -10,6 +10,7 @@ from tests.support.gateways import Process, every_wire, free_port
 from tests.support.provider import Raw, failure
 from tests.support.replies import DONE, Turn, chunk, fragment
 
+TOOLS = [{"type": "function", "function": {"name": "now"}}]
 REPAIRED = Raw([fragment(None, "a", "now", "{}"), chunk("stop"), DONE])
 
 
@@ -18,7 +19,7 @@ async def test_a_request_is_counted_and_logged(serve, provider):
     provider.play(failure(500), Turn("A secret answer.", calls=[("a", "now", "")]))
     question = [{"role": "user", "content": "A secret question."}]
     reply = await gateway.ask(
-        "anthropic", {"x-request-id": "mine-1"}, messages=question, stream=True, seed=1
+        "anthropic", {"x-request-id": "mine-1"}, messages=question, stream=True, seed=1, tools=TOOLS
     )
     target = {"provider": "anthropic", "model": "claude-sonnet-4-5"}
     routed = {"route": "anthropic", **target}
@@ -58,7 +59,7 @@ async def test_a_request_is_counted_and_logged(serve, provider):
 
 async def test_repairs_are_counted_and_logged_by_name(gateway, provider):
     provider.play(REPAIRED)
-    await gateway.ask()
+    await gateway.ask(tools=TOOLS)
     assert gateway.log_lines()[0]["repairs"] == {"index_missing": 1, "finish_corrected": 1}
     assert (
         await gateway.metric("gateway_repairs_total", provider="openai-chat", kind="index_missing")

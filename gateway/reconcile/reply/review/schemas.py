@@ -1,5 +1,6 @@
 """Checks a call's arguments against its tool's schema, and gives strings the type that it demands."""
 
+import json
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -36,20 +37,21 @@ def check_arguments(arguments: str, schema: Json, *, convert: bool) -> Checked |
         value = loads(arguments)
         if too_deep(value):
             return None
-        applying, faults = _validate(schema, value)
+        applying, faults = _validate(schema, arguments)
         for _ in range(_MOST_ROUNDS):
             if not (faults and convert and _Converter().convert(value, applying)):
                 break
             arguments = text_of(value)
-            applying, faults = _validate(schema, value)
+            applying, faults = _validate(schema, arguments)
     except (TooComplex, ValueError, RecursionError):
         return None
     return Checked(arguments, faults)
 
 
-def _validate(schema: Json, value: Any) -> tuple[Any, list[str]]:
+def _validate(schema: Json, arguments: str) -> tuple[Any, list[str]]:
     import jsonschema_rs  # only now, as it is large and most replies have no call
 
+    value = json.loads(arguments)  # the validator takes only plain floats
     # This engine takes linear time, and so has no look-around. Then patterns go unchecked.
     regex = jsonschema_rs.RegexOptions(size_limit=_PATTERN_BYTES, dfa_size_limit=_PATTERN_BYTES)
     applying = self_contained(schema, value)
@@ -101,10 +103,10 @@ def _typed(text: str, types: frozenset[str]) -> tuple[Any] | None:
     """The one value that the text spells, if the schema wants that and no string."""
     if "string" in types:
         return None
-    # Read as the only member of an object, it gets every check that arguments get.
-    reading = read_arguments([f'{{"":{text}}}'])
+    # Read as a member of an object, it gets every check that arguments get.
+    reading = read_arguments([f'{{"value":{text},"end":0}}'])
     fields = loads(reading[0][0]) if reading and len(reading[0]) == 1 else {}
-    if list(fields) != [""] or text.rstrip().endswith(","):
+    if list(fields) != ["value", "end"]:
         return None
-    value = fields[""]
+    value = fields["value"]
     return (value,) if type_name(value) in types else None
