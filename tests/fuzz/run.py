@@ -9,16 +9,16 @@ from pathlib import Path
 import msgspec
 
 FOUND = Path(__file__).with_name("found")
-NAMES = ("framers", "readers", "markup", "carrier")
+NAMES = ("framers", "readers", "markup", "bare_json", "carrier")
 
 
 def seeds(name):
     """The gateway is imported late, as atheris must see it load."""
-    from tests.reconcile.test_calls import END, READINGS
-    from tests.reconcile.test_markup import SAMPLES
     from tests.wires.test_framing import BODIES
 
     from gateway.reconcile.carrier.envelope import EnvelopeReader, split_id
+    from tests.reconcile.reply.markup_samples import NAMED, SAMPLES
+    from tests.reconcile.reply.test_calls import END, READINGS
     from tests.support.offline_pipeline import Run
     from tests.support.replies import WIRES, Turn, frames
 
@@ -26,6 +26,8 @@ def seeds(name):
     if name == "markup":
         quoted = ("%s", "<think>%s</think>", "```\n%s\n```", "`%s`")
         return [(form % sample).encode() for sample in SAMPLES.values() for form in quoted]
+    if name == "bare_json":
+        return [form.replace("%s", NAMED).encode() for form in ("%s\n%s", "```json\n[%s]\n```")]
     if name == "framers":
         return [*(body.encode() for body in BODIES.values()), b"".join(frames("bedrock", turn))]
     if name == "readers":

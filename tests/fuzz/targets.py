@@ -9,7 +9,7 @@ import json
 import random
 import zlib
 
-from gateway.core.errors import GatewayError
+from gateway.core.errors import Fault, GatewayError
 from gateway.wires.framing.framer import Framer
 from tests.support.offline_pipeline import Run, cut_at, sent_to
 from tests.support.replies import DIALECTS, DONE, WIRES, chunk
@@ -48,14 +48,23 @@ def readers(data):
     assert run.error or (run.reason and run.documents)
 
 
-def markup(data):
-    def said(pieces):
-        return Run().finish(*(chunk(content=piece) for piece in pieces), chunk("stop"), DONE)
+def markup(data, **options):
+    def said(pieces, finish="stop"):
+        chunks = [chunk(content=piece) for piece in pieces]
+        return Run(**options).finish(*chunks, chunk(finish), DONE)
 
     text = data.decode(errors="ignore")
     whole = said([text])
-    assert not whole.error and whole.result == said(pieces_of(text)).result
-    assert whole.ledger.repairs or whole.text == text
+    assert whole.result == said(pieces_of(text)).result
+    assert not whole.error or whole.error.fault is Fault.BROKEN_CALL
+    cut = said([text], "length")
+    assert not cut.error
+    # A call that later text makes unsure is given back after that text.
+    assert cut.ledger.repairs or sorted(cut.text) == sorted(text)
+
+
+def bare_json(data):
+    markup(data, bare_json_calls=True)
 
 
 def carrier(data):
@@ -76,4 +85,4 @@ def carrier(data):
     assert call_id not in json.dumps(sent_to(WIRES[choice % 5], request).body)
 
 
-TARGETS = {target.__name__: target for target in (framers, readers, markup, carrier)}
+TARGETS = {target.__name__: target for target in (framers, readers, markup, bare_json, carrier)}

@@ -5,6 +5,7 @@ from msgspec import Struct
 from gateway.core.budget import MemoryBudget
 from gateway.core.events import ProviderEvent, Stage
 from gateway.core.ledger import Ledger
+from gateway.reconcile.reply.markup.lone_end import LoneThinkEnd
 from gateway.reconcile.reply.markup.stage import Markup
 from gateway.reconcile.reply.surrogates import Surrogates
 from gateway.reconcile.reply.think import ThinkTags
@@ -28,19 +29,42 @@ class TextStages:
     ) -> None:
         self._ledger = ledger
         self._think = ThinkTags(ledger) if rules.think_tags else None
-        self._stages: list[Stage[ProviderEvent]] = [self._think] if self._think else []
-        if rules.markup and toolbox.callable:
-            self._stages.append(Markup(toolbox, ledger, budget))
+        self._lone_end = LoneThinkEnd(toolbox, ledger, budget) if rules.think_tags else None
+        self._markup: Markup | None = None
+        calls = rules.markup and toolbox.callable
+        bare_json = rules.bare_json_calls and toolbox.callable
+        if calls or bare_json or rules.think_tags:
+            self._markup = Markup(
+                toolbox,
+                ledger,
+                budget,
+                calls=calls,
+                channels=rules.think_tags,
+                bare_json=bare_json,
+                pass_invalid=rules.pass_invalid,
+            )
+        self._stages: list[Stage[ProviderEvent]] = [
+            stage for stage in (self._think, self._markup) if stage
+        ]
+
+    def expect_whole_text(self) -> None:
+        """Says that the reply came as one document, so that a lone </think> can split its text."""
+        if self._lone_end:
+            self._stages.insert(0, self._lone_end)
+            self._lone_end = None
 
     def join_surrogates(self) -> None:
         """Adds the stage that joins split characters, once a reply turns out to need it."""
-        if not self._stages or type(self._stages[0]) is not Surrogates:
+        if not any(type(stage) is Surrogates for stage in self._stages):
             self._stages.insert(0, Surrogates(self._ledger))
 
     def run(self, event: ProviderEvent) -> list[ProviderEvent]:
         if self._think and self._think.done:
             self._stages.remove(self._think)
             self._think = None
+        if self._markup and self._markup.done:
+            self._stages.remove(self._markup)
+            self._markup = None
         events = [event]
         for stage in self._stages:
             passed: list[ProviderEvent] = []

@@ -1,56 +1,85 @@
-"""Turns a leading <think>…</think> into reasoning."""
+"""Turns a leading <think>…</think>, in any model's tags, into reasoning."""
+
+import re
 
 from gateway.core.events import Break, Finish, ProviderEvent, ReasoningDelta, TextDelta
 from gateway.core.ledger import Ledger, Repair
 
-_OPEN, _CLOSE = "<think>", "</think>"
+THINK_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "[THINK]": "[/THINK]",
+    "<|channel>thought": "<channel|>",
+    "<mm:think>": "</mm:think>",
+    "<seed:think>": "</seed:think>",
+    "<longcat_think>": "</longcat_think>",
+    "<think:opensource>": "</think:opensource>",
+    "◁think▷": "◁/think▷",
+    "<|open|>think<|sep|>": "<|close|>think<|sep|>",
+}
+THINK_END = re.compile("|".join(map(re.escape, THINK_TAGS.values())))
+
+_TAGS = (*THINK_TAGS, *THINK_TAGS.values())
+_PREFIXES = {tag[:size] for tag in _TAGS for size in range(len(tag))}
+_TAG = re.compile("|".join(map(re.escape, _TAGS)))
 _MOST_LEADING_SPACE = 16
+
+LONGEST_TAG = max(map(len, _TAGS))
 
 
 class ThinkTags:
-    """The stage that reads think tags. Once `done`, it only passes events on."""
+    """The stage that reads think tags before the answer. Once `done`, it only passes events on."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._held = ""
-        self._inside = False
+        self._closing = ""  # the tag that will end the reasoning, while inside it
         self.done = False
 
     def feed(self, event: ProviderEvent, out: list[ProviderEvent]) -> None:
         if self.done:
             out.append(event)
-        elif type(event) is not TextDelta:
+        elif type(event) is TextDelta:
+            self._read(event, out)
+        else:
             if type(event) in (Finish, Break) and self._held:
-                out.append(ReasoningDelta(self._held) if self._inside else TextDelta(self._held))
+                out.append(ReasoningDelta(self._held) if self._closing else TextDelta(self._held))
                 self._held = ""
             out.append(event)
-        elif self._inside:
-            self._think(self._held + event.text, out)
-        else:
-            self._begin(event, out)
 
-    def _begin(self, event: TextDelta, out: list[ProviderEvent]) -> None:
-        text = self._held + event.text
-        start = text.lstrip()
-        near = len(text) - len(start) <= _MOST_LEADING_SPACE
-        if near and start.startswith(_OPEN):
-            self._ledger.repair(Repair.THINK_TAGS)
-            self._inside = True
-            self._think(start[len(_OPEN) :], out)
-        elif near and _OPEN.startswith(start):
-            self._held = text
-        else:
-            out.append(TextDelta(text) if self._held else event)
-            self.done = True
+    def _read(self, event: TextDelta, out: list[ProviderEvent]) -> None:
+        text, at, self._held = self._held + event.text, 0, ""
+        while at < len(text):
+            if self._closing:
+                at = self._think(text, at, out)
+                continue
+            ahead = text[at : at + _MOST_LEADING_SPACE + LONGEST_TAG]
+            start = ahead.lstrip()
+            near = len(ahead) - len(start) <= _MOST_LEADING_SPACE
+            if near and (tag := _TAG.match(start)):
+                self._ledger.repair_once(Repair.THINK_TAGS)
+                self._closing = THINK_TAGS.get(tag[0], "")  # a closing tag ends empty reasoning
+                at += len(ahead) - len(start) + tag.end()
+            elif near and start in _PREFIXES:
+                self._held = ahead
+                return
+            else:
+                out.append(event if text[at:] == event.text else TextDelta(text[at:]))
+                self.done = True
+                return
 
-    def _think(self, text: str, out: list[ProviderEvent]) -> None:
-        thought, closed, answer = text.partition(_CLOSE)
-        self._held = ""
-        if closed:
-            self.done = True
-        elif (at := text.rfind("<", -len(_CLOSE))) >= 0 and _CLOSE.startswith(text[at:]):
-            thought, self._held = text[:at], text[at:]
-        if thought:
-            out.append(ReasoningDelta(thought))
-        if answer:
-            out.append(TextDelta(answer))
+    def _think(self, text: str, at: int, out: list[ProviderEvent]) -> int:
+        """Passes reasoning on, and returns the offset after it and its closing tag."""
+        closing, after = self._closing, len(text)
+        end = text.find(closing, at)
+        if end >= 0:
+            self._closing, after = "", end + len(closing)
+        elif closing[0] in (tail := text[max(at, after - len(closing)) :]):
+            starts = range(after - len(tail), after)
+            end = next((start for start in starts if closing.startswith(text[start:])), after)
+            self._held = text[end:]
+        else:
+            end = after
+        if end > at:
+            out.append(ReasoningDelta(text[at:end]))
+        return after

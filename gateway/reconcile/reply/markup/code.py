@@ -1,4 +1,4 @@
-"""Follows Markdown code fences and inline code, where markup is only quoted."""
+"""Follows Markdown code fences, inline code and block quotes, where markup is only quoted."""
 
 import re
 
@@ -11,7 +11,11 @@ _FENCE = 3
 class CodeTracker:
     """Reads prose as it passes, and knows whether it now stands inside code."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, after_markup: bool = False) -> None:
+        self._line_start = "<" if after_markup else ""  # the line's first visible character
+        self._after_word = False  # the last token was no white space
+        self._run_after_word = False
+        self._closing_late = False  # a fence that ends a line of code closes at the line break
         self._open = ""  # the run of backticks or tildes that began the code
         self._open_margin = 0
         self._same_line = False  # still on the line where the code began
@@ -23,6 +27,10 @@ class CodeTracker:
         self._run_margin: int | None = None
         self._margin: int | None = 0  # the line's indentation, or None once it has text
 
+    @property
+    def in_block_quote(self) -> bool:
+        return self._line_start == ">"
+
     def quoted(self) -> bool:
         """Whether a marker that comes next is inside code."""
         self._end_run()
@@ -32,6 +40,8 @@ class CodeTracker:
         return self._quotes_markup
 
     def read(self, text: str) -> None:
+        if "\n" in text or not self._line_start:
+            self._line_start = text[text.rfind("\n") + 1 :].lstrip()[:1]
         if not (self._open or self._run or "`" in text or "~" in text):
             kept = text.rstrip(_MARGIN)
             if kept:
@@ -44,6 +54,7 @@ class CodeTracker:
                 self._run = (self._run + token)[:_LONGEST_RUN]
                 continue
             self._end_run()
+            after_word, self._after_word = self._after_word, not token[-1].isspace()
             if token == "\n":
                 self._end_line()
                 continue
@@ -53,7 +64,8 @@ class CodeTracker:
                 continue
             if token[0] in "`~":
                 self._run, self._run_margin = token[:_LONGEST_RUN], self._margin
-            self._margin, self._closing = None, False
+                self._run_after_word = after_word
+            self._margin, self._closing, self._closing_late = None, False, False
 
     def _end_line(self) -> None:
         prose = self._same_line and self._in_sentence and self._has_words
@@ -61,9 +73,10 @@ class CodeTracker:
             self._open = self._open[:1]
         # A stray backtick must not hide a later call, but quoted markup may span lines.
         inline_ends = self._margin is not None or not self._quotes_markup
-        if self._closing or (len(self._open) < _FENCE and inline_ends):
+        if self._closing or self._closing_late or (len(self._open) < _FENCE and inline_ends):
             self._open = ""
         self._margin, self._same_line, self._closing = 0, False, False
+        self._closing_late = False
 
     def _end_run(self) -> None:
         run, margin, self._run = self._run, self._run_margin, ""
@@ -78,3 +91,5 @@ class CodeTracker:
             self._open = "" if run == self._open else self._open
         elif run.startswith(self._open) and margin is not None:
             self._closing = margin <= self._open_margin + _FENCE
+        elif run == self._open and run[0] == "`":
+            self._closing_late = self._run_after_word

@@ -1,36 +1,57 @@
 """Reads text that is still arriving.
 
-A format is a generator over a Cursor. It yields when it needs more text, and raises NotMarkup as
-soon as the text cannot be a call. No character is read twice, so work stays linear.
+A format's reader is a generator over a Cursor. It yields when it needs more text, and raises
+NotMarkup as soon as the text cannot be a call. No character is read twice, so work stays linear.
 """
 
 import re
-from collections.abc import Generator
-from typing import TypeVar
+from collections.abc import Callable, Generator
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from gateway.core.jsontext import Scanner
 from gateway.reconcile.toolbox import Toolbox
 
 T = TypeVar("T")
 Reads = Generator[None, None, T]
+Reader = Callable[["Cursor"], Reads[None]]
+Channel = Literal["", "reasoning", "text", "between"]
+
+TOKEN = re.compile(r"\s*[\w.+-]*")
 
 _LONGEST_WORD = 256
 _MOST_SPACE = 64
 _NAME = re.compile(r"\s*[\w.:/-]*")
+_SENTENCE_GOES_ON = re.compile(r" [\w(]|[.,;:!?)]\s|[.!?]$")
 
 
 class NotMarkup(Exception):
-    """The text after a marker cannot be a call."""
+    """The text after a marker cannot be a call. The message says why, to the model."""
+
+
+class Call(NamedTuple):
+    """A declared tool, and its arguments as a JSON object."""
+
+    name: str
+    arguments: str
+
+
+class Pair(NamedTuple):
+    """Tags that belong together: a pattern for the opening one, and the closing one."""
+
+    opening: str
+    closing: str
 
 
 class Found(Struct):
     """A stretch of markup that has been accepted, and the calls in it."""
 
     source: str
-    calls: list[tuple[str, str]] = []  # name, arguments
-    channel: str = ""  # the text after it is "reasoning", "text", or "between" messages
+    calls: list[Call] = []
+    channel: Channel = ""  # what the text after it is, if it changes that
+    bare: bool = False  # it is JSON with no marker
+    # If one of these closes later without having opened, the call may reach as far as that.
+    pairs: list[Pair] = []
 
 
 class Cursor:
@@ -41,14 +62,20 @@ class Cursor:
         self.text = ""
         self.at = 0
         self.ended = False
-        self.channel = ""  # as in Found; empty until a channel header is read
+        self.channel: Channel = ""  # empty until a channel header is read
         self.between_messages = True  # no prose has come since the start or a message's end
+        self.calls_count = True  # false once the model has imagined a tool's result
+        self.found: list[Found] = []
+        self.last_call: Found | None = None
+        # What follows is about the markup that is being read.
+        self.name = ""  # the last declared tool that it named
+        self.meant = False  # it is an attempt at a call, and not a mention of a marker
         # An undeclared tool's call is still read to its end, so that markup quoted inside its
         # values is not taken for a call. All of it stays text, and none is held.
         self.stays_text = False
-        self.found: list[Found] = []
         self.taken_size = 0
         self._taken: list[str] = []  # read, but not yet accepted
+        self._last_piece = ""
 
     def extend(self, text: str) -> None:
         self.text, self.at = self.text[self.at :] + text, 0
@@ -56,40 +83,87 @@ class Cursor:
     def take(self, end: int) -> str:
         piece, self.at = self.text[self.at : end], end
         self._taken.append(piece)
+        self._last_piece = piece or self._last_piece
         self.taken_size += len(piece)
         return piece
 
-    def give_back(self) -> str:
+    def taken(self) -> str:
         """All that was read since the last acceptance."""
-        text, self._taken = "".join(self._taken), []
+        return "".join(self._taken)
+
+    def just_read(self, tag: str) -> bool:
+        return self._last_piece.lstrip() == tag
+
+    def give_back(self) -> str:
+        text, self._taken = self.taken(), []
         return text
 
-    def accept(self, *calls: tuple[str, str], channel: str = "") -> None:
+    def accept(
+        self, *calls: Call, channel: Channel = "", pair: Pair | None = None, bare: bool = False
+    ) -> None:
+        """Declares that what was read is markup, and holds these calls."""
+        self.name, self.meant = "", False
         if self.stays_text:
             return
         self.taken_size = 0
-        self.found.append(Found(self.give_back(), list(calls), channel))
+        self.found.append(
+            Found(self.give_back(), list(calls), channel, bare, [pair] if pair else [])
+        )
+        if calls:
+            self.last_call = self.found[-1]
         if channel:
             self.channel, self.between_messages = channel, channel == "between"
 
-    def more(self) -> Reads[None]:
+    def more(self, awaited: str) -> Reads[None]:
         if self.ended:
-            raise NotMarkup
+            raise NotMarkup(f"{awaited} is missing")
         yield
 
     def peek(self, *options: str) -> Reads[str | None]:
         """The option that comes next after any white space. It reads nothing."""
-        while True:
+        while options:
             ahead = self.text[self.at : self.at + _MOST_SPACE + max(map(len, options))]
             start = ahead.lstrip()
             if len(ahead) - len(start) > _MOST_SPACE:
-                return None
+                break
             for option in options:
                 if start.startswith(option):
                     return option
             if self.ended or not any(option.startswith(start) for option in options):
-                return None
+                break
             yield
+        return None
+
+    def follows(self, tokens: str) -> Reads[bool]:
+        """Whether these characters come next, with any white space between them."""
+        while True:
+            ahead = self.text[self.at : self.at + _MOST_SPACE]
+            start = "".join(ahead.split())[: len(tokens)]
+            undecided = start != tokens and tokens.startswith(start)
+            if self.ended or len(ahead) == _MOST_SPACE or not undecided:
+                return start == tokens
+            yield
+
+    def ahead(self, count: int) -> Reads[str]:
+        """The next characters, white space included. There are fewer only at the end."""
+        while len(self.text) - self.at < count and not self.ended:
+            yield
+        return self.text[self.at : self.at + count]
+
+    def in_sentence(self) -> Reads[bool]:
+        """Whether prose goes on from here, as it does after a tag that is only talked about."""
+        return bool(_SENTENCE_GOES_ON.match((yield from self.ahead(2))))
+
+    def at_end(self) -> Reads[bool]:
+        """Whether nothing but white space is left."""
+        while not (ahead := self.text[self.at : self.at + _MOST_SPACE]).strip():
+            if len(ahead) == _MOST_SPACE:
+                self.take(self.at + _MOST_SPACE)
+            elif self.ended:
+                return True
+            else:
+                yield
+        return False
 
     def skip(self, *options: str) -> Reads[str | None]:
         """Reads white space and one of the options, if one comes next."""
@@ -101,16 +175,18 @@ class Cursor:
     def expect(self, *options: str) -> Reads[str]:
         option = yield from self.skip(*options)
         if option is None:
-            raise NotMarkup
+            raise NotMarkup(f"{' or '.join(f'`{option}`' for option in options)} was expected")
         return option
 
-    def closing(self, tag: str) -> Reads[None]:
+    def closing(self, *tags: str) -> Reads[None]:
         """A closing tag, which a server may have removed as its stop token."""
-        if not (yield from self.skip(tag)):
-            rest = self.text[self.at :].strip() if self.ended else None
-            if rest is None or not tag.startswith(rest):
-                raise NotMarkup
-            self.take(len(self.text))
+        if (yield from self.skip(*tags)):
+            return
+        rest = self.text[self.at : self.at + _LONGEST_WORD]
+        is_last = self.ended and self.at + len(rest) == len(self.text)
+        if not (is_last and any(tag.startswith(rest.strip()) for tag in tags)):
+            raise NotMarkup(f"`{tags[0]}` was expected")
+        self.take(len(self.text))
 
     def word(self, pattern: re.Pattern[str]) -> Reads[str]:
         """The longest run that matches, without the white space around it."""
@@ -121,38 +197,46 @@ class Cursor:
                 return self.take(end).strip()
             yield
 
+    def name_ahead(self) -> Reads[str]:
+        return (yield from self.word(_NAME))
+
     def tool(self) -> Reads[str]:
-        return self.declared((yield from self.word(_NAME)))
+        return self.declared((yield from self.name_ahead()))
 
     def declared(self, name: str) -> str:
+        """The tool that a name stands for. If there is none, the markup stays text."""
         if not name:
-            raise NotMarkup
-        resolved = self.toolbox.resolve(name)
+            raise NotMarkup("a tool's name was expected")
+        resolved = self.toolbox.resolve(name) if self.calls_count else None
         self.stays_text = self.stays_text or resolved is None
+        self.name = resolved or self.name
         return resolved or name
+
+    def arguments_begin(self, *options: str) -> Reads[str]:
+        """The option that follows a tool's name. Here a call parts from a mention of its tag."""
+        if option := (yield from self.peek(*options)):
+            self.meant = True
+            return option
+        if not (self.stays_text or (yield from self.in_sentence())):
+            self.meant = self.meant or "\n" in self.taken() or not (yield from self.at_end())
+        raise NotMarkup("its arguments were expected after its name")
 
     def until(self, stop: str) -> Reads[str]:
         """The text before the next `stop`, which is read too."""
         pieces = []
         while (end := self.text.find(stop, self.at)) < 0:
-            tail = self.text.rfind(stop[0], max(self.at, len(self.text) - len(stop)))
-            waits = tail >= 0 and not self.ended and stop.startswith(self.text[tail:])
-            pieces.append(self.take(tail if waits else len(self.text)))
-            yield from self.more()
+            size = len(self.text)
+            tails = range(max(self.at, size - len(stop)), 0 if self.ended else size)
+            safe = next((at for at in tails if stop.startswith(self.text[at:])), size)
+            pieces.append(self.take(safe))
+            yield from self.more(f"the closing `{stop}`")
         pieces.append(self.take(end))
         self.take(end + len(stop))
         return "".join(pieces)
 
-    def json(self, opened: str = "") -> Reads[str]:
-        """One JSON object, of which `opened` has been read already."""
-        if not opened and not (yield from self.peek("{")):
-            raise NotMarkup
-        scanner, pieces = Scanner(stop_at_prose=True), [opened]
-        scanner.scan(opened)
-        while (end := scanner.scan(self.text, self.at)) < 0:
-            pieces.append(self.take(len(self.text)))
-            yield from self.more()
-        pieces.append(self.take(end))
-        if scanner.depth:
-            raise NotMarkup
-        return "".join(pieces).strip()
+    def rest(self) -> Reads[None]:
+        """Reads to the end of the text."""
+        self.take(len(self.text))
+        while not self.ended:
+            yield
+            self.take(len(self.text))

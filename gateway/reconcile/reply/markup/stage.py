@@ -2,7 +2,9 @@
 
 from gateway.core.budget import MemoryBudget
 from gateway.core.events import (
+    CUT_REASONS,
     Break,
+    BrokenCall,
     Finish,
     Fragment,
     ProviderEvent,
@@ -13,152 +15,206 @@ from gateway.core.events import (
 )
 from gateway.core.ledger import Ledger, Repair
 from gateway.reconcile.reply.markup.cursor import Found
-from gateway.reconcile.reply.markup.splitter import Splitter
+from gateway.reconcile.reply.markup.held import HeldCalls
+from gateway.reconcile.reply.markup.reasoning import Drafts
+from gateway.reconcile.reply.markup.splitter import Broken, Piece, Splitter, markers
+from gateway.reconcile.reply.think import LONGEST_TAG, THINK_END
 from gateway.reconcile.toolbox import Toolbox
-
-_THINK_END = "</think>"
 
 
 class Markup:
-    """The stage that turns markup in the text or the reasoning into call fragments."""
+    """The stage that turns markup in the text or the reasoning into call fragments.
 
-    def __init__(self, toolbox: Toolbox, ledger: Ledger, budget: MemoryBudget) -> None:
+    It reads channels even where it does not look for `calls`. Once `done`, it only passes events.
+    """
+
+    def __init__(
+        self,
+        toolbox: Toolbox,
+        ledger: Ledger,
+        budget: MemoryBudget,
+        *,
+        calls: bool,
+        channels: bool,
+        bare_json: bool,
+        pass_invalid: bool,
+    ) -> None:
         self._toolbox = toolbox
         self._ledger = ledger
         self._budget = budget
-        self._text: Splitter | None = None
-        self._reasoning: Splitter | None = None
+        self._finds_calls = calls
+        self._pass_invalid = pass_invalid
+        self._sought = markers(calls=calls, channels=channels, bare_json=bare_json)
+        self._text = Splitter(toolbox, self._sought, budget)
+        self._drafts = Drafts(toolbox, budget)
+        self._held = HeldCalls(budget)
+        self._broken: Broken | None = None  # all text after it may be part of it
+        self._after_fault: list[str] = []
+        self._tail = ""  # the end of that text
         self._in_analysis = False  # the text is a harmony message that holds reasoning
+        self._reasoned = False
         self._answered = False
-        # Markup that so far ends the reasoning, and what came after it. It is a draft if an
-        # answer follows, and a call if the reply ends.
-        self._drafted: list[Found | ProviderEvent] = []
-        # Calls found in the text. Some chat templates write the opening <think> themselves, so
-        # a later </think> shows that those before it were drafts too.
-        self._found: list[Found] = []
-        self._before_think_end = 0
-        self._tail = ""
+        self._native_names: set[str] = set()
         self._count = 0
+        self.done = False
 
     def feed(self, event: ProviderEvent, out: list[ProviderEvent]) -> None:
         if type(event) is TextDelta:
             if not self._answered and self._holds_first_text(event, out):
                 return
-            self._text = self._text or Splitter(self._toolbox, self._budget)
-            if not self._in_analysis and not self._found and self._text.passes(event.text):
+            ordinary = not (self._in_analysis or self._held.entries or self._broken)
+            if ordinary and self._text.passes(event.text):
                 out.append(event)
             else:
-                self._take_text(self._text.feed(event.text), out)
+                self._read(event.text, out)
+            if not self._finds_calls:
+                self.done = self._text.plain and not (self._held.entries or self._broken)
         elif type(event) is ReasoningDelta and not self._answered:
-            self._reasoning = self._reasoning or Splitter(self._toolbox, self._budget)
-            if not self._drafted and self._reasoning.passes(event.text):
-                out.append(event)
+            self._reasoned = True
+            if self._finds_calls:
+                self._drafts.feed(event, out)
             else:
-                self._take_reasoning(self._reasoning.feed(event.text), out)
+                out.append(event)
         elif type(event) in (Fragment, RefusalDelta):
             self._answer_follows(out)
+            if not self._native_names:
+                self._demote_drafts(False, out)
+            self._note_native(event.name if type(event) is Fragment else "")
             out.append(event)
         elif type(event) is Finish:
-            self._end_blocks(out)
-            self._release_drafts(event.reason in ("stop", "tool_calls"), out)
-            for found in self._found:
-                self._call(found, out)
-            called = self._count and event.reason == "stop"
-            out.append(Finish("tool_calls") if called else event)
+            self._finish(event, out)
         else:
+            if type(event) is not WireSpecific:
+                self._drafts.end_block(out)
             if type(event) is Break:
-                self._end_blocks(out)
-            elif type(event) is not WireSpecific:
-                self._end_reasoning(out)
-            (self._drafted if self._drafted else out).append(event)
+                self._read("", out, last=True)
+            (self._drafts.held or out).append(event)
 
     def _holds_first_text(self, event: TextDelta, out: list[ProviderEvent]) -> bool:
         """White space after drafted markup is no answer, and waits with it."""
         if event.text.isspace():
-            self._end_reasoning(out)
+            self._drafts.end_block(out)
         else:
             self._answer_follows(out)
-        if self._drafted:
+        if self._drafts.held:
             self._budget.hold(len(event.text))
-            self._drafted.append(event)
-        return bool(self._drafted)
-
-    def _take_text(self, pieces: list[str | Found], out: list[ProviderEvent]) -> None:
-        for piece in pieces:
-            if isinstance(piece, str):
-                if self._found:
-                    self._watch_for_think_end(piece, out)
-                out.append(ReasoningDelta(piece) if self._in_analysis else TextDelta(piece))
-                continue
-            if piece.channel:
-                self._ledger.repair_once(Repair.CHANNEL_TAGS)
-                self._in_analysis = piece.channel == "reasoning"
-            if self._in_analysis and piece.calls:
-                out.append(ReasoningDelta(piece.source))
-            elif piece.calls or not piece.channel:
-                if piece.calls:
-                    self._demote_to_reasoning(out)
-                self._budget.hold(len(piece.source))
-                self._found.append(piece)
-
-    def _watch_for_think_end(self, text: str, out: list[ProviderEvent]) -> None:
-        after = text
-        if not self._before_think_end:
-            _, closed, after = (self._tail + text).partition(_THINK_END)
-            self._tail = (self._tail + text)[1 - len(_THINK_END) :]
-            self._before_think_end = len(self._found) if closed else 0
-        if after.strip():
-            self._demote_to_reasoning(out)
-
-    def _demote_to_reasoning(self, out: list[ProviderEvent]) -> None:
-        if self._before_think_end:
-            self._ledger.repair_once(Repair.THINK_TAGS)
-        out += [ReasoningDelta(found.source) for found in self._found[: self._before_think_end]]
-        del self._found[: self._before_think_end]
-        self._before_think_end, self._tail = 0, ""
-
-    def _take_reasoning(self, pieces: list[str | Found], out: list[ProviderEvent]) -> None:
-        for piece in pieces:
-            if isinstance(piece, Found):
-                self._budget.hold(len(piece.source))
-                self._drafted.append(piece)
-            elif self._drafted and piece.isspace():
-                self._budget.hold(len(piece))
-                self._drafted.append(ReasoningDelta(piece))
-            else:
-                self._release_drafts(False, out)
-                out.append(ReasoningDelta(piece))
-
-    def _end_reasoning(self, out: list[ProviderEvent]) -> None:
-        if self._reasoning:
-            self._take_reasoning(self._reasoning.feed("", last=True), out)
-            self._reasoning = None
-
-    def _end_blocks(self, out: list[ProviderEvent]) -> None:
-        self._end_reasoning(out)
-        if self._text:
-            self._take_text(self._text.feed("", last=True), out)
+            self._drafts.held.append(event)
+        return bool(self._drafts.held)
 
     def _answer_follows(self, out: list[ProviderEvent]) -> None:
         if not self._answered:
             self._answered = True
-            self._end_reasoning(out)
-            self._release_drafts(False, out)
+            self._drafts.end_block(out)
+            self._drafts.release(out)
 
-    def _release_drafts(self, run: bool, out: list[ProviderEvent]) -> None:
-        for held in self._drafted:
-            if not isinstance(held, Found):
-                out.append(held)
-            elif run and held.channel in ("", "between"):
-                self._call(held, out)
+    def _note_native(self, name: str) -> None:
+        if name not in self._native_names:
+            self._budget.hold(len(name))
+            self._native_names.add(name)
+
+    def _read(self, text: str, out: list[ProviderEvent], last: bool = False) -> None:
+        while True:
+            if self._broken is None:
+                for piece in self._text.feed(text, last=last):
+                    self._take(piece, out)
+                if self._broken is None:
+                    return
+                text = self._broken.rest
+            after_reasoning = self._follow_fault(text, out)
+            if after_reasoning is None:
+                return
+            text = after_reasoning
+
+    def _take(self, piece: Piece, out: list[ProviderEvent]) -> None:
+        if isinstance(piece, str):
+            self._say(piece, out)
+        elif isinstance(piece, Broken):
+            self._broken = piece
+            self._hold_or_say(piece.source, out)
+        else:
+            if piece.channel:
+                self._ledger.repair_once(Repair.CHANNEL_TAGS)
+                self._in_analysis = piece.channel == "reasoning"
+            if self._in_analysis and not piece.channel:
+                out.append(ReasoningDelta(piece.source))
+            elif piece.calls or not piece.channel:
+                self._held.add(piece)
+
+    def _say(self, text: str, out: list[ProviderEvent]) -> None:
+        if text:
+            self._held.note_prose(text)
+            out.append(ReasoningDelta(text) if self._in_analysis else TextDelta(text))
+
+    def _hold_or_say(self, text: str, out: list[ProviderEvent]) -> None:
+        if self._pass_invalid:
+            self._say(text, out)
+        else:
+            self._budget.hold(len(text))
+            self._after_fault.append(text)
+
+    def _follow_fault(self, text: str, out: list[ProviderEvent]) -> str | None:
+        """Takes text after broken markup. If that proves to be a draft, returns the answer."""
+        seen = self._tail + text
+        end = None if self._reasoned else THINK_END.search(seen)
+        if end is None:
+            self._tail = seen[-LONGEST_TAG:]
+            self._hold_or_say(text, out)
+            return None
+        cut = end.end() - len(self._tail)
+        self._say("".join(self._after_fault) + text[:cut], out)
+        self._broken, self._after_fault, self._tail, self._reasoned = None, [], "", True
+        self._text = Splitter(self._toolbox, self._sought, self._budget)
+        return text[cut:]
+
+    def _demote_drafts(self, last_may_run: bool, out: list[ProviderEvent]) -> None:
+        for draft in self._held.take_drafts(last_may_run=last_may_run):
+            self._ledger.repair_once(Repair.THINK_TAGS)
+            out.append(ReasoningDelta(draft.source))
+
+    def _finish(self, finish: Finish, out: list[ProviderEvent]) -> None:
+        whole = finish.reason not in CUT_REASONS
+        self._drafts.end_block(out)
+        self._read("", out, last=True)
+        calls = self._drafts.release(out, run=whole)
+        self._demote_drafts(whole and not (self._native_names or self._broken), out)
+        failed = []
+        if unsure := self._held.take_unsure():
+            if whole and not self._pass_invalid:
+                failed.append(_broken_call(unsure[0], unsure[0].source))
             else:
-                out.append(ReasoningDelta(held.source))
-        self._drafted = []
+                out += [TextDelta(found.source) for found in unsure[1]]
+        if self._broken and not self._pass_invalid:
+            text = "".join(self._after_fault)
+            # A server that parses a call may leave some of its markup behind.
+            if whole and self._broken.name not in self._native_names:
+                markup, text = _split_after_last(text, self._broken.closing)
+                failed.append(_broken_call(self._broken, markup))
+            self._say(text, out)
+        for found in calls + [found for found, _ in self._held.entries]:
+            self._call(found, out)
+        out += failed
+        out.append(Finish("tool_calls") if self._count and finish.reason == "stop" else finish)
 
     def _call(self, found: Found, out: list[ProviderEvent]) -> None:
         for name, arguments in found.calls:
             self._count += 1
-            self._ledger.repair(Repair.MARKUP_RECOVERED)
+            self._ledger.repair(
+                Repair.BARE_JSON_RECOVERED if found.bare else Repair.MARKUP_RECOVERED
+            )
             out.append(
                 Fragment(f"text {self._count}", "", name, arguments, whole=True, recovered=True)
             )
+
+
+def _split_after_last(text: str, closing: str) -> tuple[str, str]:
+    """Broken markup, and the prose after its last closing tag."""
+    end = text.rfind(closing)
+    prose = text[end + len(closing) :]
+    if end < 0 or not closing or "<" in prose:
+        return text, ""
+    return text[: end + len(closing)], prose
+
+
+def _broken_call(broken: Broken, text: str) -> BrokenCall:
+    problem = f"The model wrote a call to `{broken.name}` that does not parse: {broken.fault}."
+    return BrokenCall(problem=problem, name=broken.name, text=text, written_as_text=True)

@@ -1,0 +1,124 @@
+"""Calls whose arguments are a JSON object, with the tool's name inside or before it."""
+
+import re
+
+from gateway.core.jsontext import loads, text_of
+from gateway.reconcile.reply.markup.cursor import TOKEN, Call, Cursor, NotMarkup, Reads
+from gateway.reconcile.reply.markup.literals import (
+    QUOTES,
+    Fields,
+    checked_arguments,
+    json_arguments,
+    key,
+    literal,
+    string,
+)
+from gateway.reconcile.reply.markup.values import ARGUMENT_KEYS, parameters
+
+_CALL_TYPES = ('"function"', '"function_call"', '"tool_call"', '"tool_use"')
+_CALL_ID = re.compile(r'"(?:[A-Za-z0-9]{9}|(?:call|toolu|chatcmpl)[_-].*)"')
+_LETTER = re.compile(r"\s*\w")
+# After an object that no tag closes, these show that it ended too early.
+_LEFT_OVER = (",", "}", "{", '"', "'", ":")
+
+
+def named_object(cursor: Cursor, *, bare: bool = False) -> Reads[Call]:
+    """{"name": …, "arguments": …}. With no marker before it, any other object is an answer."""
+    fields = Fields()
+    yield from _members(cursor, fields, bare)
+    if "name" not in fields:
+        raise NotMarkup("it has no `name`")
+    name = loads(fields["name"])
+    given = [field for field in ARGUMENT_KEYS if field in fields]
+    if bare and not given:
+        cursor.meant = False
+        raise NotMarkup("it has no `arguments`")
+    if len(given) > 1:
+        raise NotMarkup("its arguments are given twice")
+    arguments = fields[given[0]] if given else "{}"
+    schema = cursor.toolbox.schema(name)
+    for field in fields.keys() & {"id", "type", "args", "input"}:
+        is_own = field == "type" or (field == "id" and _CALL_ID.fullmatch(fields[field]))
+        misplaced = field in parameters(schema, schema) and field not in loads(arguments)
+        if (misplaced and not (given and is_own)) or (field == "id" and not (given or is_own)):
+            raise NotMarkup(f"`{field}` stands outside its `arguments`")
+    return Call(name, arguments)
+
+
+def _members(cursor: Cursor, fields: Fields, bare: bool) -> Reads[None]:
+    """Reads a call's object. Any key that is not known could be an argument out of place."""
+    yield from cursor.expect("{")
+    while not (yield from cursor.skip("}")):
+        if not (yield from cursor.peek(*QUOTES, "name")):
+            raise NotMarkup("it is not valid JSON")
+        field = yield from key(cursor)
+        yield from cursor.expect(":")
+        if field in fields:
+            raise NotMarkup(f"`{field}` is given twice")
+        fields[field] = ""
+        if field == "name":
+            fields[field] = yield from _name(cursor)
+        elif field in ARGUMENT_KEYS:
+            cursor.meant = True
+            fields[field] = yield from _arguments(cursor)
+        elif field == "function" and (yield from cursor.peek("{")):  # as Chat Completions has it
+            yield from _members(cursor, fields, bare)
+        else:
+            cursor.meant = not bare or any(given in fields for given in ARGUMENT_KEYS)
+            if field in ("id", "type"):
+                fields[field] = yield from literal(cursor)
+            if field != "id" and fields[field] not in _CALL_TYPES:
+                raise NotMarkup(f"`{field[:64]}` stands outside its `arguments`")
+            cursor.meant = cursor.meant or "name" in fields
+        if (yield from cursor.expect(",", "}")) == "}":
+            break
+
+
+def _name(cursor: Cursor) -> Reads[str]:
+    name = yield from string(cursor, (yield from cursor.expect(*QUOTES)))
+    if not _LETTER.match(name):  # a placeholder, such as "…"
+        raise NotMarkup("a tool's name was expected")
+    cursor.meant = True
+    return text_of(cursor.declared(name))
+
+
+def _arguments(cursor: Cursor) -> Reads[str]:
+    if (yield from cursor.peek("{")):
+        return (yield from json_arguments(cursor))
+    if quote := (yield from cursor.skip(*QUOTES)):
+        return checked_arguments((yield from string(cursor, quote)))
+    return checked_arguments((yield from literal(cursor)))
+
+
+def fenced_arguments(cursor: Cursor) -> Reads[str]:
+    """A JSON object, which may stand in a code fence."""
+    fenced = yield from cursor.skip("```")
+    if fenced:
+        yield from cursor.word(TOKEN)
+    arguments = yield from json_arguments(cursor)
+    if fenced:
+        yield from cursor.expect("```")
+    return arguments
+
+
+def nothing_left_over(cursor: Cursor) -> Reads[None]:
+    """Checks the end of a call that no tag closes. One spare brace at the very end is let pass."""
+    spare = yield from cursor.skip("}")
+    if (spare and not (yield from cursor.at_end())) or (yield from cursor.peek(*_LEFT_OVER)):
+        raise NotMarkup("more JSON follows the closing brace of its arguments")
+
+
+def separated(cursor: Cursor, separators: tuple[str, ...], closing: str) -> Reads[None]:
+    """NAME<sep>{…}<end>. DeepSeek V3 has function<sep>NAME, and then the JSON in a fence."""
+    name = yield from cursor.name_ahead()
+    is_type = name == "function"
+    if not is_type:
+        name = cursor.declared(name)
+    if (yield from cursor.arguments_begin(*separators, "{")) != "{":
+        yield from cursor.expect(*separators)
+    if is_type:
+        is_name = yield from cursor.peek("{")
+        name = cursor.declared(name) if is_name else (yield from cursor.tool())
+    arguments = yield from fenced_arguments(cursor)
+    yield from cursor.closing(closing)
+    cursor.accept(Call(name, arguments))
