@@ -1,5 +1,6 @@
 """OpenTelemetry spans for a request and its attempts. It is imported only when tracing is on."""
 
+import logging
 import os
 from collections.abc import Mapping
 
@@ -12,8 +13,19 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from gateway import __version__
 from gateway.telemetry.record import AttemptRecord, RequestRecord
+from gateway.wires import WIRES
 
 _PROPAGATOR = TraceContextTextMapPropagator()
+# The conventions' names, where they differ from those of the presets and the operations.
+_PROVIDER_NAMES = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
+_OPERATION_NAMES = {"completions": "text_completion"}
 
 
 class Traces:
@@ -27,8 +39,14 @@ class Traces:
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("gateway", __version__)
+        usual = os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+        self._owes_warning = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", usual) == "grpc"
 
     def begin(self, headers: Mapping[str, str]) -> "RequestTrace":
+        if self._owes_warning:  # not at the start, as the log is set up later than this
+            self._owes_warning = False
+            message = "OTEL_* variables ask for gRPC, but spans are sent as http/protobuf."
+            logging.getLogger("gateway").warning(message)
         parent = _PROPAGATOR.extract(headers)
         span = self._tracer.start_span("request", parent, trace.SpanKind.SERVER)
         return RequestTrace(self._tracer, span)
@@ -44,16 +62,20 @@ class RequestTrace:
         self._tracer = tracer
         self._span = span
         self._attempt = span
+        self._operation = ""
 
     def begin_attempt(self, attempt: AttemptRecord, operation: str) -> dict[str, str]:
         """The headers that pass the trace on."""
+        self._operation = _OPERATION_NAMES.get(operation, operation)
+        provider = _PROVIDER_NAMES.get(attempt.preset, attempt.preset) or attempt.provider
         attributes = {
-            "gen_ai.operation.name": operation,
-            "gen_ai.provider.name": attempt.provider,
+            "gen_ai.operation.name": self._operation,
+            "gen_ai.provider.name": provider,
             "gen_ai.request.model": attempt.model,
+            "gateway.provider": attempt.provider,
         }
         parent = trace.set_span_in_context(self._span)
-        name = f"{operation} {attempt.model}"
+        name = f"{self._operation} {attempt.model}"
         self._attempt = self._tracer.start_span(name, parent, trace.SpanKind.CLIENT, attributes)
         headers: dict[str, str] = {}
         _PROPAGATOR.inject(headers, trace.set_span_in_context(self._attempt))
@@ -61,12 +83,18 @@ class RequestTrace:
 
     def end_attempt(self, attempt: AttemptRecord) -> None:
         span, ledger = self._attempt, attempt.ledger
+        if self._operation == "chat" and attempt.wire:  # the wire is chosen during the attempt
+            operation = WIRES[attempt.wire].operation
+            span.set_attribute("gen_ai.operation.name", operation)
+            span.update_name(f"{operation} {attempt.model}")
         span.set_attribute("gateway.repairs", [repair.value for repair in ledger.repairs])
         span.set_attribute("gateway.losses", [loss.value for loss in ledger.losses])
         if usage := attempt.usage:
             span.set_attribute("gen_ai.usage.input_tokens", usage.input)
             span.set_attribute("gen_ai.usage.output_tokens", usage.output)
             span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cache_read)
+            span.set_attribute("gen_ai.usage.cache_creation.input_tokens", usage.cache_write)
+            span.set_attribute("gen_ai.usage.reasoning.output_tokens", usage.reasoning)
         _end(span, attempt.status, attempt.outcome)
 
     def end(self, request: RequestRecord) -> None:

@@ -177,6 +177,8 @@ async def test_what_a_preset_sends(serve, provider, urls, name):
         ("gpt-5.5", {}, "/chat/completions"),
         ("gpt-5.5", {"tools": REQUEST["tools"]}, "/responses"),
         ("gpt-4.1", {"tools": REQUEST["tools"]}, "/chat/completions"),
+        ("chat-latest", {}, "/chat/completions"),
+        ("ft:gpt-5.5:acme::a1", {"tools": REQUEST["tools"]}, "/responses"),
     ],
 )
 async def test_a_provider_is_spoken_to_in_the_clients_wire_unless_the_model_needs_another(

@@ -3,11 +3,20 @@ import sys
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from gateway.telemetry.traces import Traces
 from tests.support.provider import Raw, failure
 from tests.support.replies import Turn
 
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 HEADERS = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
+
+
+async def spans_at_exit(gateway, receiver):
+    gateway.process.terminate()
+    await gateway.process.wait()
+    exports = [ExportTraceServiceRequest.FromString(request.data) for request in receiver.requests]
+    groups = (group for export in exports for group in export.resource_spans)
+    return [span for group in groups for span in group.scope_spans[0].spans]
 
 
 async def test_spans_arrive_at_an_otlp_receiver(serve, provider, new_provider):
@@ -16,15 +25,7 @@ async def test_spans_arrive_at_an_otlp_receiver(serve, provider, new_provider):
     gateway = await serve(process=True, environ=environ, defaults={"retries": 1})
     provider.play(failure(500), Turn("Hi."))
     await gateway.ask("anthropic", HEADERS)
-    gateway.process.terminate()
-    await gateway.process.wait()
-    exports = [ExportTraceServiceRequest.FromString(request.data) for request in receiver.requests]
-    failed, good, request = (
-        span
-        for export in exports
-        for group in export.resource_spans
-        for span in group.scope_spans[0].spans
-    )
+    failed, good, request = await spans_at_exit(gateway, receiver)
     assert (request.trace_id.hex(), request.parent_span_id.hex()) == (TRACE, PARENT)
     assert failed.parent_span_id == good.parent_span_id == request.span_id
     assert (good.name, failed.status.code, good.status.code) == ("chat claude-sonnet-4-5", 2, 0)
@@ -32,6 +33,30 @@ async def test_spans_arrive_at_an_otlp_receiver(serve, provider, new_provider):
     assert attributes["gen_ai.usage.input_tokens"].int_value == 100
     assert attributes["gen_ai.provider.name"].string_value == "anthropic"
     assert provider.last.headers["traceparent"] == f"00-{TRACE}-{good.span_id.hex()}-01"
+
+
+async def test_spans_use_the_conventions_names(serve, provider, new_provider):
+    receiver = await new_provider(Raw([]))
+    environ = {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url}
+    providers = {"prod": {"preset": "gemini", "base_url": provider.url, "api_key": "key"}}
+    gateway = await serve(process=True, environ=environ, providers=providers, models={})
+    await gateway.ask("prod/m")
+    attempt, _ = await spans_at_exit(gateway, receiver)
+    attributes = {pair.key: pair.value for pair in attempt.attributes}
+    assert attempt.name == "generate_content m"
+    assert attributes["gen_ai.provider.name"].string_value == "gcp.gemini"
+    assert attributes["gateway.provider"].string_value == "prod"
+    assert "gen_ai.usage.reasoning.output_tokens" in attributes
+
+
+async def test_asking_for_grpc_gets_one_warning(new_provider, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", (await new_provider(Raw([]))).url)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    traces = Traces()
+    traces.begin({})
+    traces.begin({})
+    traces.close()
+    assert caplog.text.count("ask for gRPC") == 1
 
 
 async def test_with_tracing_off_traceparent_is_passed_on_as_it_came(gateway, provider):
