@@ -168,7 +168,8 @@ async def test_what_a_preset_sends(serve, provider, urls, name):
     transport = ("host", "accept", "accept-encoding", "content-length", "via")
     usual = {"content-type": "application/json", "user-agent": f"toolstream-gateway/{__version__}"}
     assert {k: v for k, v in provider.last.headers.items() if k not in transport} == usual | headers
-    assert (urls, provider.last.body) == ([url], body)
+    assert urls[-1] == url  # a local server is first asked what its model can do
+    assert provider.last.body == body
 
 
 @pytest.mark.parametrize(
