@@ -12,7 +12,7 @@ from msgspec import Struct
 from gateway.core.budget import MemoryBudget
 from gateway.core.events import ToolKind
 from gateway.core.jsontext import Json
-from gateway.core.ledger import Ledger
+from gateway.core.ledger import Ledger, Repair
 from gateway.core.quirks import Quirks, WireName
 
 Role = Literal["system", "developer", "user", "assistant"]
@@ -36,6 +36,8 @@ class Media(Struct, gc=False):
     detail: str = ""
     raw: Json | None = None
     cache: Json | None = None
+    charset: str = ""  # of a text file, if it declares one
+    caption: str = ""  # what the client says about it, which other wires get as text
 
 
 class Call(Struct, gc=False):
@@ -88,12 +90,13 @@ class RestoredState(Struct, gc=False):
 class Opaque(Struct, gc=False):
     """What only the client's own wire understands.
 
-    Other wires go without it, unless it is `essential`: then the request is refused.
+    If it is `essential`, other wires refuse the request. They go without the rest, which is only
+    what a reader lists by name, such as the traces of provider-run tools.
     """
 
     kind: str
     raw: Json
-    essential: bool = False
+    essential: bool = True
     sealed: str = ""  # a compacted history, which may be in an envelope
 
 
@@ -120,6 +123,9 @@ class Tool(Struct, gc=False):
     strict: bool = False
     kind: ToolKind = "function"
     namespace: str = ""
+    # The client runs it, and its own wire knows it by type. Other wires get it as a function.
+    built_in: bool = False
+    declared_at: int = 0  # the turn that declares it, counted from 1; 0 for the request's own list
 
 
 class ToolChoice(Struct, frozen=True):
@@ -168,7 +174,9 @@ class Prompt(Struct):
     cache_key: str = ""
     cache: Json | None = None  # a mark for the whole prompt
     untranslated: list[str] = []  # settings that only the client's own wire has
-    essential: list[str] = []  # the same, where going without would change the answer
+    untranslated_fields: list[str] = []  # the same, on messages, calls and results
+    essential: list[str] = []  # any other field or tool that was not read: other wires refuse it
+    repairs: list[Repair] = []  # made while reading
     partial: bool = False  # the provider holds part of the history
     compacting: bool = False  # the client wants the history summed up as one opaque item
     results_by_name: bool = False  # call ids are optional, and a result names its tool
@@ -207,3 +215,5 @@ class AttemptContext(Struct, kw_only=True):
 
 
 MINTED_ID_PREFIX = "call_gw"
+# The namespace of built-in tools that have a type but no name, so a function may share theirs.
+BUILT_IN_NAMESPACE = "(built-in)"

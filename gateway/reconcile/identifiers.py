@@ -3,9 +3,9 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection
 
-from gateway.core.prompt import MINTED_ID_PREFIX, Tool
+from gateway.core.prompt import BUILT_IN_NAMESPACE, MINTED_ID_PREFIX, Tool
 
 # Codex's name for "no namespace".
 _DEFAULT_NAMESPACE = "functions"
@@ -28,16 +28,19 @@ def stable_id(seed: str, allowed: re.Pattern[str]) -> str:
 class ToolNames:
     """The name under which a target knows each of the client's tools."""
 
-    def __init__(self, tools: Iterable[Tool], allowed: re.Pattern[str], flatten: bool) -> None:
+    def __init__(self, tools: Collection[Tool], allowed: re.Pattern[str], flatten: bool) -> None:
         self._allowed = allowed
         self._flatten = flatten
         self._plain = {tool.name for tool in tools if not tool.namespace}
+        self._bare = self._plain | {t.name for t in tools if t.namespace == _DEFAULT_NAMESPACE}
 
     def upstream(self, name: str, namespace: str = "") -> str:
-        full = name
-        if self._flatten and namespace and namespace != _DEFAULT_NAMESPACE:
+        full, taken = name, False
+        if self._flatten and namespace == BUILT_IN_NAMESPACE:
+            taken = name in self._bare
+        elif self._flatten and namespace and namespace != _DEFAULT_NAMESPACE:
             full = f"{namespace}__{name}"
-        taken = full != name and full in self._plain
+            taken = full in self._plain
         if self._allowed.fullmatch(full) and not taken:
             return full
         readable = re.sub(r"[^A-Za-z0-9_-]", "_", full)

@@ -21,23 +21,19 @@ from gateway.core.prompt import (
     Opaque,
     Part,
     Prompt,
+    RestoredState,
     Result,
     Text,
     Thought,
-    Tool,
-    ToolChoice,
 )
 from gateway.reconcile.identifiers import ToolNames
+from gateway.reconcile.request.attachments import fit_media
 from gateway.reconcile.request.needs_repair import call_ids_if_valid
 from gateway.reconcile.request.pairing import Pairing, result_as_text
 from gateway.reconcile.request.restore import StateRestorer
-from gateway.reconcile.toolbox import Declared, DeclaredTools, Toolbox
+from gateway.reconcile.request.tools import fit_tool_choice, fit_tools
+from gateway.reconcile.toolbox import DeclaredTools, Toolbox
 
-_FREE_TEXT_SCHEMA: Json = {
-    "type": "object",
-    "properties": {"input": {"type": "string", "description": "The whole input, as plain text."}},
-    "required": ["input"],
-}
 _COMPACT = (
     "Summarise this conversation so that the work can go on from the summary alone: the goal, "
     "decisions, results so far, the names of files and other details, and what remains."
@@ -54,19 +50,17 @@ class Repaired(Struct):
 
 
 def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules) -> Repaired:
-    if not context.same_wire:
-        if prompt.essential:
-            raise unsupported(f"'{prompt.essential[0]}'", prompt.essential[0])
-        for name in prompt.untranslated:
-            context.ledger.lose(Loss.SETTING_DROPPED, name)
-    history, known = _History(prompt, context, rules), DeclaredTools()
-    tools, choice = history.tools(known.tools), history.tool_choice()
+    _account_for_reading(prompt, context)
+    names = ToolNames(prompt.tools, rules.tool_name, flatten=not context.same_wire)
+    history, known = _History(prompt, context, rules, names), DeclaredTools()
+    choice = fit_tool_choice(prompt, context, names)
+    tools = fit_tools(prompt, context, names, known.tools)
     known.callable = bool(known.tools) and (choice is None or choice.mode != "none")
 
     pattern = context.quirks.call_id_pattern
     call_id = re.compile(pattern) if pattern else rules.call_id
     same_names = {name for name, tool in known.tools.items() if name == tool.name}
-    parses = rules.object_arguments and not context.same_wire
+    parses = history.checks_arguments
     messages, replayed = prompt.messages, False
     ids = call_ids_if_valid(messages, call_id, same_names, parses)
     if ids is None:
@@ -84,54 +78,40 @@ def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules)
     return Repaired(fitted, Toolbox(known), replayed)
 
 
+def _account_for_reading(prompt: Prompt, context: AttemptContext) -> None:
+    """Counts what the reader mended. For another wire, refuses or counts what it left unread."""
+    for repair in prompt.repairs:
+        context.ledger.repair(repair)
+    if context.same_wire:
+        return
+    if prompt.essential:
+        raise unsupported(f"'{prompt.essential[0]}'", prompt.essential[0])
+    for name in dict.fromkeys(prompt.untranslated):
+        context.ledger.lose(Loss.SETTING_DROPPED, name)
+    for name in dict.fromkeys(prompt.untranslated_fields):
+        context.ledger.lose(Loss.MESSAGE_FIELD_DROPPED, name)
+
+
 class _History:
-    def __init__(self, prompt: Prompt, context: AttemptContext, rules: HistoryRules) -> None:
-        self._prompt = prompt
+    def __init__(
+        self, prompt: Prompt, context: AttemptContext, rules: HistoryRules, names: ToolNames
+    ) -> None:
         self._quirks = context.quirks
         self._same_wire = context.same_wire
         self._ledger = context.ledger
         self._rules = rules
-        self._names = ToolNames(prompt.tools, rules.tool_name, flatten=not context.same_wire)
+        self._names = names
+        # Servers parse earlier arguments even where the wire sends them as a string.
+        self.checks_arguments = not (context.same_wire and rules.object_arguments)
         self._drops_blanks = rules.refuses_blanks or not context.same_wire
         self._compacting = prompt.compacting and not context.same_wire
 
-    def tools(self, declared: dict[str, Declared]) -> list[Tool]:
-        tools: dict[str | int, Tool] = {}
-        for position, tool in enumerate(self._prompt.tools):
-            if tool.kind == "hosted":
-                if self._same_wire:
-                    tools[position] = tool
-                else:
-                    self._ledger.lose(Loss.HOSTED_TOOL_DROPPED, tool.name)
-                continue
-            name = self._names.upstream(tool.name, tool.namespace)
-            declared[name] = Declared(tool.name, tool.namespace, tool.kind, tool.schema)
-            if name != tool.name:
-                if not tool.namespace:
-                    self._ledger.repair(Repair.TOOL_NAME_REWRITTEN)
-                tool = replace(tool, name=name)
-            if tool.kind == "custom" and not self._same_wire:
-                tool = replace(tool, schema=_FREE_TEXT_SCHEMA)
-                declared[name].schema = _FREE_TEXT_SCHEMA
-            tools[position if self._same_wire else name] = tool
-        return list(tools.values())
-
-    def tool_choice(self) -> ToolChoice | None:
-        choice = self._prompt.tool_choice
-        if self._compacting:
-            return ToolChoice("none")
-        if choice is None or not choice.names:
-            return choice
-        namespaces = {tool.name: tool.namespace for tool in reversed(self._prompt.tools)}
-        hosted = {tool.name for tool in self._prompt.tools if tool.kind == "hosted"}
-        if not self._same_wire and hosted.intersection(choice.names):
-            self._ledger.lose(Loss.SETTING_DROPPED, "tool_choice")
-            return None
-        names = (self._names.upstream(name, namespaces.get(name, "")) for name in choice.names)
-        return ToolChoice(choice.mode, tuple(names))
-
     def fit(self, message: Message) -> Message:
+        if not self._same_wire:
+            _refuse_misplaced(message)
         parts = self._fit_parts(message.parts)
+        if parts is not message.parts and _loses_reasoning(message.parts, parts):
+            self._ledger.lose(Loss.HISTORY_ITEM_DROPPED, "reasoning")
         # An empty system entry may hold settings that its own wire understands.
         stays = parts or not self._drops_blanks or (self._same_wire and message.role == "system")
         if parts is message.parts and stays:
@@ -146,6 +126,8 @@ class _History:
             if new is not part and fitted is None:
                 fitted = parts[:position]
             if fitted is not None and new is not None:
+                if type(part) is Media and part.caption and not self._same_wire:
+                    fitted.append(Text(part.caption))
                 fitted.append(new)
         return parts if fitted is None else fitted
 
@@ -157,6 +139,8 @@ class _History:
                 return None
         elif type(part) is Call:
             return self._fit_call(part)
+        elif type(part) is Media:
+            return fit_media(part, self._same_wire, self._ledger)
         elif type(part) is Result:
             inner = self._fit_parts(part.parts)
             name = part.name and self._names.upstream(part.name)
@@ -182,18 +166,19 @@ class _History:
     def _fit_call(self, call: Call) -> Call:
         name = self._names.upstream(call.name, call.namespace)
         arguments = call.arguments
-        if self._same_wire:
-            pass
-        elif call.freeform:
-            arguments = text_of({"input": arguments})
+        raw = call.raw
+        if call.freeform:
+            arguments = arguments if self._same_wire else text_of({"input": arguments})
         elif not arguments.strip():
-            arguments = "{}"
-        elif self._rules.object_arguments and not is_object(arguments):
+            arguments = arguments if self._same_wire else "{}"
+        elif self.checks_arguments and not is_object(arguments):
             self._ledger.repair(Repair.HISTORY_ARGUMENTS_WRAPPED)
             arguments = text_of({"invalid_arguments": arguments})
+            if raw and type(raw.get("arguments")) is str:
+                raw = {**raw, "arguments": arguments}
         if name == call.name and arguments is call.arguments:
             return call
-        return replace(call, name=name, arguments=arguments)
+        return replace(call, name=name, arguments=arguments, raw=raw)
 
     def without_tool_blocks(self, messages: list[Message]) -> list[Message]:
         def as_text(part: Part) -> list[Part]:
@@ -255,6 +240,23 @@ class _History:
                     message = Message(message.role, parts, message.raw, edited=True)
             out.append(message)
         return [*out, Message("user", moved)] if moved else out
+
+
+def _refuse_misplaced(message: Message) -> None:
+    """Refuses a call or a result where other wires have no place for one."""
+    for part in message.parts:
+        if type(part) is Call and message.role != "assistant":
+            raise unsupported(f"a tool call in a {message.role} message")
+        if type(part) is Result:
+            if message.role != "user":
+                raise unsupported("a tool result outside a user message")
+            if any(isinstance(inner, Call | Result | Thought) for inner in part.parts):
+                raise unsupported("a call, a result or reasoning inside a tool result")
+
+
+def _loses_reasoning(given: list[Part], kept: list[Part]) -> bool:
+    had_some = any(type(part) is Thought and part.text for part in given)
+    return had_some and not any(isinstance(part, Thought | RestoredState) for part in kept)
 
 
 def _without_content(raw: Json | None) -> Json | None:

@@ -174,4 +174,5 @@ def _in_place(step: list[_Pair], messages: list[Message], at: int) -> bool:
 def result_as_text(result: Result) -> list[Part]:
     texts = "\n".join(part.text for part in result.parts if type(part) is Text)
     media = [replace(part, raw=None) for part in result.parts if type(part) is Media]
-    return [Text(f"[Result of a tool call]\n{texts}"), *media]
+    others = [part for part in result.parts if type(part) is Opaque]
+    return [Text(f"[Result of a tool call]\n{texts}"), *media, *others]

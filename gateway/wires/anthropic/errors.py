@@ -26,4 +26,7 @@ def write_error(error: GatewayError) -> Json:
         message = f"{_OVERFLOW}: {message}"
     own = mapping(error.body)
     written = {"type": kind, **mapping(own.get("error")), "message": message}
+    if error.fault is Fault.UNSUPPORTED and error.param == "thread":
+        # On this code, Anthropic's SDKs send the whole history instead.
+        written["details"] = {"error_code": "thread_unsupported_request"}
     return {**own, "type": "error", "error": written}

@@ -1,6 +1,6 @@
 """Reads a client's Messages request into a prompt."""
 
-from gateway.core.fields import mapping, objects, string
+from gateway.core.fields import mapping, string
 from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import (
     Call,
@@ -16,6 +16,7 @@ from gateway.core.prompt import (
     Tool,
     ToolChoice,
 )
+from gateway.wires.anthropic import built_in, shapes
 from gateway.wires.shared import fields, media
 from gateway.wires.shared.fields import FieldError, each, inside, optional, required
 
@@ -27,23 +28,21 @@ SETTINGS = {
 }
 
 _ROLES = ("user", "assistant", "system")
-_TRANSLATED = {
-    *("model", "messages", "system", "stream", "max_tokens", "tools", "tool_choice", "thinking"),
-    *("output_config", "output_format", "metadata", "cache_control", *SETTINGS.values()),
-}
 # It changes with each request, so it would defeat another provider's prompt cache.
 _BILLING_LINE = "x-anthropic-billing-header:"
 
 
 def read_request(body: Json) -> Prompt:
-    if not required(body, "messages", list):
+    prompt = Prompt("anthropic", body, [], bool(optional(body, "stream", bool)))
+    _read_held_state(prompt)
+    if not required(body, "messages", list) and not prompt.partial:
         raise FieldError("messages", "must not be empty")
-    messages = each(body, "messages", _message)
+    shapes.BODY.check(body, prompt)
+    reader = _Reader(prompt)
+    prompt.messages = each(body, "messages", reader.message)
     if body.get("system"):
-        messages.insert(0, Message("system", _system(body)))
-    prompt = Prompt("anthropic", body, messages, bool(optional(body, "stream", bool)))
-    prompt.untranslated = fields.unread(body, _TRANSLATED)
-    prompt.tools = each(body, "tools", _tool)
+        prompt.messages.insert(0, Message("system", reader.system()))
+    prompt.tools = each(body, "tools", reader.tool)
     if body.get("tool_choice"):
         prompt.tool_choice = inside(body, "tool_choice", _tool_choice)
         if body["tool_choice"].get("disable_parallel_tool_use"):
@@ -53,6 +52,8 @@ def read_request(body: Json) -> Prompt:
     if stop := fields.strings(body, "stop_sequences"):
         prompt.settings["stop"] = stop
     prompt.effort = inside(body, "output_config", lambda c: fields.text(c, "effort")) or None
+    others = fields.unread(mapping(body.get("output_config")), ("effort", "format"))
+    prompt.untranslated += [f"output_config.{name}" for name in others]
     form = mapping(mapping(body.get("output_config")).get("format") or body.get("output_format"))
     if form:
         prompt.output = OutputFormat(mapping(form.get("schema")), strict=True)
@@ -62,89 +63,140 @@ def read_request(body: Json) -> Prompt:
     return prompt
 
 
+def _read_held_state(prompt: Prompt) -> None:
+    """Reads the fields by which Anthropic keeps a conversation, or a reply that was cut.
+
+    Asking it to keep one is a setting, as the request is still whole. Going on from one is not.
+    """
+    if thread := optional(prompt.body, "thread", dict):
+        prompt.partial = thread != {"type": "create"}
+        (prompt.essential if prompt.partial else prompt.untranslated).append("thread")
+    if resumption := optional(prompt.body, "resumption", dict):
+        resumes = fields.unread(resumption, ("type",))
+        (prompt.essential if resumes else prompt.untranslated).append("resumption")
+
+
 def _read_thinking(thinking: Json, prompt: Prompt) -> None:
     kind = fields.text(thinking, "type")
     prompt.wants_reasoning = kind in ("enabled", "adaptive")
     if kind == "enabled":
         prompt.thinking_budget = required(thinking, "budget_tokens", int)
-    elif kind == "disabled":
+    elif kind in ("disabled", "between_tools"):
         prompt.effort = "none"
 
 
-def _system(body: Json) -> list[Part]:
-    return [
-        Opaque("billing header", part.raw)
-        if type(part) is Text and part.raw and part.text.startswith(_BILLING_LINE)
-        else part
-        for part in fields.content(body, "system", _block)
-    ]
+class _Reader:
+    """Reads the messages and tools. An object with only its required fields needs no check."""
 
+    def __init__(self, prompt: Prompt) -> None:
+        self._prompt = prompt
 
-def _message(raw: Json) -> Message:
-    return Message(fields.one_of(raw, "role", _ROLES), fields.content(raw, "content", _block), raw)
+    def system(self) -> list[Part]:
+        return [
+            Opaque("billing header", part.raw, essential=False)
+            if type(part) is Text and part.raw and _is_billing_line(part.text)
+            else part
+            for part in fields.content(self._prompt.body, "system", self._block)
+        ]
 
+    def message(self, raw: Json) -> Message:
+        role = fields.one_of(raw, "role", _ROLES)
+        parts = fields.content(raw, "content", self._block)
+        if len(raw) > 2 or not parts:
+            shapes.MESSAGE.check(raw, self._prompt)
+        return Message(role, parts, raw)
 
-def _block(raw: Json) -> Part:
-    kind = required(raw, "type", str)
-    cache = optional(raw, "cache_control", dict) if "cache_control" in raw else None
-    if kind == "text":
-        return Text(required(raw, "text", str), raw, cache)
-    if kind == "tool_use":
-        arguments = text_of(optional(raw, "input", dict) or {})
-        return Call(required(raw, "id", str), required(raw, "name", str), arguments, raw, cache)
-    if kind == "tool_result":
-        call_id, failed = required(raw, "tool_use_id", str), raw.get("is_error") is True
-        return Result(call_id, fields.content(raw, "content", _block), raw, cache, failed=failed)
-    if kind == "thinking":
-        return Thought(fields.text(raw, "thinking"), fields.text(raw, "signature"), raw)
-    if kind == "redacted_thinking":
-        return Thought("", fields.text(raw, "data"), raw)
-    if kind in ("image", "document"):
-        part = inside(raw, "source", lambda source: _source(source, raw))
+    def _block(self, raw: Json) -> Part:
+        kind = required(raw, "type", str)
+        if kind == "text" and len(raw) == 2:
+            return Text(required(raw, "text", str), raw)
+        cache = optional(raw, "cache_control", dict) if "cache_control" in raw else None
+        shape = shapes.BLOCKS.get(kind)
+        if shape is None:
+            return Opaque(f"a block of type '{kind[:64]}'", raw, kind not in shapes.TRACES)
+        shape.check(raw, self._prompt)
+        if kind == "tool_use":
+            arguments = text_of(optional(raw, "input", dict) or {})
+            return Call(required(raw, "id", str), required(raw, "name", str), arguments, raw, cache)
+        if kind == "tool_result":
+            return self._result(raw, cache)
+        if kind == "thinking":
+            return Thought(fields.text(raw, "thinking"), fields.text(raw, "signature"), raw)
+        if kind == "redacted_thinking":
+            return Thought("", fields.text(raw, "data"), raw)
+        part = self._content(kind, raw)
         if not isinstance(part, Opaque):
             part.raw, part.cache = raw, cache
         return part
-    if kind == "tool_reference":
-        return Text(f"The tool {required(raw, 'tool_name', str)} is now available.", raw, cache)
-    if kind in ("search_result", "compaction") and (text := _text_within(raw)):
-        return Text(text, raw, cache)
-    return Opaque(f"a block of type '{kind[:64]}'", raw, essential=kind == "container_upload")
+
+    def _result(self, raw: Json, cache: Json | None) -> Result:
+        call_id, failed = required(raw, "tool_use_id", str), raw.get("is_error") is True
+        if status := raw.get("status"):
+            failed = failed or status == "failed"
+            if status not in ("completed", "failed"):  # the call is open, and more results follow
+                self._prompt.essential.append("tool_result.status")
+        parts = fields.content(raw, "content", self._block)
+        return Result(call_id, parts, raw, cache, failed=failed)
+
+    def _content(self, kind: str, raw: Json) -> Text | Media | Opaque:
+        if kind == "text":
+            return Text(required(raw, "text", str))
+        if kind in ("image", "document"):
+            return inside(raw, "source", lambda source: self._source(source, raw))
+        if kind == "tool_reference":
+            return Text(f"The tool {required(raw, 'tool_name', str)} is now available.")
+        if kind == "compaction" and not raw.get("content"):  # with nothing in it, it failed
+            return Opaque("a compacted history", raw, bool(raw.get("encrypted_content")))
+        return self._as_text(raw, fields.content(raw, "content", self._block))
+
+    def _source(self, source: Json, block: Json) -> Text | Media | Opaque:
+        kind = required(source, "type", str)
+        if kind not in shapes.SOURCES:
+            return Opaque("a file id" if kind == "file" else f"a '{kind[:64]}' source", block)
+        shapes.SOURCES[kind].check(source, self._prompt)
+        if kind == "text":
+            return self._as_text(block, [Text(required(source, "data", str))])
+        if kind == "content":
+            return self._as_text(block, fields.content(source, "content", self._block))
+        if kind == "base64":
+            found = media.inline(required(source, "media_type", str), required(source, "data", str))
+        else:
+            url = required(source, "url", str)
+            is_image = block["type"] == "image"
+            mime = media.guess_mime(url, "image/jpeg") if is_image else "application/pdf"
+            found = Media(mime, url=url)
+        found.name, found.caption = string(block.get("title")), string(block.get("context"))
+        return found
+
+    def _as_text(self, block: Json, parts: list[Part]) -> Text | Opaque:
+        """A block's labels and the texts within it, as one text."""
+        if any(type(part) is not Text for part in parts):
+            return Opaque(f"a '{block['type']}' block that holds more than text", block)
+        labels = [string(block.get(name)) for name in ("title", "source", "context")]
+        return Text("\n".join(filter(None, [*labels, media.joined_text(parts)])))
+
+    def tool(self, raw: Json) -> Tool:
+        kind = fields.text(raw, "type") or "custom"
+        if kind == "custom":
+            shapes.TOOL.check(raw, self._prompt)
+            schema = optional(raw, "input_schema", dict)
+            tool = Tool(required(raw, "name", str), fields.text(raw, "description"), schema)
+            tool.strict = raw.get("strict") is True
+        elif function := built_in.as_function(kind, raw):
+            shapes.BUILT_IN.check(raw, self._prompt)
+            tool = Tool(required(raw, "name", str), *function, built_in=True)
+        else:
+            if not kind.startswith(shapes.PROVIDER_RUN):
+                self._prompt.essential.append(f"tools.{kind[:64]}")
+            return Tool(fields.text(raw, "name") or kind, raw=raw, kind="hosted")
+        if examples := raw.get("input_examples"):
+            tool.description = f"{tool.description}\n\nExample inputs: {text_of(examples)}".strip()
+        tool.raw, tool.cache = raw, optional(raw, "cache_control", dict)
+        return tool
 
 
-def _source(source: Json, block: Json) -> Text | Media | Opaque:
-    kind, title = required(source, "type", str), string(block.get("title"))
-    if kind == "base64":
-        return Media(required(source, "media_type", str), required(source, "data", str), name=title)
-    if kind == "url":
-        url = required(source, "url", str)
-        mime = (
-            media.guess_mime(url, "image/jpeg") if block["type"] == "image" else "application/pdf"
-        )
-        return Media(mime, url=url, name=title)
-    nested_media = any(part.get("type") != "text" for part in objects(source.get("content")))
-    if kind in ("text", "content") and not nested_media:
-        return Text(_text_within({**block, "content": source.get("data") or source.get("content")}))
-    return Opaque("a file id" if kind == "file" else f"a '{kind[:64]}' source", block, True)
-
-
-def _text_within(block: Json) -> str:
-    content = block.get("content")
-    texts = [string(part.get("text")) for part in objects(content)] or [string(content)]
-    labels = [string(block.get(name)) for name in ("title", "source", "context")]
-    return "\n".join(filter(None, labels + texts))
-
-
-def _tool(raw: Json) -> Tool:
-    if raw.get("type") not in (None, "custom"):
-        return Tool(fields.text(raw, "name") or required(raw, "type", str), raw=raw, kind="hosted")
-    return Tool(
-        required(raw, "name", str),
-        fields.text(raw, "description"),
-        optional(raw, "input_schema", dict),
-        raw,
-        optional(raw, "cache_control", dict),
-        raw.get("strict") is True,
-    )
+def _is_billing_line(text: str) -> bool:
+    return text.startswith(_BILLING_LINE) and "\n" not in text.strip()
 
 
 def _tool_choice(choice: Json) -> ToolChoice:

@@ -148,10 +148,8 @@ class MessagesWriter(Writer):
         elif type(event) is CallText:
             self._blocks.add({"type": "input_json_delta", "partial_json": event.text})
         elif type(event) is Signature:
-            if self._open == "thinking":
-                self._sign(event.envelope)
-            else:
-                self._write_state({"type": "redacted_thinking", "data": event.envelope})
+            # With no reasoning open, it signs an empty block: some clients skip redacted ones.
+            self._sign(event.envelope)
         elif type(event) is State:
             self._write_state(event.data)
         elif type(event) is WireSpecific:

@@ -19,6 +19,7 @@ from gateway.core.prompt import (
     Tool,
     ToolChoice,
 )
+from gateway.wires.gemini import shapes
 from gateway.wires.gemini.field_names import PLACEHOLDERS, SETTINGS, camel
 from gateway.wires.shared import fields, media
 from gateway.wires.shared.fields import FieldError, optional, required
@@ -26,15 +27,12 @@ from gateway.wires.shared.schemas import from_openapi
 
 T = TypeVar("T")
 
-_TRANSLATED = {
-    *("model", "contents", "systemInstruction", "tools", "toolConfig", "generationConfig"),
-    "cachedContent",
-}
 _TRANSLATED_CONFIG = {
     *("maxOutputTokens", "candidateCount", "thinkingConfig", "responseModalities"),
     *("responseMimeType", "responseSchema", "responseJsonSchema", "responseFormat"),
     *SETTINGS.values(),
 }
+_THOUGHT_FIELDS = ("thought", "thoughtSignature")
 _OWN_FILES = "https://generativelanguage.googleapis.com/"
 
 
@@ -52,16 +50,18 @@ def read_request(own: Json) -> Prompt:
     body = camel(own)
     if not body.get("contents"):
         raise FieldError("contents", "is required")
-    messages = _each(body, "contents", _content)
+    prompt = Prompt("gemini", own, [], results_by_name=True)
+    shapes.BODY.check(body, prompt)
+    prompt.partial = bool(body.get("cachedContent"))
+    reader = _Reader(prompt)
+    messages = prompt.messages = _each(body, "contents", reader.content)
     if type(body.get("systemInstruction")) is str:
         messages.insert(0, Message("system", [Text(body["systemInstruction"])]))
-    elif system := _each(body, "systemInstruction", _content):
+    elif system := _each(body, "systemInstruction", reader.content):
         messages.insert(0, Message("system", [part for m in system for part in m.parts]))
-    prompt = Prompt("gemini", own, messages, results_by_name=True)
-    prompt.untranslated = fields.unread(body, _TRANSLATED)
-    if body.get("cachedContent"):
-        prompt.essential.append("cachedContent")
-    prompt.tools = [tool for group in _each(body, "tools", _tools) for tool in group]
+    prompt.tools = [tool for group in _each(body, "tools", reader.tools) for tool in group]
+    tool_config = camel(mapping(body.get("toolConfig")))
+    prompt.untranslated += fields.unread(tool_config, ("functionCallingConfig",))
     prompt.tool_choice = _inside(
         body, "toolConfig", lambda config: _inside(config, "functionCallingConfig", _tool_choice)
     )
@@ -80,6 +80,8 @@ def _read_config(config: Json, prompt: Prompt) -> None:
         prompt.settings["stop"] = stop
     if any(kind.upper() != "TEXT" for kind in fields.strings(config, "responseModalities")):
         prompt.essential.append("responseModalities")
+    if fields.unread(mapping(config.get("responseFormat")), ("text",)):
+        prompt.essential.append("responseFormat")
     form = camel(mapping(mapping(config.get("responseFormat")).get("text")))
     schema = mapping(form.get("schema")) or _schema(config, "responseJsonSchema", "responseSchema")
     if schema or "json" in str(config.get("responseMimeType") or form.get("mimeType")).lower():
@@ -101,85 +103,118 @@ def _schema(holder: Json, *names: str) -> Json | None:
     return schema and from_openapi(schema, camel)
 
 
-def _content(raw: Json) -> Message:
-    parts = [part for group in _each(raw, "parts", _parts) for part in group]
-    return Message("assistant" if raw.get("role") == "model" else "user", parts, raw)
+class _Reader:
+    """Reads the contents and tools."""
 
+    def __init__(self, prompt: Prompt) -> None:
+        self._prompt = prompt
 
-def _parts(raw: Json) -> list[Part]:
-    part = camel(raw)
-    signature = fields.text(part, "thoughtSignature")
-    if signature in PLACEHOLDERS:
-        signature = ""
-    if part.get("functionCall") is not None:
-        call = _inside(part, "functionCall", _call)
-        call.raw, call.signature = raw, signature
-        return [call]
-    if part.get("functionResponse") is not None:
-        result = _inside(part, "functionResponse", _result)
-        result.raw = raw
-        return [result]
-    if part.get("thought"):
-        return [Thought(fields.text(part, "text"), signature, raw)]
-    read = _plain_part(part, raw)
-    if not signature:
-        return [read]
-    # The signature is set apart, so that it can be dropped or opened while the part stays.
-    read.raw = {name: value for name, value in part.items() if name != "thoughtSignature"}
-    return [Thought("", signature), read]
+    def content(self, raw: Json) -> Message:
+        shapes.CONTENT.check(raw, self._prompt)
+        parts = [part for group in _each(raw, "parts", self._parts) for part in group]
+        # Some clients give results the model's role, which Gemini takes.
+        from_model = raw.get("role") in ("model", "assistant")
+        if from_model and not (parts and all(type(part) is Result for part in parts)):
+            return Message("assistant", parts, raw)
+        return Message("user", parts, raw)
 
+    def _kind_of(self, part: Json) -> str:
+        """What a part holds, or nothing if that is unknown."""
+        for kind, shape in shapes.PARTS.items():
+            if part.get(kind) is not None:
+                if len(part) > 1:
+                    shape.check(part, self._prompt)
+                return kind
+        return ""
 
-def _plain_part(part: Json, raw: Json) -> Text | Media | Opaque:
-    read: Text | Media
-    if part.get("text") is not None:
-        read = Text(required(part, "text", str))
-    elif part.get("inlineData") is not None:
-        read = _inside(part, "inlineData", _inline)
-    elif part.get("fileData") is not None:
-        read = _inside(part, "fileData", _file)
-        if read.url.startswith(_OWN_FILES):
-            return Opaque("a file uploaded to Gemini", raw, essential=True)
-    else:
-        return Opaque(next(iter(part), "an empty part")[:64], raw)
-    read.raw = raw
-    return read
+    def _parts(self, raw: Json) -> list[Part]:
+        part = camel(raw)
+        kind, signature = self._kind_of(part), fields.text(part, "thoughtSignature")
+        if signature in PLACEHOLDERS:
+            signature = ""
+        if kind == "functionCall":
+            call = _inside(part, kind, self._call)
+            call.raw, call.signature = raw, signature
+            return [call]
+        if kind == "functionResponse":
+            result = _inside(part, kind, self._result)
+            result.raw = raw
+            return [result]
+        if part.get("thought") and (kind or not fields.unread(part, _THOUGHT_FIELDS)):
+            return [Thought(fields.text(part, "text"), signature, raw)]
+        read = self._plain_part(kind, part, raw)
+        if not signature:
+            return [read]
+        # The signature is set apart, so that it can be dropped or opened while the part stays.
+        read.raw = {name: value for name, value in part.items() if name != "thoughtSignature"}
+        return [Thought("", signature), read]
 
+    def _plain_part(self, kind: str, part: Json, raw: Json) -> Text | Media | Opaque:
+        read: Text | Media
+        if kind == "text":
+            read = Text(required(part, "text", str))
+        elif kind == "inlineData":
+            read = _inside(part, kind, self._inline)
+        elif kind == "fileData":
+            read = _inside(part, kind, self._file)
+            if read.url.startswith(_OWN_FILES):
+                return Opaque("a file uploaded to Gemini", raw)
+        elif kind in shapes.TRACES:
+            return Opaque(kind, raw, essential=False)
+        elif unknown := fields.unread(part, _THOUGHT_FIELDS):
+            return Opaque(f"a part that holds '{unknown[0][:64]}'", raw)
+        else:
+            return Opaque("an empty part", raw, essential=False)
+        read.raw = raw
+        return read
 
-def _inline(blob: Json) -> Media:
-    data = required(blob, "data", str).replace("-", "+").replace("_", "/")
-    return Media(required(blob, "mimeType", str), data + "=" * (-len(data) % 4))
+    def _inline(self, blob: Json) -> Media:
+        shapes.INLINE.check(blob, self._prompt)
+        data = required(blob, "data", str).replace("-", "+").replace("_", "/")
+        found = media.inline(required(blob, "mimeType", str), data + "=" * (-len(data) % 4))
+        found.name = fields.text(blob, "displayName")
+        return found
 
+    def _file(self, file: Json) -> Media:
+        shapes.FILE.check(file, self._prompt)
+        url = required(file, "fileUri", str)
+        mime = fields.text(file, "mimeType") or media.guess_mime(url, "image/jpeg")
+        return Media(mime, url=url, name=fields.text(file, "displayName"))
 
-def _file(file: Json) -> Media:
-    url = required(file, "fileUri", str)
-    return Media(fields.text(file, "mimeType") or media.guess_mime(url, "image/jpeg"), url=url)
+    def _call(self, call: Json) -> Call:
+        shapes.CALL.check(call, self._prompt)
+        arguments = text_of(optional(call, "args", dict) or {})
+        return Call(fields.text(call, "id"), required(call, "name", str), arguments)
 
+    def _result(self, result: Json) -> Result:
+        shapes.RESULT.check(result, self._prompt)
+        response: Any = optional(result, "response", dict) or {}
+        failed = response.keys() == {"error"}
+        if failed or response.keys() == {"output"}:
+            (response,) = response.values()
+        parts: list[Part] = [Text(response if type(response) is str else text_of(response))]
+        parts += _each(result, "parts", self._attachment)
+        name = fields.text(result, "name")
+        return Result(fields.text(result, "id"), parts, name=name, failed=failed)
 
-def _call(call: Json) -> Call:
-    arguments = text_of(optional(call, "args", dict) or {})
-    return Call(fields.text(call, "id"), required(call, "name", str), arguments)
+    def _attachment(self, raw: Json) -> Part:
+        part = camel(raw)
+        return self._plain_part(self._kind_of(part), part, raw)
 
+    def tools(self, raw: Json) -> list[Tool]:
+        group = camel(raw)
+        others = [n for n in group if n != "functionDeclarations" and group[n] is not None]
+        self._prompt.essential += [
+            f"tools.{n[:64]}" for n in others if n not in shapes.PROVIDER_RUN
+        ]
+        hosted = [Tool(name, kind="hosted") for name in others]
+        return _each(group, "functionDeclarations", self._function) + hosted
 
-def _result(result: Json) -> Result:
-    response: Any = optional(result, "response", dict) or {}
-    failed = response.keys() == {"error"}
-    if failed or response.keys() == {"output"}:
-        (response,) = response.values()
-    parts: list[Part] = [Text(response if type(response) is str else text_of(response))]
-    parts += _each(result, "parts", lambda raw: _plain_part(camel(raw), raw))
-    return Result(fields.text(result, "id"), parts, name=fields.text(result, "name"), failed=failed)
-
-
-def _tools(raw: Json) -> list[Tool]:
-    group = camel(raw)
-    hosted = [Tool(name, kind="hosted") for name in group if name != "functionDeclarations"]
-    return _each(group, "functionDeclarations", _function) + hosted
-
-
-def _function(raw: Json) -> Tool:
-    declared = camel(raw)
-    schema = _schema(declared, "parametersJsonSchema", "parameters")
-    return Tool(required(declared, "name", str), fields.text(declared, "description"), schema, raw)
+    def _function(self, raw: Json) -> Tool:
+        declared = camel(raw)
+        shapes.FUNCTION.check(declared, self._prompt)
+        name, description = required(declared, "name", str), fields.text(declared, "description")
+        return Tool(name, description, _schema(declared, "parametersJsonSchema", "parameters"), raw)
 
 
 def _tool_choice(config: Json) -> ToolChoice | None:

@@ -5,7 +5,8 @@ from typing import Any
 
 from gateway.core.events import ToolCall
 from gateway.core.fields import objects, string, without
-from gateway.core.jsontext import Json, embedded
+from gateway.core.jsontext import Json
+from gateway.wires.openai_responses import built_in
 from gateway.wires.openai_responses.ids import mint
 
 # For each type of part: its item's type, the item's list of parts, and its events' names.
@@ -128,12 +129,8 @@ class Output:
         return text
 
     def open_call(self, call: ToolCall) -> None:
-        if call.kind == "search":
-            fields = {"call_id": call.id, "execution": "client", "status": "in_progress"}
-            arguments = embedded(call.arguments)
-            self._add(
-                {"id": mint("tsc"), "type": "tool_search_call", **fields, "arguments": arguments}
-            )
+        if call.kind not in _CALLS:  # such a call is never live, so its arguments are all here
+            self._add(built_in.write_call(call))
             return
         kind, prefix, field, _ = _CALLS[call.kind]
         item = {"id": mint(prefix), "type": kind, "status": "in_progress", "call_id": call.id}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import Part, Text
 
 T = TypeVar("T")
@@ -102,6 +102,19 @@ def content(fields: Json, name: str, read: Callable[[Json], Part]) -> list[Part]
     if value is not None and type(value) is not list:
         raise FieldError(name, "must be a string or an array")
     return each(fields, name, read)
+
+
+def is_bare_json(value: Any) -> bool:
+    """Whether a tool's output is a value of its own, and neither text nor an array of parts."""
+    if type(value) is list:
+        return not all(type(item) is dict and "type" in item for item in value)
+    return value is not None and type(value) is not str
+
+
+def json_text(fields: Json, name: str) -> str:
+    """A field that should hold JSON as a string, and may hold the value itself."""
+    value = fields.get(name)
+    return value if type(value) is str else "" if value is None else text_of(value)
 
 
 def numbers(fields: Json, names: dict[str, str]) -> Json:

@@ -1,10 +1,12 @@
 """Images and documents, between the forms that wires give them."""
 
 import base64
+import re
 from posixpath import splitext
 from urllib.parse import unquote_to_bytes
 
-from gateway.core.errors import GatewayError, bad_request, unsupported
+from gateway.core import files
+from gateway.core.errors import GatewayError, unsupported
 from gateway.core.prompt import Media, Part, Result, Text
 
 _BY_EXTENSION = {
@@ -21,6 +23,7 @@ _BY_EXTENSION = {
     ".wav": "audio/wav",
     ".mp4": "video/mp4",
 }
+_CHARSET = re.compile(r';\s*charset="?([^";\s]+)', re.IGNORECASE)
 
 
 def guess_mime(name: str, fallback: str) -> str:
@@ -33,8 +36,16 @@ def from_url(url: str, fallback_mime: str) -> Media:
     header, _, data = url.partition(",")
     if not header.endswith(";base64"):
         data = base64.b64encode(unquote_to_bytes(data.encode(errors="replace"))).decode()
-    mime = header[5:].partition(";")[0].lower().replace("image/jpg", "image/jpeg")
-    return Media(mime or fallback_mime, data)
+    found = inline(header[5:], data)
+    found.mime = found.mime or fallback_mime
+    return found
+
+
+def inline(content_type: str, data: str) -> Media:
+    """Base64 data, with a type that may have parameters."""
+    mime = content_type.partition(";")[0].strip().lower().replace("image/jpg", "image/jpeg")
+    charset = _CHARSET.search(content_type)
+    return Media(mime, data, charset=charset[1] if charset else "")
 
 
 def from_file(data: str, name: str) -> Media:
@@ -58,12 +69,7 @@ def file_name(media: Media) -> str:
 
 def as_text(media: Media) -> str | None:
     """The content of an inline text document."""
-    if not media.data or not media.mime.startswith(("text/", "application/json")):
-        return None
-    try:
-        return base64.b64decode(media.data + "==").decode(errors="replace")
-    except ValueError:
-        raise bad_request("A text document is not valid base64.") from None
+    return files.text_in(media) if files.is_text(media) else None
 
 
 def refusal(media: Media) -> GatewayError:

@@ -1,0 +1,48 @@
+"""The fields and parts of a Gemini request: what is read, and what another wire can go without."""
+
+from gateway.wires.shared.shapes import Shape
+
+BODY = Shape(
+    "",
+    "model contents systemInstruction tools toolConfig generationConfig",
+    settings="safetySettings labels serviceTier store modelArmorConfig cacheControl",
+)
+CONTENT = Shape("content", "role parts")
+
+# What provider-run tools leave in a history.
+TRACES = frozenset({"executableCode", "codeExecutionResult", "toolCall", "toolResponse"})
+PROVIDER_RUN = frozenset(
+    {
+        *("googleSearch", "googleSearchRetrieval", "enterpriseWebSearch", "parallelAiSearch"),
+        *("exaAiSearch", "googleMaps", "urlContext", "codeExecution", "fileSearch", "retrieval"),
+        "mcpServers",
+    }
+)
+
+# A part holds one of these. The first that it has is read, and any other is essential.
+PARTS = {
+    kind: Shape(
+        "part",
+        f"{kind} thought thoughtSignature",
+        settings="""mediaResolution mediaProcessing videoMetadata audioMetadata imageMetadata
+        documentMetadata spreadsheetMetadata speechMetadata""",
+        annotations="partMetadata",
+    )
+    for kind in (
+        "functionCall",
+        "functionResponse",
+        "inlineData",
+        "fileData",
+        *sorted(TRACES),
+        "text",
+    )
+}
+CALL = Shape("functionCall", "id name args")
+RESULT = Shape("functionResponse", "id name response parts", settings="scheduling")
+INLINE = Shape("inlineData", "mimeType data displayName")
+FILE = Shape("fileData", "mimeType fileUri displayName")
+FUNCTION = Shape(
+    "tool",
+    "name description parameters parametersJsonSchema",
+    settings="response responseJsonSchema behavior",
+)
