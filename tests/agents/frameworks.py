@@ -30,6 +30,18 @@ def pydantic_ai(provider):
     return agent.run_sync("Get it.", event_stream_handler=consume).output
 
 
+def tool_runner():
+    from anthropic import Anthropic, beta_tool
+
+    runner = Anthropic().beta.messages.tool_runner(
+        model="other-model",
+        max_tokens=4000,
+        tools=[beta_tool(get_token)],
+        messages=[{"role": "user", "content": "Get it."}],
+    )
+    return runner.until_done().content[-1].text
+
+
 async def consume(_, events):
     async for _ in events:
         pass
@@ -38,5 +50,7 @@ async def consume(_, events):
 name, _, variant = sys.argv[1].partition(":")
 if name == "pydantic-ai":
     print(pydantic_ai(variant))
+elif name == "tool-runner":
+    print(tool_runner())
 else:
     print(agents_sdk() if name == "agents-sdk" else langchain(use_responses_api=bool(variant)))

@@ -17,6 +17,7 @@ NPM_PACKAGES = [
     "zod@4",
 ]
 PYTHON_PACKAGES = [
+    "anthropic==2.25.0",
     "openai-agents==0.28.0",
     "langchain==1.7.1",
     "langchain-openai==1.8.11",

@@ -4,24 +4,27 @@ The provider asks for one tool call, and answers only once it has the call's rea
 call id and its own signature.
 """
 
-import asyncio
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
-from tests.agents.install import NODE, PYTHON
+from tests.agents.launchers import (
+    ANSWER,
+    COMMAND,
+    TOKEN,
+    ai_sdk,
+    claude_code,
+    codex,
+    framework,
+    gemini_cli,
+    opencode,
+    run_to_the_answer,
+)
 from tests.support.gateways import MODELS
-from tests.support.installs import clean_environment
-from tests.support.offline import is_offline
 from tests.support.provider import Raw, failure
 from tests.support.replies import Turn, frames
 
-HERE, BIN = Path(__file__).parent, NODE / "node_modules/.bin"
 SIGNATURE = "c2lnbmVk" + "".join(f"{number:04x}" for number in range(0, 60000, 151))
-# The shell joins the halves, so the token is in a request only if the command has run.
-TOKEN, COMMAND, ANSWER = "token-of-Oslo", "echo token-of-'Os'lo", "The loop is complete."
 UPSTREAMS = ("anthropic", "gemini", "openai-responses")
 
 
@@ -43,87 +46,6 @@ def script(tool, arguments):
         return Turn(ANSWER, piece=99)
 
     return answer
-
-
-def codex(url, home, *model):
-    settings = [
-        "model_provider=gw",
-        f'model_providers.gw={{name="gw",base_url="{url}/v1",env_key="GW_KEY",wire_api="responses"}}',
-        *("check_for_update_on_startup=false", "analytics.enabled=false", "feedback.enabled=false"),
-        *("features.plugins=false", "features.apps=false"),
-    ]
-    options = [word for setting in settings for word in ("-c", setting)]
-    command = [BIN / "codex", "exec", "--skip-git-repo-check", "-s", "danger-full-access"]
-    return [*command, *model, *options, "Get it."], {"GW_KEY": "dummy"}
-
-
-def claude_code(url, home):
-    quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER")
-    command = [
-        BIN / "claude",
-        "-p",
-        "Get it.",
-        "--model",
-        "other-model",
-        "--allowedTools",
-        "Bash(echo:*)",
-    ]
-    return command, {
-        "ANTHROPIC_BASE_URL": url,
-        "ANTHROPIC_API_KEY": "dummy",
-        **dict.fromkeys(quiet, "1"),
-    }
-
-
-def gemini_cli(url, home):
-    settings = {
-        "security": {"auth": {"selectedType": "gemini-api-key"}},
-        "privacy": {"usageStatisticsEnabled": False},
-        "telemetry": {"enabled": False},
-        "general": {"enableAutoUpdate": False},
-    }
-    (home / ".gemini").mkdir()
-    (home / ".gemini/settings.json").write_text(json.dumps(settings))
-    (home / "work/token.txt").write_text(TOKEN)
-    environ = {
-        "GOOGLE_GEMINI_BASE_URL": url,
-        "GEMINI_API_KEY": "dummy",
-        "GEMINI_CLI_TRUST_WORKSPACE": "true",
-    }
-    return [BIN / "gemini", "-m", "other-model", "-p", "Get it."], environ
-
-
-def opencode(url, home):
-    provider = {
-        "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": f"{url}/v1", "apiKey": "dummy"},
-        "models": {"other-model": {"limit": {"context": 128000, "output": 8000}}},
-    }
-    off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
-    environ = {f"OPENCODE_DISABLE_{name}": "1" for name in off} | {"npm_config_offline": "true"}
-    environ["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": {"gw": provider}})
-    return [BIN / "opencode", "run", "-m", "gw/other-model", "Get it."], environ
-
-
-def framework(name):
-    def launch(url, home):
-        environ = {f"{vendor}_API_KEY": "dummy" for vendor in ("OPENAI", "ANTHROPIC", "GOOGLE")}
-        environ |= {
-            "OPENAI_BASE_URL": f"{url}/v1",
-            "ANTHROPIC_BASE_URL": url,
-            "GOOGLE_GEMINI_BASE_URL": url,
-        }
-        environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
-        return [PYTHON / "bin/python", HERE / "frameworks.py", name], environ
-
-    return launch
-
-
-def ai_sdk(variant):
-    def launch(url, home):
-        return [BIN / "node", shutil.copy(HERE / "ai-sdk.mjs", NODE), url, variant], {}
-
-    return launch
 
 
 GET_TOKEN = ("get_token", {"city": "Oslo"})
@@ -158,25 +80,42 @@ CLIENTS = {
     ],
 )
 async def test_a_tool_loop(serve, provider, tmp_path, name, wire):
-    assert is_offline(), "other people's programs run only in a loopback-only network namespace"
     launch, dialect, call = CLIENTS[name]
     provider.play(script(*call))
     gateway = await serve(models={"*": f"{wire}/{MODELS[wire]}"}, defaults={"keepalive": "100ms"})
-    home = tmp_path / "home"
-    (home / "work").mkdir(parents=True)
-    command, environ = launch(gateway.url, home)
-    client = await asyncio.create_subprocess_exec(
-        *command,
-        cwd=home / "work",
-        env=clean_environment(home, **environ, PATH=f"{BIN}:/usr/bin:/bin"),
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-    )
-    try:
-        out, errors = await asyncio.wait_for(client.communicate(), 120)
-    finally:
-        if client.returncode is None:
-            client.kill()
-    assert client.returncode == 0 and ANSWER in out.decode(), (out + errors).decode()[-3000:]
+    await run_to_the_answer(launch, gateway, tmp_path / "home")
     assert {(line["dialect"], line["outcome"]) for line in gateway.log_lines()} == {(dialect, "ok")}
+
+
+@pytest.mark.parametrize("wire", ["gemini", "openai-responses"])
+async def test_the_tool_runner_sends_its_whole_history_once_its_thread_is_refused(
+    serve, provider, tmp_path, wire
+):
+    provider.play(script(*GET_TOKEN))
+    gateway = await serve(models={"*": f"{wire}/{MODELS[wire]}"})
+    await run_to_the_answer(framework("tool-runner"), gateway, tmp_path / "home")
+    assert [line["status"] for line in gateway.log_lines()] == [200, 400, 200]
+    assert b"Get it." in provider.last.data
+
+
+def delegation(request):
+    """The main agent starts a second one and waits. Each goes on only once it has the other's word."""
+    sent, task, report = request.data.decode(), "Look up the port.", "The port is 8123."
+    if "own_spawn" not in sent and "Get it." in sent:
+        arguments = {"task_name": "port", "message": task, "fork_turns": "none"}
+        return Turn(calls=[("own_spawn", "collaboration__spawn_agent", arguments)])
+    if "own_spawn" not in sent:
+        return Turn(report) if task in sent else failure(400, "The sub-agent has no task.")
+    if report in sent:
+        return Turn(ANSWER)
+    if "own_wait" in sent:
+        return failure(400, "The sub-agent's report did not arrive.")
+    return Turn(calls=[("own_wait", "collaboration__wait_agent", {"timeout_ms": 30000})])
+
+
+@pytest.mark.parametrize("wire", ["openai-chat", "anthropic"])
+async def test_a_codex_sub_agent_gets_its_task_and_reports_back(serve, provider, tmp_path, wire):
+    provider.play(delegation)
+    gateway = await serve(models={"*": f"{wire}/{MODELS[wire]}"})
+    await run_to_the_answer(codex, gateway, tmp_path / "home")
+    assert {line["outcome"] for line in gateway.log_lines()} == {"ok"}

@@ -7,23 +7,44 @@ from gateway.wires.shared.shapes import Shape
 _SIGNED = " ".join(SIGNED_FIELDS)
 _MARKS = "cache_control prompt_cache_breakpoint"
 
+# Settings of OpenAI, and of the servers and clients that add their own to its API.
+_SAMPLING = """
+    logit_bias logprobs prompt_logprobs prediction random_seed samplers repeat_last_n mirostat
+    mirostat_tau mirostat_eta mirostat_lr mirostat_target dynatemp_range dynatemp_exponent
+    dry_multiplier dry_base dry_allowed_length dry_penalty_last_n dry_sequence_breakers
+    xtc_probability xtc_threshold tfs_z top_n_sigma min_keep min_tokens best_of length_penalty
+    use_beam_search do_sample ignore_eos stop_token_ids skip_special_tokens n_predict num_predict
+    max_new_tokens max_output_tokens include_stop_str_in_output n_probs options echo
+"""
+_REASONING = """
+    think reasoning_format reasoning_budget reasoning_budget_tokens reasoning_split reasoning_history
+    reasoning_summary reasoningSummary textVerbosity disable_reasoning clear_thinking
+    preserve_thinking thinking_budget_tokens thinking_token_budget thinking_config prompt_mode
+    separate_reasoning stream_reasoning include
+"""
+_SEARCHING = """
+    web_search_options search_settings search_parameters search_options search_mode search_type
+    search_domain_filter search_recency_filter search_language_filter search_after_date_filter
+    search_before_date_filter last_updated_after_filter last_updated_before_filter enable_search
+    disable_search enable_search_classifier return_images return_videos return_citations
+    return_related_questions image_domain_filter image_format_filter language_preference
+    citation_options compound_custom include_domains exclude_domains
+"""
+_SERVING = """
+    user_id tags promptCacheKey safe_prompt safe_mode safety_settings safety_model guardrails
+    keep_alive num_ctx n_keep ttl id_slot timings_per_token return_progress return_token_ids
+    tool_stream stream_mode incremental_output parse_tool_calls disable_tool_validation
+    context_length_exceeded_behavior prompt_truncate_len truncate_prompt_tokens context_management
+    perf_metrics_in_response venice_parameters providerOptions provider_options speed
+"""
+
 BODY = Shape(
     "",
     f"""model messages stream stream_options n user safety_identifier tools tool_choice
     parallel_tool_calls functions function_call max_tokens max_completion_tokens response_format
     reasoning_effort reasoning verbosity prompt_cache_key cache_control modalities top_k
     {" ".join(SETTINGS.values())}""",
-    settings=f"""{SETTINGS_OF_BOTH} logit_bias logprobs prediction include user_id
-    web_search_options search_settings search_parameters search_mode search_domain_filter
-    search_recency_filter enable_search disable_search return_images return_related_questions
-    reasoning_format reasoning_budget reasoning_split reasoningSummary textVerbosity think
-    disable_reasoning clear_thinking tool_stream promptCacheKey prompt_mode safe_prompt random_seed
-    safety_settings options keep_alive num_ctx n_predict n_keep n_probs timings_per_token
-    return_progress samplers repeat_last_n mirostat mirostat_tau mirostat_eta dynatemp_range
-    dynatemp_exponent dry_multiplier dry_base dry_allowed_length dry_penalty_last_n xtc_probability
-    xtc_threshold tfs_z top_n_sigma min_tokens best_of length_penalty do_sample ignore_eos
-    stop_token_ids skip_special_tokens include_stop_str_in_output return_token_ids
-    separate_reasoning stream_reasoning""",
+    settings=" ".join([SETTINGS_OF_BOTH, _SAMPLING, _REASONING, _SEARCHING, _SERVING]),
 )
 MESSAGE = Shape("message", "role content cache_control id", annotations="name")
 ASSISTANT = Shape(
@@ -53,5 +74,10 @@ IMAGE = Shape("image_url", "url detail", settings="format")
 FILE = Shape("file", "file_data filename", settings="format")
 AUDIO = Shape("input_audio", "data format")
 TOOLS = {kind: Shape("tool", f"type {kind} cache_control") for kind in ("function", "custom")}
-FUNCTION = Shape("tool", "name description parameters strict", settings=TOOL_SETTINGS)
+FUNCTION = Shape(
+    "tool",
+    "type name description parameters strict",
+    # Some clients add these beside `parameters`, where OpenAI ignores them too.
+    settings=f"{TOOL_SETTINGS} arguments required additionalProperties title response return",
+)
 CUSTOM = Shape("tool", "name description format", settings=TOOL_SETTINGS)
