@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.errors import unsupported
+from gateway.core.fields import without
 from gateway.core.jsontext import Json, is_object, text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import (
@@ -215,6 +216,9 @@ class _History:
 
     def _as_user(self, message: Message) -> Message:
         self._ledger.repair(Repair.SYSTEM_AS_USER)
+        if self._same_wire:  # for another wire, the reader has named these
+            for name in without(message.raw or {}, "type", "role", "content"):
+                self._ledger.lose(Loss.MESSAGE_FIELD_DROPPED, f"message.{name}")
         parts: list[Part] = [
             Text(f"<system>\n{p.text}\n</system>", cache=p.cache) if type(p) is Text else p
             for p in message.parts

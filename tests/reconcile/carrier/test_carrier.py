@@ -132,3 +132,18 @@ def test_unpacking_is_capped_for_one_envelope_and_for_a_request():
     assert EnvelopeReader().open(of_size(MAX_UNPACKED_BYTES)) is None
     opener, large = EnvelopeReader(), of_size(MAX_UNPACKED_BYTES * 3 // 4)
     assert [opener.open(large) is not None for _ in range(3)] == [True, False, False]
+
+
+@pytest.mark.parametrize("reasoning", ["", "Hm."])
+def test_a_signature_after_text_survives_a_client_that_skips_redacted_blocks(reasoning):
+    turn = Turn("Hi.", reasoning, SIGNATURE, [("own_1", "now", {})])
+    run = Run("gemini", "anthropic", stream=False).finish(*frames("gemini", turn))
+    kept = [block for block in run.documents[0]["content"] if block["type"] != "redacted_thinking"]
+    result = {"type": "tool_result", "tool_use_id": run.ids[0], "content": "Noon."}
+    messages = [
+        {"role": "user", "content": "Go."},
+        {"role": "assistant", "content": kept},
+        {"role": "user", "content": [result]},
+    ]
+    parts = sent_to("gemini", {"messages": messages}, "anthropic").body["contents"][1]["parts"]
+    assert parts[-1]["thoughtSignature"] == SIGNATURE

@@ -200,3 +200,13 @@ def test_the_fast_path_agrees_with_the_full_repair(wire, steps):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("gateway.reconcile.request.history.call_ids_if_valid", lambda *_: None)
         assert history(*messages, wire=wire) == fast
+
+
+def test_earlier_arguments_with_trailing_bytes_are_wrapped_between_equal_wires():
+    broken = '{"a":1}}'
+    wrapped = json.dumps({"invalid_arguments": broken}, separators=(",", ":"))
+    sent = history(user(), calls("a", arguments=broken), result("a"))
+    assert sent.body["messages"][1]["tool_calls"][0]["function"]["arguments"] == wrapped
+    call = {"type": "function_call", "call_id": "a", "name": "read", "arguments": broken}
+    sent = sent_to("openai-responses", {"input": [call]}, "openai-responses")
+    assert sent.body["input"][0] == {**call, "arguments": wrapped}
