@@ -43,7 +43,7 @@ def fit_tools(
             else:
                 ledger.lose(Loss.HOSTED_TOOL_DROPPED, tool.name)
             continue
-        if tool.built_in and same_wire:
+        if tool.built_in and same_wire and context.quirks.tools != "emulated":
             # The provider has its own schema for it, so it goes as it came, like a hosted tool.
             tools[position] = replace(tool, kind="hosted")
             if tool.kind == "function":
