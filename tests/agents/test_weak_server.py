@@ -64,7 +64,7 @@ async def test_an_agent_finishes_its_loop(serve, provider, tmp_path, name):
 
     server = WeakServer((viewer, {argument: str(image)}), run)
     provider.play(server)
-    gateway = await serve(models={"*": "openai-chat/M"})
+    gateway = await serve(models={"*": "openai-chat/M"}, defaults={"retries": 2})
     await run_to_the_answer(launch_beside_the_image, gateway, tmp_path / "home")
     lines = gateway.log_lines()
     assert server.refused == {"tools", "thinking", "images"}

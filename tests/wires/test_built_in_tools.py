@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from openai import APIError
 from openai.types.responses import ResponseOutputItem
 from pydantic import TypeAdapter
 
@@ -85,9 +86,19 @@ async def test_a_loop_with_a_responses_tool_on_another_wire(serve, provider, kin
 @pytest.mark.parametrize("arguments", [{"command": "ls"}, {"commands": ["rm a"], "cwd": "/tmp"}])
 async def test_a_call_that_its_item_cannot_hold_is_an_error(serve, provider, arguments, stream):
     provider.play(Turn("Running.", calls=[("c1", "shell", arguments)]))
-    gateway = await serve(models={"m": "openai-chat/m"}, defaults={"retries": 0})
-    with pytest.raises(Exception, match="shell"):
+    gateway = await serve(
+        models={"m": "openai-chat/m"}, defaults={"retries": 0, "schemas": "ignore"}
+    )
+    with pytest.raises(APIError, match="shell"):
         await output_of(gateway, stream, input=[ASKED], tools=[{"type": "shell"}])
+
+
+async def test_such_a_call_is_asked_for_again(serve, provider):
+    wrong, right = ({"command": "ls"}, {"commands": ["ls"]})
+    provider.play(Turn(calls=[("c1", "shell", wrong)]), Turn(calls=[("c2", "shell", right)]))
+    gateway = await serve(models={"m": "openai-chat/m"}, defaults={"retries": 1})
+    (item,) = await output_of(gateway, True, input=[ASKED], tools=[{"type": "shell"}])
+    assert item["action"]["commands"] == ["ls"]
 
 
 @pytest.mark.parametrize("kind", RESPONSES_TOOLS)

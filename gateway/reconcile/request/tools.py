@@ -51,6 +51,7 @@ def fit_tools(
             continue
         if tool.built_in:
             ledger.repair(Repair.BUILT_IN_AS_FUNCTION)
+            tool = replace(tool, strict=False)  # the gateway checks its calls, not the provider
         if tool.kind == "custom" and not same_wire:
             tool = replace(tool, schema=_FREE_TEXT_SCHEMA)
         name = names.upstream(tool.name, tool.namespace)

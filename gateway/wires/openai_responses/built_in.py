@@ -119,6 +119,7 @@ def read_tool(raw: Json) -> Tool:
         kind=known.kind,
         namespace=BUILT_IN_NAMESPACE,
         built_in=True,
+        strict=True,  # its item can hold nothing else
     )
 
 
