@@ -19,6 +19,7 @@ class TextRules(Struct, frozen=True, kw_only=True):
     markup: bool
     bare_json_calls: bool  # a reply that is only a call in bare or fenced JSON counts
     pass_invalid: bool  # markup that does not parse stays text
+    prompted_thinking: bool = False  # <thinking> stays text, though drafts in it do not run
 
 
 class TextStages:
@@ -28,7 +29,7 @@ class TextStages:
         self, toolbox: Toolbox, rules: TextRules, ledger: Ledger, budget: MemoryBudget
     ) -> None:
         self._ledger = ledger
-        self._think = ThinkTags(ledger) if rules.think_tags else None
+        self._think = ThinkTags(ledger, rules.prompted_thinking) if rules.think_tags else None
         self._lone_end = LoneThinkEnd(toolbox, ledger, budget) if rules.think_tags else None
         self._markup: Markup | None = None
         calls = rules.markup and toolbox.callable

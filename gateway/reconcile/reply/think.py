@@ -22,6 +22,7 @@ THINK_END = re.compile("|".join(map(re.escape, THINK_TAGS.values())))
 _TAGS = (*THINK_TAGS, *THINK_TAGS.values())
 _PREFIXES = {tag[:size] for tag in _TAGS for size in range(len(tag))}
 _TAG = re.compile("|".join(map(re.escape, _TAGS)))
+_PROMPTED = ("<thinking>", "</thinking>")  # a prompt may ask for these, and its author parse them
 _MOST_LEADING_SPACE = 16
 
 LONGEST_TAG = max(map(len, _TAGS))
@@ -30,8 +31,9 @@ LONGEST_TAG = max(map(len, _TAGS))
 class ThinkTags:
     """The stage that reads think tags before the answer. Once `done`, it only passes events on."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, prompted_thinking: bool) -> None:
         self._ledger = ledger
+        self._left_alone = _PROMPTED if prompted_thinking else ()
         self._held = ""
         self._closing = ""  # the tag that will end the reasoning, while inside it
         self.done = False
@@ -56,7 +58,7 @@ class ThinkTags:
             ahead = text[at : at + _MOST_LEADING_SPACE + LONGEST_TAG]
             start = ahead.lstrip()
             near = len(ahead) - len(start) <= _MOST_LEADING_SPACE
-            if near and (tag := _TAG.match(start)):
+            if near and (tag := _TAG.match(start)) and tag[0] not in self._left_alone:
                 self._ledger.repair_once(Repair.THINK_TAGS)
                 self._closing = THINK_TAGS.get(tag[0], "")  # a closing tag ends empty reasoning
                 at += len(ahead) - len(start) + tag.end()

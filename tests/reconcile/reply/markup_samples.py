@@ -128,10 +128,12 @@ def both_ways(text, **options):
     return whole
 
 
-def events_of(*pieces, whole=False, bare_json=False):
+def events_of(*pieces, whole=False, bare_json=False, **more):
     """What the text stages alone make of a reply that ends normally."""
     tools = {name: Declared(name, schema=schema) for name, schema in TOOLS.items()}
-    rules = TextRules(think_tags=True, markup=True, bare_json_calls=bare_json, pass_invalid=False)
+    rules = TextRules(
+        think_tags=True, markup=True, bare_json_calls=bare_json, pass_invalid=False, **more
+    )
     stages = TextStages(Toolbox(DeclaredTools(tools, set(), True)), rules, Ledger(), MemoryBudget())
     if whole:
         stages.expect_whole_text()

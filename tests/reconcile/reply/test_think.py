@@ -168,3 +168,10 @@ def test_kimi_k3s_messages_are_read():
         f"<|close|>response<|sep|>{SAMPLES['kimi k3']}<|close|>message<|sep|>"
     )
     assert (run.reasoning, run.text, run.calls) == ("Hm.", "Wait.", [CALL])
+
+
+def test_thinking_that_a_prompt_asked_for_stays_text_and_its_drafts_do_not_run():
+    text = f"<thinking>Try {HERMES} or not.</thinking>No need."
+    *texts, draft = events_of(text, whole=True, prompted_thinking=True)
+    assert "".join(piece.text for piece in texts) == text.replace(HERMES, "")
+    assert draft == ReasoningDelta(HERMES)
