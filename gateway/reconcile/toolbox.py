@@ -9,7 +9,17 @@ from gateway.core.events import ToolKind
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.schema import required_of
 
-_NAME_NOISE = re.compile(r"^\s*(?:functions\.)?|(?:<\|.*|:\d+)?\s*$", re.DOTALL)
+# What servers leave around a name. None of it can hold an argument.
+_NAME_NOISE = re.compile(
+    r"""
+      ^\s*(?:functions\.)?
+    | (?: <\|(?:channel|constrain|start)\|>\s*\w*+(?:\ json)?  # harmony's header
+        | <\|[^<>{}\s]*+>? | </?[\w:]++> | :\d++ | \(\) | \s
+      )++$
+    """,
+    re.VERBOSE,
+)
+_NAMESPACE_JOINS = (".", "__", "", "/", ":", "::")
 _LONGEST_NOISY_NAME = 512
 _FEW = 4
 
@@ -21,6 +31,7 @@ class Declared(msgspec.Struct, gc=False):
     namespace: str = ""
     kind: ToolKind = "function"
     schema: Json | None = None
+    sole: bool = False  # it is known that no other namespace has a tool of this name
 
 
 class DeclaredTools(msgspec.Struct):
@@ -34,10 +45,11 @@ class DeclaredTools(msgspec.Struct):
 class Toolbox:
     """Answers the reply stages' questions about the request's tools."""
 
-    __slots__ = ("_contents", "callable")
+    __slots__ = ("_contents", "_spellings", "callable")
 
     def __init__(self, contents: DeclaredTools) -> None:
         self._contents: DeclaredTools | bytes = contents
+        self._spellings: dict[str, set[str]] | None = None
         self.callable = contents.callable
 
     @property
@@ -61,8 +73,12 @@ class Toolbox:
         ):
             self._contents = zlib.compress(dumps(msgspec.to_builtins(contents)), 1)
 
+    def find(self, name: str) -> Declared | None:
+        """The tool that a model meant by this name."""
+        return self.tools.get(self.resolve(name) or name)
+
     def schema(self, name: str) -> Json:
-        tool = self.tools.get(name)
+        tool = self.find(name)
         return (tool and tool.schema) or {}
 
     def required(self, name: str) -> list[str]:
@@ -72,10 +88,32 @@ class Toolbox:
         return any(name.startswith(prefix) for name in self.tools)
 
     def resolve(self, name: str) -> str | None:
-        """The declared name that a model meant, if it only added a prefix or a stray token."""
+        """The declared name that a model meant, if exactly one fits.
+
+        It may have added a prefix or a stray token, written the namespace in another way or not
+        at all, or changed the letter case.
+        """
         if name in self.tools:
             return name
-        if len(name) > _LONGEST_NOISY_NAME:
+        if not name or len(name) > _LONGEST_NOISY_NAME:
             return None
         cleaned = _NAME_NOISE.sub("", name)
-        return cleaned if cleaned in self.tools else None
+        if cleaned in self.tools:
+            return cleaned
+        fitting = self._by_spelling().get(cleaned.lower(), set())
+        if len(fitting) > 1:
+            fitting = {key for key in fitting if cleaned in _spellings(key, self.tools[key])}
+        return next(iter(fitting)) if len(fitting) == 1 else None
+
+    def _by_spelling(self) -> dict[str, set[str]]:
+        if self._spellings is None:
+            self._spellings = {}
+            for key, tool in self.tools.items():
+                for spelling in _spellings(key, tool):
+                    self._spellings.setdefault(spelling.lower(), set()).add(key)
+        return self._spellings
+
+
+def _spellings(key: str, tool: Declared) -> list[str]:
+    joins = _NAMESPACE_JOINS if tool.namespace else ()
+    return [key, tool.name, *(tool.namespace + join + tool.name for join in joins)]

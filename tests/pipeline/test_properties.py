@@ -66,6 +66,8 @@ def test_a_reply_cut_at_any_byte_is_whole_or_an_error(wire, stream):
         run = Run(wire).finish(data[:end])
         assert run.error or (run.text, run.calls) == ("Hi.", [("weather", {"city": "Oslo"})])
         assert not run.error or run.reason is None
+    whole = Run(wire).finish(data)
+    assert (whole.error, whole.text, whole.calls) == (None, "Hi.", [("weather", {"city": "Oslo"})])
 
 
 @pytest.mark.parametrize("wire", WIRES)
@@ -92,21 +94,30 @@ def with_odd_values(value, random, chance):
 @given(random=st.randoms(use_true_random=True), streams=st.tuples(*[st.booleans()] * 3))
 def test_a_reply_of_any_shape_ends_in_a_finish_or_a_typed_error(wire, dialect, random, streams):
     turn = Turn("Hi.", "Hm.", "c2ln", [("a", "weather", {"city": "Oslo"})] * 2, piece=9)
-    run = Run(wire, dialect, stream=streams[0], live_calls=streams[1])
-    for frame in frames(wire, turn, streams[2]):
-        source = frame.rpartition(b"data: ")[2].strip()
-        if source != b"[DONE]":
-            source = json.dumps(with_odd_values(json.loads(source), random, 0.04)).encode()
-        run.feed(b"data: %b\n\n" % source)
-    assert run.finish().error or run.reason
+
+    def played(chance):
+        run = Run(wire, dialect, stream=streams[0], live_calls=streams[1])
+        for frame in frames(wire, turn, streams[2]):
+            source = frame.rpartition(b"data: ")[2].strip()
+            if source != b"[DONE]":
+                source = json.dumps(with_odd_values(json.loads(source), random, chance)).encode()
+            run.feed(b"data: %b\n\n" % source)
+        return run.finish()
+
+    untouched, odd = played(0), played(0.04)
+    assert (untouched.error, untouched.text, untouched.reason) == (None, "Hi.", "tool_calls")
+    assert odd.error or odd.reason
 
 
 @every_pair
 @given(random=st.randoms(use_true_random=True))
 def test_a_request_of_any_shape_is_translated_or_refused_with_a_400(wire, dialect, random):
-    body = with_odd_values(FULL_REQUESTS[dialect], random, 0.02)
-    try:
+    def translated(body):
         prompt = read_prompt(READERS[dialect], body if isinstance(body, dict) else {})
-        assert dumps(translate(prompt, context_for(wire, dialect)).body)
+        return dumps(translate(prompt, context_for(wire, dialect)).body)
+
+    assert translated(FULL_REQUESTS[dialect])
+    try:
+        assert translated(with_odd_values(FULL_REQUESTS[dialect], random, 0.02))
     except GatewayError as error:
         assert error.status == 400

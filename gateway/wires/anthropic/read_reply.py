@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from gateway.core.errors import bad_reply, broken_call
+from gateway.core.errors import broken_call
 from gateway.core.events import (
     CUT_REASONS,
     Break,
     Finish,
-    FinishReason,
     Fragment,
     FragmentsEnd,
     ProviderEvent,
@@ -19,18 +18,38 @@ from gateway.core.events import (
     WireSpecific,
 )
 from gateway.core.fields import count, mapping, objects, string, without
-from gateway.core.jsontext import Json, text_of
-from gateway.core.ledger import Loss
+from gateway.core.jsontext import Json
+from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
 from gateway.wires.shared.errors import provider_error
-from gateway.wires.shared.reader import CUT_ARGUMENTS, Reader, Saw
+from gateway.wires.shared.finishes import read_finish
+from gateway.wires.shared.reader import (
+    CUT_ARGUMENTS,
+    Reader,
+    Saw,
+    refuse_conflicting_keys,
+    second_reply,
+)
+from gateway.wires.shared.reply_values import (
+    ARGUMENT_KEYS,
+    argument_text,
+    arguments_in,
+    content_parts,
+    filled,
+    one_object,
+    refuse_unknown_fields,
+    token,
+    unknown_keys,
+    unreadable,
+    unwrapped,
+)
 
-_FINISHES: dict[str, FinishReason] = {
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
-}
+# Blocks that another wire does without, besides the `…_tool_result` of a provider-run tool.
+_DROPPED_BLOCKS = (
+    *("server_tool_use", "mcp_tool_use", "mcp_tool_listing", "container_upload"),
+    *("compaction", "fallback", "image"),
+)
+_PROSE_FIELDS = ("type", "text", "thinking", "signature", "citations", "cache_control", "index")
 _MESSAGE_FIELDS = ("id", "type", "role", "model", "content", "usage")
 
 
@@ -40,6 +59,25 @@ class _Block:
         self.key = key
         self.thinking: list[str] = []
         self.signature = ""
+        self.has_pieces = False
+
+
+def _piece(delta: Json, name: str) -> Any:
+    """The one value of a delta."""
+    if (len(delta) != 2 or name not in delta) and (
+        others := unknown_keys(delta, ("type", "index", name))
+    ):
+        raise unreadable("a delta with a field", others[0])
+    return delta.get(name)
+
+
+def _add_counts(total: Usage, counts: Json) -> None:
+    read = count(counts.get("cache_read_input_tokens"))
+    written = count(counts.get("cache_creation_input_tokens"))
+    total.input += count(counts.get("input_tokens")) + read + written
+    total.output += count(counts.get("output_tokens"))
+    total.cache_read += read
+    total.cache_write += written
 
 
 class MessagesReader(Reader):
@@ -51,13 +89,18 @@ class MessagesReader(Reader):
         self._opened = 0
         self._usage: Json = {}
         self._started = False
+        self._had_object = False  # this document holds arguments as an object
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
+        if "type" not in document and not document.get("error"):
+            document = unwrapped(document, "content")
         kind = document.get("type")
         if kind == "content_block_delta":
-            self._delta(document.get("index"), mapping(document.get("delta")), out)
+            self._delta(document.get("index"), one_object(document.get("delta"), "a delta"), out)
         elif kind == "content_block_start":
-            self._open(document.get("index"), mapping(document.get("content_block")), out)
+            self._open(
+                document.get("index"), one_object(document.get("content_block"), "a block"), out
+            )
         elif kind == "content_block_stop":
             self._stop(document.get("index"), out)
         elif kind == "message_start":
@@ -78,20 +121,26 @@ class MessagesReader(Reader):
             self._message(document, out)
         elif kind != "ping" and self.same_wire and type(kind) is str and kind.isidentifier():
             out.append(WireSpecific("event", document))
+        elif any(filled(document.get(name)) for name in ("delta", "content_block", "choices")):
+            raise unreadable("an event", kind)
+        if self._had_object:
+            self._had_object = False
+            refuse_conflicting_keys(source)
 
     def _message(self, message: Json, out: list[ProviderEvent]) -> None:
         if self._opened:
-            raise bad_reply("The provider began a second message in the middle of the first.")
+            raise second_reply()
         self._started = True
         raw = without(message, *_MESSAGE_FIELDS) if self.same_wire else None
         start = Start(string(message.get("id")), string(message.get("model")), raw)
         out.append(start)
         start.usage = self._read_usage(message, out)
-        content = message.get("content")
-        blocks = [{"type": "text", "text": content}] if string(content) else objects(content)
-        cut = _FINISHES.get(string(message.get("stop_reason"))) in CUT_REASONS
+        if message.get("tool_calls"):
+            raise unreadable("a tool call under a field", "tool_calls")
+        blocks = content_parts(message.get("content"))
+        cut = read_finish(message.get("stop_reason")) in CUT_REASONS
         if cut and blocks and blocks[-1].get("type") == "tool_use":
-            blocks[-1] = {**blocks[-1], "input": CUT_ARGUMENTS}
+            blocks[-1] = {**without(blocks[-1], *ARGUMENT_KEYS), "input": CUT_ARGUMENTS}
         for block in blocks:
             self._open(None, block, out)
             self._stop(None, out)
@@ -104,43 +153,60 @@ class MessagesReader(Reader):
         self.budget.hold(64)
         kind = string(block.get("type"))
         opened = self._blocks[index] = _Block(kind, f"block {self._opened}")
+        prose = kind in ("text", "thinking") and not self.same_wire
+        if prose and (others := unknown_keys(block, _PROSE_FIELDS)):
+            raise unreadable("a block with a field", others[0])
         if kind == "text":
             for citation in objects(block.get("citations")) if self.same_wire else ():
                 out.append(
                     WireSpecific("text_delta", {"type": "citations_delta", "citation": citation})
                 )
-            if text := string(block.get("text")):
+            if text := token(block.get("text")):
                 out.append(TextDelta(text))
         elif kind == "thinking":
-            self._think(opened, string(block.get("thinking")), out)
+            self._think(opened, token(block.get("thinking", block.get("text"))), out)
             opened.signature = string(block.get("signature"))
         elif kind == "redacted_thinking":
             out.append(State({"type": kind, "data": string(block.get("data"))}))
         elif kind == "tool_use":
-            given = block.get("input")
-            arguments = given if type(given) is str else "" if given is None else text_of(given)
-            raw = without(block, "type", "id", "name", "input") if self.same_wire else None
-            call_id, name = string(block.get("id")), string(block.get("name"))
-            if not name:
-                raise broken_call("The provider sent a tool call with no name.")
-            out.append(Fragment(opened.key, call_id, name, arguments, whole=True, raw=raw))
-        elif self.same_wire:
+            out.append(self._call(opened.key, block))
+        elif self.same_wire and kind not in ("tool_call", "function_call", "function"):
             out.append(WireSpecific("block_start", block, content=True))
-        else:
+        elif kind in _DROPPED_BLOCKS or kind.endswith("_tool_result"):
             self.ledger.lose(Loss.OUTPUT_DROPPED, kind)
+        else:
+            raise unreadable("a block", kind)
+
+    def _call(self, key: str, block: Json) -> Fragment:
+        call_id, name = string(block.get("id")), string(block.get("name"))
+        if not name:
+            raise broken_call("The provider sent a tool call with no name.")
+        field, arguments = arguments_in(block)
+        if field not in ("", "input"):
+            self.ledger.repair(Repair.ARGUMENTS_MISPLACED)
+        self._had_object = self._had_object or bool(mapping(arguments))
+        raw = without(block, "type", "id", "name", *ARGUMENT_KEYS) if self.same_wire else None
+        if raw is None:
+            refuse_unknown_fields(block)
+        return Fragment(key, call_id, name, argument_text(arguments), whole=True, raw=raw)
 
     def _delta(self, index: Any, delta: Json, out: list[ProviderEvent]) -> None:
         kind, block = delta.get("type"), self._blocks.get(index)
         if kind == "text_delta":
-            if text := string(delta.get("text")):
+            text = token(_piece(delta, "text"))
+            if block and block.kind == "tool_use" and not block.has_pieces and "{" in text:
+                raise broken_call("Text that may be a tool call's arguments came inside the call.")
+            if text:
                 out.append(TextDelta(text))
-        elif kind == "input_json_delta" and (block is None or block.kind == "tool_use"):
-            if block is None:
-                raise broken_call("A tool call fragment belongs to no open call.")
-            out.append(Fragment(block.key, arguments=string(delta.get("partial_json"))))
+        elif kind == "input_json_delta" and (
+            block is None or block.kind in ("tool_use", "text", "thinking", "redacted_thinking")
+        ):
+            self._arguments(block, argument_text(_piece(delta, "partial_json")), out)
         elif kind in ("thinking_delta", "signature_delta"):
             block = block or self._blocks.setdefault(index, _Block("thinking", ""))
-            self._think(block, string(delta.get("thinking")), out)
+            if others := unknown_keys(delta, ("type", "thinking", "signature", "estimated_tokens")):
+                raise unreadable("a delta with a field", others[0])
+            self._think(block, token(delta.get("thinking")), out)
             piece = string(delta.get("signature"))
             self.budget.hold(len(piece))
             block.signature = (
@@ -148,8 +214,26 @@ class MessagesReader(Reader):
             )
         elif self.same_wire and block and block.kind != "tool_use":
             out.append(WireSpecific("text_delta" if block.kind == "text" else "block_delta", delta))
-        else:
+        elif (
+            kind == "citations_delta"
+            or not unknown_keys(delta, ("type",))
+            or (block and block.kind not in ("tool_use", "text", "thinking"))
+        ):
             self.made_progress = True
+        else:
+            raise unreadable("a delta", kind)
+
+    def _arguments(self, block: _Block | None, text: str, out: list[ProviderEvent]) -> None:
+        if block is None or block.kind != "tool_use":
+            calls = [other for other in self._blocks.values() if other.kind == "tool_use"]
+            if not text:
+                return
+            if len(calls) != 1:
+                raise broken_call("A tool call fragment belongs to no open call.")
+            self.ledger.repair_once(Repair.ARGUMENTS_MISPLACED)
+            block = calls[0]
+        block.has_pieces = block.has_pieces or bool(text)
+        out.append(Fragment(block.key, arguments=text))
 
     def _think(self, block: _Block, text: str, out: list[ProviderEvent]) -> None:
         self.made_progress = True
@@ -183,30 +267,21 @@ class MessagesReader(Reader):
             **self._usage,
             **{name: value for name, value in given.items() if value or name not in self._usage},
         }
-        read, write = (
-            count(usage.get(f"cache_{way}_input_tokens")) for way in ("read", "creation")
-        )
         thinking = count(mapping(usage.get("output_tokens_details")).get("thinking_tokens"))
-        total_input, output = (
-            count(usage.get("input_tokens")) + read + write,
-            usage.get("output_tokens"),
-        )
-        event = Usage(
-            total_input, count(output), read, write, thinking, usage if self.same_wire else None
-        )
+        event = Usage(reasoning=thinking, raw=usage if self.same_wire else None)
+        _add_counts(event, usage)
+        if self.same_wire:  # the client gets the provider's own figures, so this is for metrics
+            for step in objects(usage.get("iterations")):
+                if step.get("type") == "compaction":
+                    _add_counts(event, step)
         out.append(event)
         return event
 
     def _finish(self, delta: Json, rest: Json, out: list[ProviderEvent]) -> None:
-        reason = string(delta.get("stop_reason"))
-        if reason == "schema_enforcement_failed":
-            raise broken_call("The provider could not make the output match its schema.")
-        if reason == "server_timeout":
-            raise bad_reply("The provider ended the reply with 'server_timeout'.")
-        if reason:
+        if reason := read_finish(delta.get("stop_reason")):
             self.advance(Saw.FINISH_REASON)
             raw = {**rest, "delta": delta} if self.same_wire else None
-            out.append(Finish(_FINISHES.get(reason, "stop"), raw))
+            out.append(Finish(reason, raw))
 
     def close(self, out: list[ProviderEvent]) -> None:
         for index in [i for i, block in self._blocks.items() if block.kind != "tool_use"]:

@@ -7,7 +7,6 @@ from gateway.core.events import (
     CUT_REASONS,
     Break,
     Finish,
-    FinishReason,
     Fragment,
     FragmentsEnd,
     ProviderEvent,
@@ -17,22 +16,42 @@ from gateway.core.events import (
     TextDelta,
     Usage,
 )
-from gateway.core.fields import count, mapping, objects, string
-from gateway.core.jsontext import Json, text_of
+from gateway.core.fields import count, mapping, string, without
+from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss
 from gateway.core.prompt import AttemptContext
 from gateway.wires.shared.errors import provider_error
-from gateway.wires.shared.reader import CUT_ARGUMENTS, Reader, Saw
+from gateway.wires.shared.finishes import read_finish
+from gateway.wires.shared.reader import (
+    CUT_ARGUMENTS,
+    Reader,
+    Saw,
+    refuse_conflicting_keys,
+    second_reply,
+)
+from gateway.wires.shared.reply_values import (
+    ARGUMENT_KEYS,
+    argument_text,
+    arguments_in,
+    content_parts,
+    filled,
+    one_object,
+    refuse_unknown_fields,
+    token,
+    unknown_keys,
+    unreadable,
+    unwrapped,
+)
 
-_FINISHES: dict[str, FinishReason] = {
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "guardrail_intervened": "content_filter",
-    "content_filtered": "content_filter",
-    "refusal": "content_filter",
-}
+_READ = ("text", "toolUse", "reasoningContent", "citationsContent")
+_DROPPED = ("toolResult", "citation", "image", "audio", "video", "guardContent", "cachePoint")
+_REASONING_FIELDS = ("text", "signature", "redactedContent", "reasoningText")
 _PROVIDER_RUN = ""  # in place of a call's key
+
+
+def _arguments(call: Json) -> str:
+    refuse_unknown_fields(call, ("toolUseId",))
+    return argument_text(arguments_in(call)[1])
 
 
 class ConverseReader(Reader):
@@ -42,12 +61,17 @@ class ConverseReader(Reader):
         super().__init__(context, client_streams)
         self._calls: dict[Any, str] = {}  # open calls, by block index
         self._count = 0
+        self._has_content = False
         self._thinking: list[str] = []
         self._signature = ""
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
+        if "success" in document or "data" in document:
+            document = unwrapped(document, "output")
         if "output" in document:
             self._read_whole(document, out)
+            if self._count:
+                refuse_conflicting_keys(source)
             return
         if "error" in document or "message" in document:
             raise provider_error(document)
@@ -55,12 +79,14 @@ class ConverseReader(Reader):
             event = mapping(payload)
             index = event.get("contentBlockIndex")
             if kind == "contentBlockDelta":
-                self._delta(index, mapping(event.get("delta")), out)
+                self._delta(index, one_object(event.get("delta"), "a delta"), out)
             elif kind == "contentBlockStart":
-                self._open(index, mapping(event.get("start")), out)
+                self._open(index, one_object(event.get("start"), "a block"), out)
             elif kind == "contentBlockStop":
                 self._stop(index, out)
             elif kind == "messageStart":
+                if self._has_content:
+                    raise second_reply()
                 out.append(Start())
             elif kind == "messageStop":
                 self._finish(event, out)
@@ -70,32 +96,31 @@ class ConverseReader(Reader):
                     self.advance(Saw.END)
             elif kind.endswith("Exception"):
                 raise provider_error({"error": event, "__type": kind})
+            elif any(filled(event.get(name)) for name in ("delta", "start", *_READ)):
+                raise unreadable("an event", kind)
 
     def _read_whole(self, reply: Json, out: list[ProviderEvent]) -> None:
         self.single_document = True
         self.advance(Saw.END)
         out.append(Start())
-        message = mapping(mapping(reply["output"]).get("message"))
-        blocks = objects(message.get("content"))
-        cut = _FINISHES.get(string(reply.get("stopReason"))) in CUT_REASONS
+        message = one_object(mapping(reply["output"]).get("message"), "a message")
+        blocks = content_parts(message.get("content"))
+        cut = read_finish(reply.get("stopReason")) in CUT_REASONS
         for index, block in enumerate(blocks):
-            self._open(index, block, out)
-            if call := mapping(block.get("toolUse")):
-                partial = cut and block is blocks[-1]
+            if cut and block is blocks[-1] and (call := mapping(block.get("toolUse"))):
                 block = {
-                    "toolUse": {"input": CUT_ARGUMENTS if partial else text_of(call.get("input"))}
+                    **block,
+                    "toolUse": {**without(call, *ARGUMENT_KEYS), "input": CUT_ARGUMENTS},
                 }
-            elif thought := mapping(mapping(block.get("reasoningContent")).get("reasoningText")):
-                block = {"reasoningContent": thought}
-            elif cited := objects(mapping(block.get("citationsContent")).get("content")):
-                block = {"text": "".join(string(piece.get("text")) for piece in cited)}
-            self._delta(index, block, out)
+            self._open(index, block, out)
             self._stop(index, out)
         self._usage(reply, out)
         self._finish(reply, out)
 
     def _open(self, index: Any, start: Json, out: list[ProviderEvent]) -> None:
-        call = mapping(start.get("toolUse"))
+        """Reads the start of a streamed block, or a whole one."""
+        self._read_prose(start, out)
+        call = one_object(start.get("toolUse"), "a tool call")
         if call.get("type") == "server_tool_use":
             self._calls[index] = _PROVIDER_RUN
             self.ledger.lose(Loss.OUTPUT_DROPPED, "server_tool_use")
@@ -104,21 +129,39 @@ class ConverseReader(Reader):
                 raise broken_call("The provider sent a tool call with no name.")
             self._count += 1
             key = self._calls[index] = f"call {self._count}"
-            out.append(Fragment(key, string(call.get("toolUseId")), call["name"]))
-        elif "image" in start:
-            self.ledger.lose(Loss.OUTPUT_DROPPED, "image")
+            call_id = string(call.get("toolUseId"))
+            out.append(Fragment(key, call_id, call["name"], _arguments(call), whole=True))
+        for media in start.keys() & {"image", "audio", "video"}:
+            self.ledger.lose(Loss.OUTPUT_DROPPED, media)
 
     def _delta(self, index: Any, delta: Json, out: list[ProviderEvent]) -> None:
-        self.made_progress = True
-        if text := string(delta.get("text")):
-            out.append(TextDelta(text))
-        elif "toolUse" in delta:
+        self._read_prose(delta, out)
+        if delta.get("toolUse") is not None:
             if index not in self._calls:
                 raise broken_call("A tool call fragment belongs to no open call.")
             if key := self._calls[index]:
-                out.append(Fragment(key, arguments=string(mapping(delta["toolUse"]).get("input"))))
-        elif thought := mapping(delta.get("reasoningContent")):
-            text, signature = string(thought.get("text")), string(thought.get("signature"))
+                arguments = _arguments(one_object(delta["toolUse"], "a tool call"))
+                out.append(Fragment(key, arguments=arguments))
+
+    def _read_prose(self, block: Json, out: list[ProviderEvent]) -> None:
+        self.made_progress = self._has_content = True
+        for name in block:
+            if (
+                name not in _READ
+                and name not in _DROPPED
+                and name != "type"
+                and filled(block[name])
+            ):
+                raise unreadable("a block", name)
+        if text := token(block.get("text")):
+            out.append(TextDelta(text))
+        if text := token(mapping(block.get("citationsContent")).get("content")):
+            out.append(TextDelta(text))
+        if thought := one_object(block.get("reasoningContent"), "reasoning"):
+            thought = {**thought, **one_object(thought.get("reasoningText"), "reasoning")}
+            if others := unknown_keys(thought, _REASONING_FIELDS):
+                raise unreadable("reasoning with a field", others[0])
+            text, signature = token(thought.get("text")), string(thought.get("signature"))
             self.budget.hold(len(text) + len(signature))
             self._signature += signature
             if text:
@@ -136,12 +179,10 @@ class ConverseReader(Reader):
         self._thinking, self._signature = [], ""
 
     def _finish(self, event: Json, out: list[ProviderEvent]) -> None:
-        reason = string(event.get("stopReason"))
-        if reason.startswith("malformed_"):
-            raise broken_call(f"The provider ended the reply with '{reason[:64]}'.")
+        reason = read_finish(event.get("stopReason"))
         self.advance(Saw.FINISH_REASON)
         if reason:
-            out.append(Finish(_FINISHES.get(reason, "stop")))
+            out.append(Finish(reason))
 
     def _usage(self, holder: Json, out: list[ProviderEvent]) -> None:
         if usage := mapping(holder.get("usage")):

@@ -40,6 +40,6 @@ class JsonValues:
     def close(self) -> list[bytes]:
         document = b"".join(self._pieces)
         self._pieces, self.held = [], 0
-        if document.rstrip().endswith(b"DONE]"):  # its "[" was taken for an array's
+        if document.strip() in (b"DONE]", b"data: [DONE]"):  # its "[" was taken for an array's
             return [END_MARKER]
         return [document] if document else []

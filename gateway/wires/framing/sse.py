@@ -68,6 +68,7 @@ class ServerSentEvents:
     def _read_lines(self, lines: list[bytes], documents: list[bytes]) -> None:
         for line in lines:
             field, _, value = line.partition(b":")
+            field = field.strip(b" \t\xef\xbb\xbf")  # white space, or a BOM
             if not line:
                 self._dispatch(documents)
             elif self._bare or (line.startswith(b"{") and not self._data):
@@ -78,6 +79,8 @@ class ServerSentEvents:
                 self._add(value.removeprefix(b" "), documents)
             elif field == b"event":
                 self._failed, self._ping = value.strip() == b"error", value.strip() == b"ping"
+            elif field not in (b"", b"id", b"retry") and b"{" in line:
+                self._add(line, documents)  # it may be a piece of the reply, so it is not skipped
 
     def _add(self, line: bytes, documents: list[bytes]) -> None:
         self._data.append(line)

@@ -6,11 +6,13 @@ from typing import Any
 
 from gateway.core.errors import broken_call
 from gateway.core.fields import string
-from gateway.core.jsontext import MAX_DEPTH, Json
+from gateway.core.jsontext import MAX_DEPTH, Json, text_of
+from gateway.wires.shared.reply_values import token, unknown_keys
 
 _STEP = re.compile(
     r"""\.(?P<name>[^.\[]+)|\[(?P<index>\d{1,9})\]|\[(?P<quote>['"])(?P<key>(?:[^\\]|\\.)*?)(?P=quote)\]"""
 )
+_VALUES = ("stringValue", "numberValue", "boolValue", "nullValue")
 
 
 class PartialArguments:
@@ -26,17 +28,22 @@ class PartialArguments:
 
     def add(self, piece: Json) -> None:
         path = string(piece.get("jsonPath"))
+        kinds = [name for name in _VALUES if piece.get(name) is not None]
+        if path in self._open:
+            kinds = list({*kinds, "stringValue"})
+        if len(kinds) > 1 or unknown_keys(piece, ("jsonPath", "willContinue", *_VALUES)):
+            raise broken_call("A piece of a tool call's arguments has more than one value.")
         value: Any
-        if "stringValue" in piece or path in self._open:
+        if kinds == ["stringValue"]:
             first = path not in self._open
-            self._open.setdefault(path, []).append(string(piece.get("stringValue")))
+            self._open.setdefault(path, []).append(token(piece.get("stringValue")))
             if piece.get("willContinue"):
                 if first:
                     self._set(path, _PENDING)
                 return
             value = "".join(self._open.pop(path))
-        elif kind := next((name for name in ("numberValue", "boolValue") if name in piece), None):
-            value = piece[kind]
+        elif kinds and kinds != ["nullValue"]:
+            value = piece[kinds[0]]
         elif "nullValue" in piece:
             value = None
         else:
@@ -85,6 +92,7 @@ def _child(node: Any, step: Any, empty: Any) -> Any:
 
 def _put(node: Any, step: Any, value: Any) -> None:
     earlier = _child(node, step, value)
-    if earlier is not _PENDING and earlier is not value and earlier != value:
+    settled = earlier is not _PENDING and earlier is not value
+    if settled and (earlier != value or text_of(earlier) != text_of(value)):
         raise broken_call("A tool call has two values for one argument.")
     node[step] = value

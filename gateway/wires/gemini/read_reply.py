@@ -1,7 +1,9 @@
 """Reads a provider's Gemini reply into events."""
 
+from gateway.core.decimals import round_outside_calls
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
+    CUT_REASONS,
     Choice,
     Finish,
     FinishReason,
@@ -15,40 +17,67 @@ from gateway.core.events import (
     Usage,
     WireSpecific,
 )
-from gateway.core.fields import count, mapping, objects, string, without
+from gateway.core.fields import count, mapping, string, without
 from gateway.core.jsontext import Json, dumps, text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
+from gateway.core.snapshots import extends
 from gateway.wires.gemini.partial_args import PartialArguments
 from gateway.wires.shared.errors import provider_error
-from gateway.wires.shared.reader import CUT_ARGUMENTS, Reader, Saw
-
-_FILTERED = (
-    *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
-    *("MODEL_ARMOR", "ESCALATION", "PUP_LIMITED_DISABLED"),
-    *("OTHER", "IMAGE_OTHER", "NO_IMAGE"),  # no reason is given, but it is no normal end
-    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
+from gateway.wires.shared.finishes import read_finish
+from gateway.wires.shared.reader import (
+    CUT_ARGUMENTS,
+    Reader,
+    Saw,
+    refuse_conflicting_keys,
+    second_reply,
 )
-_FINISHES: dict[str, FinishReason] = {
-    **dict.fromkeys(_FILTERED, "content_filter"),
-    **dict.fromkeys(("MAX_TOKENS", "CONTINUATION"), "length"),
-}
+from gateway.wires.shared.reply_values import (
+    argument_text,
+    arguments_in,
+    every_object,
+    may_be_call,
+    one_object,
+    refuse_unknown_fields,
+    token,
+    unknown_keys,
+    unreadable,
+    unwrapped,
+)
+
+# Gemini's own words for a filter. The last three give no reason, but are no normal end.
+_FILTERED = ("LANGUAGE", "ESCALATION", "PUP_LIMITED_DISABLED", "OTHER", "IMAGE_OTHER", "NO_IMAGE")
 _BROKEN = (
     *("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL"),
     *("TOO_MANY_TOOL_CALLS", "MISSING_THOUGHT_SIGNATURE"),
 )
 _REPLY_FIELDS = ("candidates", "usageMetadata", "responseId", "modelVersion")
+_READ_FIELDS = {"text", "thought", "thoughtSignature", "functionCall"}
+_SNAKE_CASE = {"function_call": "functionCall", "thought_signature": "thoughtSignature"}
+# What another wire does without: the traces of provider-run tools, and media.
+_DROPPED_PARTS = {
+    *("toolCall", "toolResponse", "executableCode", "codeExecutionResult"),
+    *("inlineData", "fileData", "audioTranscription"),
+}
+_PART_METADATA = ("Metadata", "mediaResolution", "mediaProcessing")  # how their names end
 
 
 class _OpenCall:
     """A candidate's latest call, which nameless parts may go on with."""
 
-    def __init__(self, key: str, name: str) -> None:
+    def __init__(self, key: str, name: str, call_id: str) -> None:
+        self.id = call_id
         self.key = key
         self.name = name
         self.arguments = PartialArguments()
         self.will_continue = False
+        self.has_grown = False  # it came as snapshots, so its arguments cannot show a cut
         self.reported = False  # the reconciler has its arguments as they now stand
+
+    def grows_into(self, arguments: object) -> bool:
+        """Whether these arguments are a later snapshot of the call's own."""
+        known = self.arguments.value()
+        return not self.arguments.inside_string and known != arguments and extends(known, arguments)
 
 
 class GeminiReader(Reader):
@@ -60,10 +89,15 @@ class GeminiReader(Reader):
         self._choice = 0
         self._calls: dict[int, _OpenCall] = {}
         self._count = 0
+        self._ids: list[str] = []  # of the first document, and of the latest after it
+        self._had_object = False  # this document holds arguments as an object
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if document.get("error"):
             raise provider_error(document)
+        if "candidates" not in document:
+            document = unwrapped(document, "candidates")
+        self._refuse_second_reply(document)
         first = not self._started
         if first:
             self._started = True
@@ -71,8 +105,13 @@ class GeminiReader(Reader):
             out.append(Start(*names, {} if self.same_wire else None))
         if self.same_wire and (extras := without(document, *_REPLY_FIELDS)):
             out.append(WireSpecific("reply", extras))
-        for position, candidate in enumerate(objects(document.get("candidates"))):
+        for position, candidate in enumerate(
+            every_object(document.get("candidates"), "a candidate")
+        ):
             self._candidate(candidate, position, out)
+        if self._had_object:
+            self._had_object = False
+            refuse_conflicting_keys(source)
         if mapping(document.get("promptFeedback")).get("blockReason"):
             self.advance(Saw.FINISH_REASON)
             out.append(Finish("content_filter"))
@@ -80,6 +119,17 @@ class GeminiReader(Reader):
         if "promptTokenCount" in usage or "totalTokenCount" in usage:
             out.append(self._usage(usage))
         self.single_document = first and self.has_finish_reason
+
+    def _refuse_second_reply(self, document: Json) -> None:
+        """Some relays give each chunk a new id, so a change counts only from a steady one."""
+        reply_id, ids = string(document.get("responseId")), self._ids
+        if not reply_id or not document.get("candidates"):
+            return
+        steady = len(ids) == 2 and ids[0] == ids[1]
+        first_called = len(ids) == 1 and self._count and "functionCall" in text_of(document)
+        if (steady or first_called) and reply_id != ids[0]:
+            raise second_reply()
+        ids[1:] = [reply_id]
 
     def _usage(self, usage: Json) -> Usage:
         thoughts = count(usage.get("thoughtsTokenCount"))
@@ -96,7 +146,10 @@ class GeminiReader(Reader):
         if index != self._choice:
             self._choice = index
             out.append(Choice(index))
-        for part in objects(mapping(candidate.get("content")).get("parts")):
+        content = one_object(candidate.get("content"), "content")
+        if others := unknown_keys(content, ("role", "parts")):
+            raise unreadable("content with a field", others[0])
+        for part in every_object(content.get("parts"), "a part"):
             if part.get("text"):
                 self.advance(Saw.MORE_CONTENT)
             self._part(part, out)
@@ -105,64 +158,80 @@ class GeminiReader(Reader):
         reason = string(candidate.get("finishReason"))
         if reason in _BROKEN:
             raise broken_call(f"{reason}: {string(candidate.get('finishMessage'))[:500]}")
-        if reason and reason != "FINISH_REASON_UNSPECIFIED":
+        finish: FinishReason | None = (
+            "content_filter" if reason in _FILTERED else read_finish(reason)
+        )
+        if finish:
             self.advance(Saw.FINISH_REASON)
             if index in self._calls:
-                self._end_call(self._calls[index], out, last=True)
-            usual: FinishReason = "tool_calls" if index in self._calls else "stop"
+                call = self._calls[index]
+                call.will_continue |= call.has_grown and finish in CUT_REASONS
+                self._end_call(call, out, last=True)
+                finish = "tool_calls" if finish == "stop" else finish
             raw = {"finishReason": reason} if self.same_wire else None
-            out.append(Finish(_FINISHES.get(reason, usual), raw))
+            out.append(Finish(finish, raw))
 
     def _part(self, part: Json, out: list[ProviderEvent]) -> None:
+        if not part.keys() <= _READ_FIELDS:
+            part = {_SNAKE_CASE.get(name, name): value for name, value in part.items()}
         signature = string(part.get("thoughtSignature"))
-        if "functionCall" in part:
-            self._call(mapping(part["functionCall"]), signature, part, out)
-        elif "text" in part or part.keys() <= {"thought", "thoughtSignature"}:
-            if text := string(part.get("text")):
-                out.append(ReasoningDelta(text) if part.get("thought") else TextDelta(text))
-            if signature:
-                out.append(State({"thoughtSignature": signature}))
-        elif self.same_wire:
-            out.append(WireSpecific("part", part, content=True))
-        elif signature and ("toolCall" in part or "toolResponse" in part):
-            out.append(State(part))
+        if text := token(part.get("text")):
+            out.append(ReasoningDelta(text) if part.get("thought") else TextDelta(text))
+        others = [n for n in unknown_keys(part, _READ_FIELDS) if not n.endswith(_PART_METADATA)]
+        is_call = part.get("functionCall") is not None
+        for name in others:
+            passes = self.same_wire and not may_be_call(name, part[name])
+            if not passes and name not in _DROPPED_PARTS:
+                raise unreadable("a part", name)
+        if is_call:
+            self._call(one_object(part["functionCall"], "a tool call"), signature, part, out)
+        elif others and self.same_wire:
+            out.append(WireSpecific("part", without(part, "text"), content=True))
+        elif signature and ("toolCall" in others or "toolResponse" in others):
+            round_outside_calls(part)
+            out.append(State(without(part, "text")))
         else:
-            self.made_progress = True
-            self.ledger.lose(Loss.OUTPUT_DROPPED, next(iter(part)))
+            self.made_progress = self.made_progress or bool(others)
+            for name in others:
+                self.ledger.lose(Loss.OUTPUT_DROPPED, name)
             if signature:
                 out.append(State({"thoughtSignature": signature}))
 
     def _call(self, call: Json, signature: str, part: Json, out: list[ProviderEvent]) -> None:
-        name, open_call = string(call.get("name")), self._calls.get(self._choice)
-        if (
-            open_call
-            and open_call.will_continue
-            and call.get("partialArgs")
-            and name == open_call.name
-        ):
-            name = ""  # the header again, and not another call
+        refuse_unknown_fields(call, ("partialArgs", "willContinue"))
+        name, call_id = string(call.get("name")), string(call.get("id"))
+        field, arguments = arguments_in(call)
+        if field not in ("", "args"):
+            self.ledger.repair(Repair.ARGUMENTS_MISPLACED)
+        open_call = self._calls.get(self._choice)
+        if open_call and name == open_call.name:
+            if open_call.will_continue and call.get("partialArgs"):
+                name = ""  # the header again, and not another call
+            elif call_id == open_call.id != "" and open_call.grows_into(arguments):
+                self.ledger.repair_once(Repair.ARGUMENTS_CUMULATIVE)
+                name, open_call.arguments, open_call.has_grown = "", PartialArguments(), True
+        elif open_call and not name and arguments:
+            self.ledger.repair(Repair.CALL_CONTINUED)
         if name or open_call is None:
             if not name and not any(call.values()):
                 return
             if open_call:
                 self._end_call(open_call, out)
             self._count += 1
-            open_call = self._calls[self._choice] = _OpenCall(f"call {self._count}", name)
-        elif call.get("args"):
-            self.ledger.repair(Repair.CALL_CONTINUED)
-        fragment = Fragment(open_call.key, string(call.get("id")), name)
+            open_call = self._calls[self._choice] = _OpenCall(f"call {self._count}", name, call_id)
+        fragment = Fragment(open_call.key, call_id, name)
         if signature:
             fragment.state = {"thoughtSignature": signature}
         if self.same_wire:
-            fragment.raw = without(part, "functionCall", "thoughtSignature")
+            fragment.raw = without(part, "functionCall", "thoughtSignature", "text")
         out.append(fragment)
         self.budget.hold(len(dumps(call)))
-        arguments = call.get("args")
-        if arguments is not None and type(arguments) is not dict:
-            fragment.arguments = arguments if type(arguments) is str else text_of(arguments)
+        if type(arguments) is dict:
+            self._had_object = True
+            open_call.arguments.merge(arguments)
         else:
-            open_call.arguments.merge(arguments or {})
-        for piece in objects(call.get("partialArgs")):
+            fragment.arguments = argument_text(arguments)
+        for piece in every_object(call.get("partialArgs"), "a piece of a tool call"):
             open_call.arguments.add(piece)
         open_call.will_continue = call.get("willContinue") is True
         open_call.reported = False

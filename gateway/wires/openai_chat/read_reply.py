@@ -4,11 +4,11 @@ from typing import Any
 
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
+    CUT_REASONS,
     PROGRESS,
     Choice,
     Finish,
     FinishReason,
-    Fragment,
     ProviderEvent,
     ReasoningDelta,
     RefusalDelta,
@@ -19,33 +19,23 @@ from gateway.core.events import (
     WireSpecific,
 )
 from gateway.core.fields import count, mapping, objects, string, without
-from gateway.core.jsontext import Json, text_of
+from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
+from gateway.wires.openai_chat.read_calls import ChatCalls
+from gateway.wires.openai_chat.read_content import read_parts, reasoning_in, unknown_fields
 from gateway.wires.openai_chat.reasoning_details import MessageState
 from gateway.wires.shared import openai_usage
 from gateway.wires.shared.errors import provider_error
-from gateway.wires.shared.reader import Reader, Saw
-
-_FINISHES: dict[str, FinishReason] = {
-    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
-    **dict.fromkeys(
-        ("model_context_window_exceeded", "token_limit", "context_length_exceeded"), "length"
-    ),
-    **dict.fromkeys(("content_filter", "sensitive", "safety", "refusal"), "content_filter"),
-    **dict.fromkeys(("recitation", "prohibited_content", "guardrail_intervened"), "content_filter"),
-    **dict.fromkeys(("content_filtered", "blocklist", "spii"), "content_filter"),
-    **dict.fromkeys(("tool_calls", "function_call", "tool_call", "tool_use"), "tool_calls"),
-}
-_FAILURES = (
-    "fail",
-    "unexpected",
-    "error",
-    "abort",
-    "insufficient_system_resource",
-    "malformed",
-    "cancel",
-    "timeout",
+from gateway.wires.shared.finishes import KNOWN_FINISHES, read_finish
+from gateway.wires.shared.reader import Reader, Saw, refuse_conflicting_keys, second_reply
+from gateway.wires.shared.reply_values import (
+    every_object,
+    filled,
+    one_object,
+    token,
+    unreadable,
+    unwrapped,
 )
 
 _CHUNK_FIELDS = {"id", "object", "created", "model", "choices", "usage", "obfuscation", "p"}
@@ -57,10 +47,10 @@ _DELTA_FIELDS = {
     *("role", "content", "refusal", "tool_calls", "function_call", "index"),
     *("reasoning", "reasoning_content"),
 }
-_CALL_FIELDS = {"index", "id", "type", "function", "custom"}
+# Where a reply's content would be, if it came with no `choices` around it.
+_BARE_CONTENT = ("choice", "delta", "content", "text", "response", "tool_calls", "function_call")
 _LINE_FEED = ord("\n")  # searching bytes for a number is the quickest form
 _MEDIA = ("audio", "images")
-_CALL_STATE = ("extra_content", "thought_signature")
 
 
 class ChatReader(Reader):
@@ -79,17 +69,30 @@ class ChatReader(Reader):
         self._usage_from_timings: Usage | None = None
         self._has_usage = False
         self._called = False
+        self._calls = ChatCalls(self)
+        self._first_id: Any = None
+        self._last_id: Any = None  # of the latest chunk after the first
+        self._answered = False
+        self._unknown_field = ""  # of a message, which may have held the answer
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if self._saw_choice and not self._reasons and self._plain(document, source, out):
             return
+        if "choices" not in document and not document.get("error"):
+            document = unwrapped(document, "choices")
         if document.get("error") or document.get("object") == "error":
             raise provider_error(document)
-        choices = objects(document.get("choices"))
+        choices = every_object(document.get("choices"), "a choice")
         if "choices" not in document and any(map(document.get, ("message", "msg", "detail"))):
             raise provider_error(document)
         if (status := mapping(document.get("base_resp"))).get("status_code"):
             raise provider_error({"message": status.get("status_msg")})
+        if not choices and (bare := [key for key in _BARE_CONTENT if filled(document.get(key))]):
+            raise unreadable("content outside any choice", bare[0])
+        if choices and self._saw_choice:
+            self._refuse_second_reply(document.get("id"), choices[0])
+        elif choices:
+            self._first_id = document.get("id")
         if not self._started and (choices or document.get("id")):
             self._start(document, out)
         self._read_extras(document, out)
@@ -97,6 +100,7 @@ class ChatReader(Reader):
             self.single_document = self._is_whole(document, choices[0])
         for position, choice in enumerate(choices):
             self._read_choice(choice, position, out)
+        self._check_objects(source)
         usage = document.get("usage") or mapping(document.get("x_groq")).get("usage")
         if type(usage) is dict:
             read = openai_usage.read_usage(usage, "prompt_tokens", "completion_tokens", self.ledger)
@@ -135,9 +139,28 @@ class ChatReader(Reader):
         elif type(calls) is list and calls:
             self._streamed.add("tool_calls")
             self._read_calls(calls, out)
+            self._check_objects(source)
         else:
             return False
+        self._last_id = document.get("id")
         return True
+
+    def _check_objects(self, source: bytes) -> None:
+        if self._calls.had_object:
+            self._calls.had_object = False
+            refuse_conflicting_keys(source)
+
+    def _refuse_second_reply(self, reply_id: Any, choice: Json) -> None:
+        """Some servers give each chunk a new id, so only a change from a steady one counts."""
+        steady, self._last_id = self._last_id == self._first_id, reply_id
+        if not (reply_id and self._first_id) or reply_id == self._first_id:
+            return
+        delta = mapping(choice.get("delta"))
+        opens = delta.get("role") and not choice.get("finish_reason")
+        has_begun = self._streamed - {"role"}
+        restarts = steady and opens and has_begun and (self._calls.begun or not _has_content(delta))
+        if restarts or (self.single_document and choice.get("message")):
+            raise second_reply()
 
     def _is_whole(self, document: Json, choice: Json) -> bool:
         if not choice.get("message") or _has_content(mapping(choice.get("delta"))):
@@ -177,36 +200,40 @@ class ChatReader(Reader):
         if index != self._choice:
             self._choice = index
             out.append(Choice(index))
-        delta, message = mapping(choice.get("delta")), mapping(choice.get("message"))
+        delta = one_object(choice.get("delta"), "a delta")
+        message = one_object(choice.get("message"), "a message")
+        finish = _finish_of(choice)
         self._saw_choice = True
-        self._streamed.update(name for name, value in delta.items() if value)
+        before = len(out)
+        # Some servers put the text or the calls beside the delta, or there as well.
+        for outer, inner in (("text", "content"), ("tool_calls", "tool_calls")):
+            if filled(choice.get(outer)) and not (_has_content(delta) or message.get(inner)):
+                delta = {**delta, inner: choice[outer]}
+        self._streamed.update(name for name, value in delta.items() if filled(value))
         if message and not _has_content(delta):
             # Beside deltas, a message repeats them. Only what they never held is news.
             delta = message if self.single_document else without(message, *self._streamed)
-        before = len(out)
         self._read_delta(delta, out)
+        if finish and not delta.get("tool_calls") and message.get("tool_calls"):
+            out += self._calls.read_again(every_object(message["tool_calls"], "a tool call"), index)
         if index in self._reasons and len(out) > before:
             self.advance(Saw.MORE_CONTENT)
         if self.same_wire:
             self._read_choice_extras(choice, delta, out)
         elif any(mapping(delta.get("audio")).values()) or delta.get("images"):
             self.ledger.lose(Loss.OUTPUT_DROPPED, "media")
-        if "malformed" in string(choice.get("native_finish_reason")).lower():
-            raise broken_call("The provider says that the model's tool call was malformed.")
-        if reason := string(choice.get("finish_reason")).lower():
-            if reason not in _FINISHES and any(word in reason for word in _FAILURES):
-                raise bad_reply(f"The provider ended the reply with '{reason[:64]}'.")
+        if finish:
             self._reasons.add(index)
             self.advance(Saw.FINISH_REASON)
-            out.append(Finish(_FINISHES.get(reason, "stop")))
+            out.append(Finish(finish))
 
     def _read_delta(self, delta: Json, out: list[ProviderEvent]) -> None:
+        for name in unknown_fields(delta):
+            if not self.same_wire:
+                self._unknown_field = name
+                self.ledger.lose(Loss.OUTPUT_DROPPED, name)
         details = objects(delta.get("reasoning_details"))
-        thought = (
-            string(delta.get("reasoning_content"))
-            or string(delta.get("reasoning"))
-            or "".join(string(d.get("text")) or string(d.get("summary")) for d in details)
-        )
+        thought = reasoning_in(delta)
         if thought:
             if self.same_wire and delta.get("reasoning") and "reasoning" not in self._extras:
                 self._extras["reasoning"] = True
@@ -215,18 +242,26 @@ class ChatReader(Reader):
         if thought or details or "extra_content" in delta or "thought_signature" in delta:
             self._state().take(delta, details, thought)
         content = delta.get("content")
-        if type(content) is list:
-            _read_parts(content, out)
-        elif text := string(content):
+        calls = every_object(delta["tool_calls"], "a tool call") if "tool_calls" in delta else []
+        if type(content) in (list, dict):
+            # A part that is also in `tool_calls` is one call, said twice.
+            ids_given = {string(call.get("id")) for call in calls} - {""}
+            parts = every_object(read_parts(content, self.ledger, out), "a tool call")
+            calls = [part for part in parts if string(part.get("id")) not in ids_given] + calls
+        elif text := token(content):
             out.append(TextDelta(text))
-        if refusal := string(delta.get("refusal")):
+        if refusal := token(delta.get("refusal") or None):
             out.append(RefusalDelta(refusal))
-        calls = delta.get("tool_calls")
+        legacy = one_object(delta.get("function_call"), "a tool call")
         if calls:
-            self._read_calls(calls if type(calls) is list else [calls], out)
-        elif any((legacy := mapping(delta.get("function_call"))).values()):
+            names = [mapping(call.get("function")).get("name") for call in calls]
+            if legacy.get("name") and legacy["name"] not in names:
+                raise broken_call("The reply's function_call is none of its tool_calls.")
+            self._read_calls(calls, out)
+        elif any(map(filled, legacy.values())):
             self.ledger.repair_once(Repair.LEGACY_FUNCTION_CALL)
             self._read_calls([{"index": 0, "function": legacy}], out)
+        self._answered = self._answered or bool(calls or legacy or filled(content))
 
     def _state(self) -> MessageState:
         if self._choice not in self._states:
@@ -239,41 +274,7 @@ class ChatReader(Reader):
         if self._states and not self._called:
             self._called = True
             self._flush_state(self._choice, out)
-        for position, call in enumerate(calls):
-            if type(call) is not dict:
-                raise bad_reply("The provider sent a tool call that is not an object.")
-            index = position if self.single_document else call.get("index")
-            if type(index) is not int:
-                index = (
-                    int(index)
-                    if type(index) is str and len(index) < 9 and index.isdecimal()
-                    else None
-                )
-            if self._choice and index is not None:
-                index = (self._choice, index)
-            out.append(self._fragment(call, index))
-
-    def _fragment(self, call: Json, index: Any) -> Fragment:
-        function = mapping(call.get("function"))
-        freeform = any(mapping(call.get("custom")).values()) and not any(function.values())
-        if freeform:
-            function = mapping(call["custom"])
-        elif not function:
-            function = call  # some servers leave out the nesting
-        arguments = function.get("input" if freeform else "arguments")
-        if type(arguments) is not str and arguments is not None:
-            self.ledger.repair_once(Repair.ARGUMENTS_OBJECT)
-            arguments = text_of(arguments)
-        call_id, name = string(call.get("id")), string(function.get("name"))
-        fragment = Fragment(
-            index, call_id, name, arguments or "", whole=self.single_document, freeform=freeform
-        )
-        if not call.keys() <= _CALL_FIELDS:
-            fragment.state = {key: call[key] for key in _CALL_STATE if call.get(key)} or None
-            if self.same_wire and function is not call:
-                others = call.keys() - _CALL_FIELDS - set(_CALL_STATE)
-                fragment.raw = {key: call[key] for key in call if key in others}
-        return fragment
+        out += self._calls.read(calls, self._choice, whole=self.single_document)
 
     def _read_choice_extras(self, choice: Json, delta: Json, out: list[ProviderEvent]) -> None:
         if delta.keys() <= _DELTA_FIELDS and choice.keys() <= _CHOICE_FIELDS:
@@ -295,6 +296,10 @@ class ChatReader(Reader):
     def close(self, out: list[ProviderEvent]) -> None:
         if not self._saw_choice:
             raise bad_reply("The provider's reply has no choices.")
+        if self._unknown_field and not (
+            self._answered or self._streamed & {"content", "tool_calls"}
+        ):
+            raise unreadable("no answer, but a field", self._unknown_field)
         for index in list(self._states):
             self._flush_state(index, out)
         if self._usage_from_timings and not self._has_usage:
@@ -302,16 +307,14 @@ class ChatReader(Reader):
 
 
 def _has_content(delta: Json) -> bool:
-    return any(value for name, value in delta.items() if name != "role")
+    return any(filled(value) for name, value in delta.items() if name not in ("role", "index"))
 
 
-def _read_parts(parts: list[Any], out: list[ProviderEvent]) -> None:
-    for part in parts:
-        fields = {"text": part} if type(part) is str else mapping(part)
-        thinking = fields.get("thinking")
-        if thought := string(thinking) or "".join(string(p.get("text")) for p in objects(thinking)):
-            out.append(ReasoningDelta(thought))
-        elif text := string(fields.get("text")):
-            out.append(TextDelta(text))
-        elif refusal := string(fields.get("refusal")):
-            out.append(RefusalDelta(refusal))
+def _finish_of(choice: Json) -> FinishReason | None:
+    """A relay's finish reason gives way to the model's own, if that tells of a cut or a failure."""
+    native = string(choice.get("native_finish_reason")).lower()
+    if "malformed" in native:
+        raise broken_call("The provider says that the model's tool call was malformed.")
+    if KNOWN_FINISHES.get(native) in CUT_REASONS or native in ("error", "failed", "abort"):
+        return read_finish(native)
+    return read_finish(choice.get("finish_reason"))

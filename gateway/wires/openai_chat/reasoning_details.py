@@ -1,6 +1,7 @@
 """Collects the state that a Chat server wants back on its assistant message."""
 
 from gateway.core.budget import MemoryBudget
+from gateway.core.decimals import round_outside_calls
 from gateway.core.fields import string
 from gateway.core.jsontext import Json, dumps
 
@@ -67,4 +68,5 @@ class MessageState:
             state["reasoning_details"] = details
         if self._text and any(self._text):
             state["reasoning_content"] = "".join(self._text)
+        round_outside_calls(state)
         return state

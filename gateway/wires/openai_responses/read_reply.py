@@ -4,6 +4,7 @@ from typing import Any
 
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
+    CUT_REASONS,
     Break,
     Finish,
     FinishReason,
@@ -17,16 +18,37 @@ from gateway.core.events import (
     TextDelta,
     WireSpecific,
 )
-from gateway.core.fields import mapping, objects, string, without
-from gateway.core.jsontext import Json, text_of
+from gateway.core.fields import mapping, string, without
+from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
+from gateway.wires.openai_responses.reply_items import (
+    CALLS,
+    DROPPED_ITEMS,
+    PROSE,
+    Item,
+    arguments_of,
+    delta_of,
+    text_of_part,
+)
 from gateway.wires.shared import openai_usage
 from gateway.wires.shared.errors import provider_error
-from gateway.wires.shared.reader import Reader, Saw
+from gateway.wires.shared.finishes import read_finish
+from gateway.wires.shared.reader import Reader, Saw, refuse_conflicting_keys, second_reply
+from gateway.wires.shared.reply_values import (
+    ARGUMENT_KEYS,
+    argument_text,
+    arguments_in,
+    content_parts,
+    every_object,
+    filled,
+    one_object,
+    refuse_unknown_fields,
+    token,
+    unreadable,
+    unwrapped,
+)
 
-_CALLS = ("function_call", "custom_tool_call")
-_PROSE = ("message", "reasoning")
 # The events that stream text, with the type of the item and of the part that they fill.
 _TEXTS = {
     "response.output_text": ("message", "output_text"),
@@ -36,35 +58,11 @@ _TEXTS = {
     "response.reasoning": ("reasoning", "reasoning_text"),
 }
 _ARGUMENTS = {
-    "response.function_call_arguments": ("function_call", "arguments"),
-    "response.custom_tool_call_input": ("custom_tool_call", "input"),
+    "response.function_call_arguments": "function_call",
+    "response.custom_tool_call_input": "custom_tool_call",
 }
 _PARTS = ("response.content_part", "response.reasoning_summary_part")
 _ENDS = ("response.completed", "response.incomplete", "response.failed", "response.done")
-
-
-class _Item:
-    def __init__(self, kind: str, key: str) -> None:
-        self.kind = kind
-        self.key = key
-        self.sent = 0  # characters of text or arguments that were streamed
-        self.part_sent = False
-        self.done = False
-        self.signed = False
-        self.call_id = self.name = self.arguments = ""
-
-    def could_be(self, item: Json) -> bool:
-        """Whether an item is this one again. Only a call that has ended can tell."""
-        if self.kind not in _CALLS or not self.done or not self.arguments:
-            return True
-        given = _arguments_of(item)
-        same = not given or "".join(given.split()) == "".join(self.arguments.split())
-        return same and string(item.get("name")) in ("", self.name)
-
-
-def _arguments_of(item: Json) -> str:
-    given = item.get("input" if item.get("type") == "custom_tool_call" else "arguments")
-    return given if type(given) is str else "" if given is None else text_of(given)
 
 
 class ResponsesReader(Reader):
@@ -73,19 +71,23 @@ class ResponsesReader(Reader):
     def __init__(self, context: AttemptContext, client_streams: bool) -> None:
         super().__init__(context, client_streams)
         self._started = False
-        self._items: list[_Item] = []
-        self._known: dict[Any, _Item | None] = {}  # by output index, item id and call id
-        self._latest: dict[str, _Item] = {}  # by type
+        self._items: list[Item] = []
+        self._known: dict[Any, Item | None] = {}  # by output index, item id and call id
+        self._latest: dict[str, Item] = {}  # by type
         self._thought = False  # the next part of reasoning starts a new paragraph
         self._awaits_signature = False
+        self._had_object = False  # this document holds arguments as an object
+        self._call_was_cut = False
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
+        if "type" not in document and "output" not in document and not document.get("error"):
+            document = unwrapped(document, "output")
         kind = string(document.get("type"))
         family, _, step = kind.rpartition(".")
         if family in _TEXTS:
             self._text_event(document, *_TEXTS[family], step, out)
         elif family in _ARGUMENTS:
-            self._arguments_event(document, *_ARGUMENTS[family], step, out)
+            self._arguments_event(document, _ARGUMENTS[family], step, out)
         elif family == "response.output_item":
             self._item_event(document, step, out)
         elif family in _PARTS:
@@ -95,12 +97,19 @@ class ResponsesReader(Reader):
         elif kind in _ENDS:
             self._end(mapping(document.get("response")), step, out)
         elif kind in ("response.created", "response.in_progress", "response.queued"):
+            if step == "created" and self._started and self._items:
+                raise second_reply()
             self._start(mapping(document.get("response")), out)
         elif "output" in document and not kind:
             self.single_document = True
             self._end(document, "completed", out)
         elif kind not in ("", "keepalive", "ping") and kind.isprintable():
             self._other_event(document, out)
+        elif any(filled(document.get(name)) for name in ("delta", "item", "choices")):
+            raise unreadable("an event", kind)
+        if self._had_object:
+            self._had_object = False
+            refuse_conflicting_keys(source)
 
     def _start(self, response: Json, out: list[ProviderEvent]) -> None:
         if not self._started:
@@ -108,7 +117,7 @@ class ResponsesReader(Reader):
             raw = without(response, "output", "usage", "status") if self.same_wire else None
             out.append(Start(string(response.get("id")), string(response.get("model")), raw))
 
-    def _find(self, event: Json, kind: str = "") -> _Item | None:
+    def _find(self, event: Json, kind: str = "") -> Item | None:
         """Ids change with each event on some servers, and others send no index."""
         item = mapping(event.get("item"))
         keys = (
@@ -121,9 +130,9 @@ class ResponsesReader(Reader):
         fitting = [found for found in by_key if found and kind in ("", found.kind)]
         return fitting[0] if fitting else None
 
-    def _open(self, event: Json, item: Json, out: list[ProviderEvent]) -> _Item:
+    def _open(self, event: Json, item: Json, out: list[ProviderEvent]) -> Item:
         kind = string(item.get("type"))
-        opened = self._latest[kind] = _Item(kind, f"item {len(self._items)}")
+        opened = self._latest[kind] = Item(kind, f"item {len(self._items)}")
         self.budget.hold(128)
         self._items.append(opened)
         if type(event.get("output_index")) is int:
@@ -131,39 +140,45 @@ class ResponsesReader(Reader):
         for key in filter(None, (string(item.get("id")), string(item.get("call_id")))):
             # An id that two items share tells nothing about either.
             self._known[key] = opened if self._known.get(key, opened) is opened else None
-        if kind in _CALLS:
+        if kind in CALLS:
             out.append(self._fragment(opened, item))
-        elif self.same_wire:
-            name = "item" if kind in _PROSE else "other_added"
-            out.append(WireSpecific(name, item, opened.key, content=kind not in _PROSE))
-        elif kind not in _PROSE:
+        elif self.same_wire and kind not in ("tool_call", "tool_use", "function"):
+            name = "item" if kind in PROSE else "other_added"
+            out.append(WireSpecific(name, item, opened.key, content=kind not in PROSE))
+        elif kind not in PROSE:
+            is_trace = kind in DROPPED_ITEMS or kind.endswith("_call_output")
+            if not is_trace or item.get("execution") == "client":
+                raise unreadable("an item", kind)
             self.ledger.lose(Loss.OUTPUT_DROPPED, kind)
         return opened
 
-    def _fragment(self, call: _Item, item: Json) -> Fragment:
+    def _fragment(self, call: Item, item: Json) -> Fragment:
         """The first id and name stand: some servers change the id with each event."""
-        known = ("type", "call_id", "name", "arguments", "input", "status")
+        known = ("type", "call_id", "name", "status", *ARGUMENT_KEYS)
         raw = without(item, *known) if self.same_wire else None
+        if raw is None:
+            refuse_unknown_fields(item)
+        self._had_object = self._had_object or type(arguments_in(item)[1]) is dict
         call_id = "" if call.call_id else string(item.get("call_id"))
         name = "" if call.name else string(item.get("name"))
         call.call_id, call.name = call.call_id or call_id, call.name or name
-        call.arguments = _arguments_of(item) or call.arguments
+        call.arguments = arguments_of(item) or call.arguments
         freeform = call.kind == "custom_tool_call"
         return Fragment(
-            call.key, call_id, name, _arguments_of(item), whole=True, freeform=freeform, raw=raw
+            call.key, call_id, name, arguments_of(item), whole=True, freeform=freeform, raw=raw
         )
 
     def _item_event(self, event: Json, step: str, out: list[ProviderEvent]) -> None:
         self.made_progress = True
-        item = mapping(event.get("item"))
+        item = one_object(event.get("item"), "an item")
         kind = string(item.get("type"))
         if step == "added":
             self._open(event, item, out)
             return
         found = self._find(event, kind)
         if found is None and (latest := self._latest.get(kind)) and not latest.done:
-            found = None if kind in _CALLS and "output_index" in event else latest
-        if found and found.done and kind in _CALLS:
+            found = None if kind in CALLS and "output_index" in event else latest
+        if found and found.done and kind in CALLS:
             same_call = string(item.get("call_id")) == found.call_id and found.could_be(item)
             found = found if same_call else None
         self._close(found or self._open(event, item, out), item, out)
@@ -174,15 +189,15 @@ class ResponsesReader(Reader):
         item = self._find(event, kind) or self._latest.get(kind)
         item = item or self._open(event, {"type": kind}, out)
         if step == "delta":
-            self._emit(item, part, string(event.get("delta")), out)
+            self._emit(item, part, token(delta_of(event)), out)
             if self.same_wire and event.get("logprobs"):
                 out.append(WireSpecific("logprobs", {"logprobs": event["logprobs"]}))
         elif step == "done":
             if not item.part_sent and not item.done:
-                self._emit(item, part, string(event.get("text") or event.get("refusal")), out)
+                self._emit(item, part, token(event.get("text", event.get("refusal"))), out)
             item.part_sent = False
 
-    def _emit(self, item: _Item, part: str, text: str, out: list[ProviderEvent]) -> None:
+    def _emit(self, item: Item, part: str, text: str, out: list[ProviderEvent]) -> None:
         if not text:
             return
         item.sent += len(text)
@@ -198,9 +213,7 @@ class ResponsesReader(Reader):
         if self.same_wire and (part := mapping(event.get("part"))):
             out.append(WireSpecific("part", part) if step == "added" else Break(part))
 
-    def _arguments_event(
-        self, event: Json, kind: str, field: str, step: str, out: list[ProviderEvent]
-    ) -> None:
+    def _arguments_event(self, event: Json, kind: str, step: str, out: list[ProviderEvent]) -> None:
         call = self._find(event, kind)
         if call is None:
             unfinished = [item for item in self._items if item.kind == kind and not item.done]
@@ -209,25 +222,31 @@ class ResponsesReader(Reader):
             call = unfinished[0] if unfinished else self._open(event, {"type": kind}, out)
             if type(event.get("item_id")) is str:
                 self._known[event["item_id"]] = call
-        text = string(event.get("delta" if step == "delta" else field))
+        text = argument_text(delta_of(event)) if step == "delta" else arguments_of(event)
         call.sent += len(text) if step == "delta" else 0
         out.append(Fragment(call.key, arguments=text, whole=step != "delta"))
 
     def _other_event(self, event: Json, out: list[ProviderEvent]) -> None:
         self.made_progress = True
+        item = self._find(event)
+        # A provider-run tool streams its input under names of its own, and so does audio.
+        family = event["type"].removeprefix("response.")
+        is_trace = family.startswith((*DROPPED_ITEMS, "audio"))
+        is_ours = item.kind in (*PROSE, *CALLS) if item else not self.same_wire
+        if is_ours and not is_trace and any(filled(event.get(n)) for n in ("delta", "arguments")):
+            raise unreadable("an event", event["type"])
         if not self.same_wire:
             return
-        item = self._find(event)
         if event["type"] == "response.output_text.annotation.added":
             out.append(WireSpecific("annotation", mapping(event.get("annotation"))))
-        elif item is None or item.kind not in (*_PROSE, *_CALLS):
+        elif item is None or item.kind not in (*PROSE, *CALLS):
             out.append(WireSpecific("other_event", event, item and item.key))
 
-    def _close(self, opened: _Item, item: Json, out: list[ProviderEvent]) -> None:
+    def _close(self, opened: Item, item: Json, out: list[ProviderEvent]) -> None:
         first, opened.done = not opened.done, True
-        if opened.kind in _CALLS:
+        if opened.kind in CALLS:
             self._close_call(opened, item, first, out)
-        elif opened.kind not in _PROSE:
+        elif opened.kind not in PROSE:
             if self.same_wire and first:
                 out.append(WireSpecific("other_done", item, opened.key))
         else:
@@ -238,7 +257,7 @@ class ResponsesReader(Reader):
             if first:
                 out.append(Break(item if self.same_wire else None))
 
-    def _close_call(self, call: _Item, item: Json, first: bool, out: list[ProviderEvent]) -> None:
+    def _close_call(self, call: Item, item: Json, first: bool, out: list[ProviderEvent]) -> None:
         fragment = self._fragment(call, item)
         if (
             first
@@ -250,15 +269,20 @@ class ResponsesReader(Reader):
         out.append(fragment)
         # Free text cannot show that it was cut, and missing arguments may yet come at the end.
         status = item.get("status")
+        self._call_was_cut = status == "incomplete"
         sure = status == "completed" if fragment.freeform else status != "incomplete"
         if sure and (call.sent or call.arguments) and not self._awaits_signature:
             out.append(FragmentsEnd(call.key))
 
-    def _fill_in(self, opened: _Item, item: Json, out: list[ProviderEvent]) -> None:
+    def _fill_in(self, opened: Item, item: Json, out: list[ProviderEvent]) -> None:
         """Text that was never streamed."""
-        summary, content = objects(item.get("summary")), objects(item.get("content"))
+        summary = content_parts(item.get("summary"), "summary_text")
+        usual = "output_text" if opened.kind == "message" else "reasoning_text"
+        content = content_parts(item.get("content", item.get("text")), usual)
+        if item.get("tool_calls"):
+            raise unreadable("a tool call under a field", "tool_calls")
         parts = summary + content if self.same_wire else summary or content
-        texts = [string(part.get("text") or part.get("refusal")) for part in parts]
+        texts = [text_of_part(part, self.same_wire) for part in parts]
         if not opened.sent:
             for part, text in zip(parts, texts, strict=True):
                 opened.part_sent = False
@@ -268,7 +292,7 @@ class ResponsesReader(Reader):
         elif opened.kind == "message":
             self._emit(opened, "output_text", "".join(texts)[opened.sent :], out)
 
-    def _sign(self, opened: _Item, item: Json, out: list[ProviderEvent]) -> None:
+    def _sign(self, opened: Item, item: Json, out: list[ProviderEvent]) -> None:
         blob = string(item.get("encrypted_content"))
         if self.same_wire or opened.signed:
             return
@@ -285,14 +309,15 @@ class ResponsesReader(Reader):
         self._start(response, out)
         if status == "cancelled" or (status in ("queued", "in_progress") and not self._relays()):
             raise bad_reply(f"The provider's response is {status}, and has no answer.")
-        self._match_final_output(objects(response.get("output")), out)
+        self._match_final_output(every_object(response.get("output"), "an item"), out)
         if usage := mapping(response.get("usage")):
             read = openai_usage.read_usage(usage, "input_tokens", "output_tokens", self.ledger)
             read.raw = usage if self.same_wire else None
             out.append(read)
-        reason: FinishReason = "tool_calls" if self._latest.keys() & set(_CALLS) else "stop"
-        if "incomplete" in (status, step):
-            cause = mapping(response.get("incomplete_details")).get("reason")
+        reason: FinishReason = "tool_calls" if self._latest.keys() & set(CALLS) else "stop"
+        cause = mapping(response.get("incomplete_details")).get("reason")
+        normal = status in ("queued", "in_progress") or read_finish(status) not in CUT_REASONS
+        if cause or step == "incomplete" or self._call_was_cut or not normal:
             reason = "content_filter" if cause == "content_filter" else "length"
         out.append(Finish(reason, response if self.same_wire else None))
         self.advance(Saw.END)
@@ -303,14 +328,14 @@ class ResponsesReader(Reader):
 
     def _match_final_output(self, output: list[Json], out: list[ProviderEvent]) -> None:
         """Matches items by id where it is known, and the rest in order, type by type."""
-        matches: dict[int, _Item] = {}
-        claimed: set[_Item] = set()
+        matches: dict[int, Item] = {}
+        claimed: set[Item] = set()
         for position, item in enumerate(output):
             found = self._find({"item": item}, string(item.get("type")))
             if found and found not in claimed:
                 matches[position] = found
                 claimed.add(found)
-        unclaimed: dict[str, list[_Item]] = {}
+        unclaimed: dict[str, list[Item]] = {}
         for opened in reversed(self._items):
             if opened not in claimed:
                 unclaimed.setdefault(opened.kind, []).append(opened)

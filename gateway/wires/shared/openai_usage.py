@@ -9,18 +9,31 @@ from gateway.core.ledger import Ledger, Repair
 def read_usage(usage: Json, input_name: str, output_name: str, ledger: Ledger) -> Usage:
     inputs = mapping(usage.get(f"{input_name}_details"))
     outputs = mapping(usage.get(f"{output_name}_details"))
-    cached = inputs.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    cached = (
+        inputs.get("cached_tokens")
+        or usage.get("prompt_cache_hit_tokens")
+        or usage.get("num_cached_tokens")
+        or usage.get("cached_tokens")
+    )
+    written = (
+        inputs.get("cache_write_tokens")
+        or inputs.get("cache_creation_input_tokens")
+        or usage.get("cache_creation_input_tokens")
+    )
     read = Usage(
         count(usage.get(input_name)),
         count(usage.get(output_name)),
-        count(cached or usage.get("num_cached_tokens")),
-        count(inputs.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")),
+        count(cached),
+        count(written),
         count(outputs.get("reasoning_tokens") or usage.get("reasoning_tokens")),
     )
     outside = count(usage.get("total_tokens")) - read.input - read.output
     if read.reasoning and outside == read.reasoning:
         ledger.repair_once(Repair.USAGE_CORRECTED)
         read.output += outside
+    if read.cache_read > read.input:  # so the provider counts only the rest as input
+        ledger.repair_once(Repair.USAGE_CORRECTED)
+        read.input += read.cache_read + read.cache_write
     return read
 
 

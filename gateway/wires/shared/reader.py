@@ -3,12 +3,24 @@
 from abc import ABC, abstractmethod
 from enum import Enum, auto
 
+from gateway.core.errors import GatewayError, bad_reply, broken_call
 from gateway.core.events import ProviderEvent
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, has_conflicting_keys
 from gateway.core.prompt import AttemptContext
 
 # Stands in for arguments that a provider closed into an object although the reply was cut.
 CUT_ARGUMENTS = "{"
+
+
+def second_reply() -> GatewayError:
+    """A relay that retries may splice the new reply in. Its calls would run twice."""
+    return bad_reply("The provider began a second reply in the middle of the first.")
+
+
+def refuse_conflicting_keys(source: bytes) -> None:
+    """For a document with arguments as an object: its parser kept only a key's last value."""
+    if has_conflicting_keys(source.decode(errors="replace")):
+        raise broken_call("A tool call has two values for one argument.")
 
 
 class Progress(Enum):
@@ -39,7 +51,11 @@ _TRANSITIONS = {
 
 
 class Reader(ABC):
-    """Turns one attempt's JSON documents into events. It says only what it saw."""
+    """Turns one attempt's JSON documents into events. It says only what it saw.
+
+    Whatever may be part of a call or of the text is read, passed to an equal wire, or fails the
+    reply. Only metadata, media and the traces of provider-run tools are dropped, by name.
+    """
 
     def __init__(self, context: AttemptContext, client_streams: bool) -> None:
         self.same_wire = context.same_wire

@@ -93,6 +93,24 @@ READINGS = {
     "only in a last message": (
         [chunk(content="Hi"), event({"choices": [{"delta": {}, "message": LAST_MESSAGE}]})], ONE, "index_missing"),
     "schema violation": ([opening(arguments='{"days": "x"}')], [("weather", {"days": "x"})], None),
+    "trailing commas": (
+        [opening(name="save"), *map(piece, ('{"body": "a,}",', ' "tags": [1,', "],", "}"))],
+        [("save", {"body": "a,}", "tags": [1]})], "arguments_syntax"),
+    "Python's literals": (
+        [opening(name="save"), *map(piece, ("{", "'body': 'a\\'\"}',", " 'tags': [True, None]}"))],
+        [("save", {"body": "a'\"}", "tags": [True, None]})], "arguments_syntax"),
+    "a spare brace": ([opening(arguments=OSLO), piece("}")], ONE, "arguments_syntax"),
+    "a key said twice": ([opening(arguments='{"city": "Oslo", "city": "Oslo"}')], ONE, None),
+    "snapshots of a growing string": (
+        [opening(arguments='{"city": "Os"}'), opening(arguments=OSLO)], ONE, "arguments_cumulative"),
+    "snapshots with the id only once": (
+        [opening(arguments='{"city": "Os"}'), opening(id=None, arguments=OSLO)], ONE, "arguments_cumulative"),
+    "arguments in the name": ([opening(name="weather<|sep|>" + OSLO)], ONE, "arguments_misplaced"),
+    "name with a tag": ([opening(name="weather</arg_value>", arguments=OSLO)], ONE, "name_cleaned"),
+    "name in another case": ([opening(name="Weather", arguments=OSLO)], ONE, "name_cleaned"),
+    "an empty call shares an id": (
+        [opening(name="save", arguments="{}"), opening(1, name="save", arguments='{"body": "x"}')],
+        [("save", {}), ("save", {"body": "x"})], "id_duplicate"),
     "old field": ([chunk(function_call={"name": "weather", "arguments": OSLO})], ONE, "legacy_function_call"),
 }  # fmt: skip
 
@@ -118,6 +136,17 @@ BROKEN = {
     "halves of one object": [opening(arguments=OSLO + '{"days": 2}')],
     "a null custom field": [fragment(id="a", name="", custom=None), fragment(name="weather", arguments="{")],
     "arguments under the wrong index": [opening(name="save", arguments='{"body": "x"}'), opening(1, "b"), piece(OSLO)],
+    "a key with two values": [opening(arguments='{"city": "Oslo", "city": "Lima"}')],
+    "an inner key with two values": [opening(name="save", arguments="{'tags': [{'a': 1, 'a': True}]}")],
+    "keys after a spare brace": [opening(arguments=OSLO + '}, "days": 2}')],
+    "halves with no required key": [opening(name="save", arguments='{"body": "x"}{"tags": []}')],
+    "halves with the name twice": [
+        opening(id=None, name="save", arguments=text) for text in ('{"body": "x"}', '{"tags": []}')],
+    "a half under the next index": [opening(arguments=OSLO), piece('{"days": 2}', 1)],
+    "snapshots or two calls": [opening(arguments='{"city": "Os"}'), piece(OSLO)],
+    "a number that may have grown": [opening(name="now", arguments=f'{{"a": {n}}}') for n in (4, 40)],
+    "markup in the name": [opening(name="save<|sep|>body=x")],
+    "arguments in the name and beside it": [opening(name="weather" + OSLO, arguments=LIMA)],
     "fits two calls": [
         opening(arguments='{"city": "'), opening(1, "b", arguments='{"city": "'), piece('Oslo"}', None)],
     "fits two empty calls": [opening(None), opening(None, "b"), piece(OSLO, None), piece(LIMA, None)],
@@ -161,6 +190,19 @@ def test_a_long_cumulative_argument_is_held_once():
     snapshots = [piece(text[:end]) for end in (*range(4, len(text), 4), len(text))]
     run = Run(held_bytes=30_000).finish(opening(name="save"), *snapshots, *END)
     assert run.calls == [("save", {"body": "x" * 4000})]
+
+
+def test_the_last_snapshot_before_a_cut_is_withheld():
+    snapshots = [opening(arguments=f'{{"city": "{city}"}}') for city in ("O", "Os")]
+    run = Run().finish(*snapshots, chunk("length"), DONE)
+    assert (run.calls, run.reason) == ([], "length")
+
+
+@pytest.mark.parametrize("case", ["a key with two values", "a half under the next index"])
+def test_arguments_that_parse_but_are_in_doubt_never_pass_as_invalid(case):
+    run = Run(pass_invalid=True).finish(*BROKEN[case], *END)
+    assert run.error.fault is Fault.BROKEN_CALL
+    assert run.calls == []
 
 
 def test_length_outranks_a_later_finish_reason():
@@ -257,15 +299,46 @@ def test_invalid_arguments_pass_only_where_the_dialect_can_carry_them(dialect, p
     assert run.ledger.calls == ["invalid"]
 
 
-@pytest.mark.parametrize(
-    ("given", "text"), [('{"input": "a b"}', "a b"), ('{"patch": "a"}', "a"), ('{"a": 1}', None)]
-)
+FREE_TEXTS = [
+    ('{"input": "a b"}', "a b"), ('{"patch": "a"}', "a"), ("*** Begin {", "*** Begin {"), ('"a b"', "a b"),
+    ('{"command": ["patch", "a"]}', "a"), ('{"command": ["rm", "a"]}', None), ('{"a": 1}', None),
+    ('{"path": "a.txt"}', None), ('{"input": "a", "folder": "b"}', None), ('{"input": "a', None), ("", None),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("given", "text"), FREE_TEXTS)
 def test_a_free_text_tool_gets_its_one_text(given, text):
     run = Run(dialect="openai-responses", tools={"patch": Declared("patch", kind="custom")})
     run.finish(opening(name="patch", arguments=given), *END)
     output = run.documents[-1]["response"]["output"]
     assert [item["input"] for item in output] == ([text] if text else [])
     assert (run.error is None) == bool(text)
+
+
+@pytest.mark.parametrize("wire", ["openai-chat", "anthropic"])
+def test_bare_free_text_that_was_cut_is_withheld(wire):
+    run = Run(wire, "openai-responses", tools={"patch": Declared("patch", kind="custom")})
+    run.finish(*frames(wire, Turn(calls=[("a", "patch", "*** Begin")], cut=True)))
+    assert (run.ids, run.reason) == ([], "length")
+
+
+@pytest.mark.parametrize("name", ["find", "wiki.find", "wiki__find"])
+@pytest.mark.parametrize(
+    ("wire", "key"), [("openai-chat", "wiki__find"), ("openai-responses", "find")]
+)
+def test_a_namespace_is_restored(wire, key, name):
+    run = Run(wire, "openai-responses", tools={key: Declared("find", "wiki", sole=True)})
+    run.finish(*frames(wire, Turn(calls=[("a", name, {})])))
+    (item,) = run.documents[-1]["response"]["output"]
+    assert (item["name"], item["namespace"]) == ("find", "wiki")
+
+
+@pytest.mark.parametrize("name", ["find", "READ"])
+def test_a_name_that_fits_two_tools_is_left_alone(name):
+    tools = {f"{space}__find": Declared("find", space) for space in "ab"} | {"read": {}, "Read": {}}
+    run = Run(tools=tools).finish(opening(name=name, arguments="{}"), *END)
+    assert run.calls == [(name, {})]
+    assert not run.ledger.repairs
 
 
 def test_each_choice_has_its_own_calls():

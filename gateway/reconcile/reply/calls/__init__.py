@@ -1,1 +1,4 @@
-"""Turns fragments into whole calls. `drafts.py` sorts them, and `release.py` lets them go."""
+"""Turns fragments into whole calls.
+
+`drafts.py` sorts them, `readings.py` says what they mean, and `release.py` lets them go.
+"""

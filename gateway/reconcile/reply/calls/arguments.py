@@ -6,12 +6,23 @@ from itertools import pairwise
 from typing import Any
 
 from gateway.core.decimals import read_decimal
-from gateway.core.jsontext import exact_decoder, fix_surrogates, is_object, loads, text_of
+from gateway.core.jsontext import (
+    exact_decoder,
+    fix_surrogates,
+    has_conflicting_keys,
+    is_object,
+    loads,
+    text_of,
+)
 from gateway.core.ledger import Repair
+from gateway.reconcile.reply.calls.syntax import (
+    CONTROL_CHARACTER,
+    escape_control_characters,
+    mended,
+)
 
 _SPACE = re.compile(r"\s*")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 _NOTHING = ("", "null", '""')
 _sorting_decoder = json.JSONDecoder(
     parse_float=read_decimal, object_hook=lambda fields: dict(sorted(fields.items()))
@@ -38,10 +49,9 @@ def fingerprint(text: str) -> str:
 
 def loose_fingerprint(text: str) -> str:
     """Equal also where two parsers gave one piece of markup other types or white space."""
-    try:
-        fields = loads(text)
-    except ValueError:
+    if not is_object(text):
         return text
+    fields = loads(text)
     values = {name: v if isinstance(v, str) else text_of(v) for name, v in fields.items()}
     return repr(sorted((name, fingerprint(value.strip())) for name, value in values.items()))
 
@@ -51,6 +61,11 @@ def read_arguments(pieces: list[str]) -> Reading | None:
 
     Plain concatenation is tried first, so honest fragments are never taken for a quirk.
     """
+    reading = _read(pieces)
+    return None if reading is None or any(map(has_conflicting_keys, reading[0])) else reading
+
+
+def _read(pieces: list[str]) -> Reading | None:
     joined = fix_surrogates("".join(pieces))
     if is_object(joined):
         return [joined], None
@@ -61,14 +76,20 @@ def read_arguments(pieces: list[str]) -> Reading | None:
         or _between_placeholders(pieces)
         or _repeated(pieces)
         or _several_values(joined)
+        or _loose_syntax(joined)
     )
+
+
+def _loose_syntax(text: str) -> Reading | None:
+    arguments = mended(text)
+    return ([arguments], Repair.ARGUMENTS_SYNTAX) if arguments else None
 
 
 def _between_placeholders(pieces: list[str]) -> Reading | None:
     filled = [at for at, piece in enumerate(pieces) if not is_placeholder(piece)]
     if not filled or filled[-1] - filled[0] + 1 == len(pieces):
         return None
-    reading = read_arguments(pieces[filled[0] : filled[-1] + 1])
+    reading = _read(pieces[filled[0] : filled[-1] + 1])
     return reading and (reading[0], reading[1] or Repair.ARGUMENTS_PLACEHOLDER)
 
 
@@ -80,7 +101,7 @@ def _repeated(pieces: list[str]) -> Reading | None:
         repair = Repair.ARGUMENTS_CUMULATIVE
     else:
         return None
-    reading = read_arguments([last])
+    reading = _read([last])
     return reading and (reading[0], repair)
 
 
@@ -89,7 +110,7 @@ def _several_values(text: str) -> Reading | None:
     if values is None:
         return None
     if len(values) == 1 and isinstance(values[0][1], str):
-        inner = read_arguments([values[0][1]])
+        inner = _read([values[0][1]])
         return inner and (inner[0], Repair.ARGUMENTS_DOUBLE_ENCODED)
     if not all(value is None or isinstance(value, dict) for _, value in values):
         return None
@@ -115,7 +136,7 @@ def _split(text: str) -> list[tuple[str, Any]] | None:
 
 def _raw_control_characters(text: str) -> Reading | None:
     def escape(string: re.Match[str]) -> str:
-        return CONTROL_CHARACTER.sub(lambda found: text_of(found[0])[1:-1], string[0])
+        return escape_control_characters(string[0])
 
     escaped = _STRING.sub(escape, text) if CONTROL_CHARACTER.search(text) else ""
     return ([escaped], Repair.ARGUMENTS_CONTROL_CHARACTERS) if is_object(escaped) else None

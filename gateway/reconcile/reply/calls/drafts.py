@@ -15,9 +15,10 @@ is placed in two steps, each of which takes the first row that fits.
    other     known        same   the same if the text goes on with its JSON; else a new draft
    other     known        other  a new draft: two calls share an id
    known     new          any    the index's draft, if step 2 agrees
-   none/new  none         none   the last draft. FAIL if an earlier one is inside its JSON, or
-                                 still lacks arguments that it needs. With a new index and a "{",
-                                 when all drafts are complete, a new draft whose name may follow
+   none/new  none         none   the last draft. If an earlier one is inside its JSON, or still
+                                 lacks arguments that it needs, none of them runs. With a new index
+                                 and a "{", when all drafts are complete, a new draft whose name
+                                 may follow; if none does, the draft before it does not run either
    none      any          any    the last draft, if step 2 agrees
    new       any          any    a new draft
 
@@ -33,117 +34,28 @@ is placed in two steps, each of which takes the first row that fits.
                     the text is only a piece or its tool needs some
    same       same  it has an id, is a whole value, or the draft is empty or inside its JSON
    same       none  the draft has only a placeholder, unless the text is one more of them; or
-                    the text opens no "{"; or it repeats, whole, what came in pieces
+                    the text opens no "{"; or it repeats, whole, what came in pieces; or the
+                    draft has an index or an id, and the text may be a snapshot or half of it
 
-Arguments that come for a draft which has been released FAIL, unless they repeat it. What the
-pieces of a draft mean is for `arguments.py`, and when it may leave is for `release.py`.
+A name that goes on with a "{" is first split into a name and arguments. Arguments that come for
+a draft which has been released fail the reply, unless they repeat it. What the pieces of a draft
+mean is for `readings.py`, and when it may leave is for `release.py`.
 """
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from gateway.core.budget import MemoryBudget
 from gateway.core.errors import broken_call
 from gateway.core.events import Fragment
-from gateway.core.jsontext import Json, Scanner, is_object
+from gateway.core.jsontext import Json, is_object
 from gateway.core.ledger import Ledger, Loss, Repair
-from gateway.reconcile.reply.calls.arguments import fingerprint, is_placeholder
+from gateway.reconcile.reply.calls.arguments import is_placeholder
+from gateway.reconcile.reply.calls.draft import Draft
 from gateway.reconcile.toolbox import Toolbox
 
-# About what an empty draft and one more piece cost in memory.
-_DRAFT_BYTES = 256
-_PIECE_BYTES = 8
-# Keeping every snapshot of a long argument would take quadratic memory. If a piece this long
-# was honest after all, dropping it leaves brackets unbalanced, and the call fails.
-_SURELY_CUMULATIVE = 256
-
-
-class Draft:
-    """A call that is still arriving."""
-
-    def __init__(self, first: Fragment, position: int) -> None:
-        self.position = position
-        self.index = first.index
-        self.id = ""
-        self.name = ""
-        self.pieces: list[str] = []
-        self.whole = ""  # a complete value that the wire sent besides the pieces
-        self.whole_is_later = False
-        self.freeform = first.freeform
-        self.recovered = first.recovered
-        self.state: Json | None = None
-        self.raw: Json | None = None
-        self.repairs: set[Repair] = set()
-        self.cumulative = True  # so far, each piece begins with the one before
-        self.ended = False
-        self.announced = False  # the client has its id, so no state can ride on it any more
-        self.released = False
-        self.guessed = False  # it took a fragment that named no call, while others lay empty
-        self._scanner: Scanner | None = None
-        self._scanned = 0
-
-    @property
-    def empty(self) -> bool:
-        return not self.pieces and not self.whole
-
-    @property
-    def has_no_arguments(self) -> bool:
-        """It has no arguments, or only a placeholder for them."""
-        return is_placeholder(self.whole) and all(map(is_placeholder, self.pieces))
-
-    def append(self, piece: str) -> int:
-        """Returns how much more memory the draft now takes."""
-        pieces, freed = self.pieces, 0
-        if self.cumulative and pieces and not is_placeholder(pieces[-1]):
-            self.cumulative = piece.startswith(pieces[-1])
-            if self.cumulative and len(pieces[-1]) >= _SURELY_CUMULATIVE and self.inside_json:
-                freed = sum(map(len, pieces))
-                pieces.clear()
-                self._scanner, self._scanned = None, 0
-                self.repairs.add(Repair.ARGUMENTS_CUMULATIVE)
-        pieces.append(piece)
-        self.whole_is_later = False
-        return len(piece) + _PIECE_BYTES - freed
-
-    def best_pieces(self) -> list[str]:
-        """The streamed pieces, or the whole value where that says more."""
-        if not self.whole:
-            return self.pieces
-        if all(map(is_placeholder, self.pieces)):
-            return [self.whole]
-        if not self.whole_is_later or is_placeholder(self.whole):
-            return self.pieces
-        joined = "".join(self.pieces)
-        agree = joined == self.whole or fingerprint(joined) == fingerprint(self.whole)
-        return [joined if agree else self.whole]
-
-    def repeats(self, arguments: str) -> bool:
-        known = (self.whole, "".join(self.pieces))
-        return arguments in known or fingerprint(arguments) in map(fingerprint, known)
-
-    @property
-    def inside_json(self) -> bool:
-        """The arguments have begun and their brackets are not yet closed."""
-        return self._scan().depth > 0
-
-    def _scan(self) -> Scanner:
-        # Only odd streams and live mode ask, so scanning waits until then.
-        scanner = self._scanner = self._scanner or Scanner()
-        for piece in self.pieces[self._scanned :]:
-            at = 0
-            while at >= 0:
-                at = scanner.scan(piece, at)
-        self._scanned = len(self.pieces)
-        return scanner
-
-    def continues_with(self, arguments: str) -> bool:
-        """Whether text reads as more of these arguments, and not as the start of others."""
-        if not arguments or not self.inside_json:
-            return False
-        if not arguments.lstrip().startswith("{") or self._scan().in_string:
-            return True
-        return self.pieces[-1].rstrip().endswith((":", "[", ",")) or arguments.startswith(
-            self.pieces[-1]
-        )
+_DRAFT_BYTES = 256  # about what an empty draft costs in memory
 
 
 class Drafts:
@@ -160,17 +72,22 @@ class Drafts:
         self._budget = budget
 
     def add(self, fragment: Fragment) -> None:
+        misplaced = "{" in fragment.name and self._split_name(fragment)
+        fragment = misplaced or fragment
         draft = self.by_index.get(fragment.index)
         if draft is None or fragment.id or fragment.name:
             draft = self._place(fragment, draft)
             if draft is None:
                 return
+        if misplaced:
+            draft.repairs.add(Repair.ARGUMENTS_MISPLACED)
+            draft.guessed = True
         text = fragment.arguments
         if draft.released:
             if not is_placeholder(text) and not draft.repeats(text):
                 raise broken_call("Arguments arrived for a tool call that had already ended.")
         elif text and fragment.whole:
-            draft.whole, draft.whole_is_later = text, True
+            draft.set_whole(text)
             self._budget.hold(len(text))
         elif text:
             self._budget.hold(draft.append(text))
@@ -178,8 +95,15 @@ class Drafts:
             if draft.announced and fragment.state != draft.state:
                 self._ledger.lose(Loss.STATE_DROPPED)
             draft.state = _merged(draft.state, fragment.state)
-        if fragment.raw:
+        if fragment.raw is not None:
             draft.raw = {**(draft.raw or {}), **fragment.raw}
+
+    def _split_name(self, fragment: Fragment) -> Fragment | None:
+        """The fragment with the arguments taken out of its name, if a tool's name is left."""
+        name, brace, rest = fragment.name.partition("{")
+        if fragment.name in self._toolbox.tools or (name and not self._toolbox.find(name)):
+            return None
+        return replace(fragment, name=name, arguments=brace + rest + fragment.arguments)
 
     def _place(self, fragment: Fragment, indexed: Draft | None) -> Draft | None:
         if not (fragment.id or fragment.name or fragment.arguments or fragment.state):
@@ -249,20 +173,32 @@ class Drafts:
         # is a call that came in pieces, and is now sent again whole.
         if text and not text.lstrip().startswith("{"):
             return True
+        if (draft.id or draft.index is not None) and draft.may_be_part(text):
+            return True
         return len(draft.pieces) > 1 and is_object(text) and draft.repeats(text)
 
-    def is_echo(self, draft: Draft) -> bool:
-        """Whether a draft is only a neighbour's id and name, sent once more."""
+    def original_of(self, draft: Draft) -> Draft | None:
+        """The neighbour whose id and name this draft only says once more, if there is one."""
         if not draft.has_no_arguments:
-            return False
+            return None
         needs_arguments = bool(self._toolbox.required(draft.name))
         for other in self.all[max(0, draft.position - 1) : draft.position + 2]:
-            if other.name == draft.name and not other.has_no_arguments:
-                same_id = bool(draft.id) and draft.id == other.id
-                same_slot = draft.index == other.index and (needs_arguments or not draft.id)
-                if same_id or same_slot or (other.recovered and needs_arguments):
-                    return True
-        return False
+            if other.name != draft.name or other.has_no_arguments:
+                continue
+            same_slot = draft.index == other.index
+            if draft.id and draft.id == other.id:
+                # Under an index of its own, "{}" is a whole call to a tool that needs nothing.
+                echoes = same_slot or needs_arguments or draft.empty
+            elif needs_arguments:
+                is_numbered = not isinstance(draft.index, str)
+                echoes = (
+                    same_slot or other.recovered or not (is_numbered or (draft.id and other.id))
+                )
+            else:
+                echoes = same_slot and not draft.id
+            if echoes:
+                return other
+        return None
 
     def _longer_name(self, draft: Draft, piece: str) -> str | None:
         tools = self._toolbox
@@ -287,7 +223,8 @@ class Drafts:
             return None  # its name may follow
         others = [draft for draft in self._unfinished if draft is not last]
         if any(draft.inside_json or self._toolbox.required(draft.name) for draft in others):
-            raise broken_call("A tool call fragment fits more than one call.")
+            for draft in (*others, last):
+                draft.shares_a_fragment = True
         last.guessed = last.guessed or bool(others)
         for draft in others:
             del self._unfinished[draft]

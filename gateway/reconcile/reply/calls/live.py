@@ -1,38 +1,53 @@
 """Decides which argument text can be forwarded before its call is complete."""
 
+import re
 from copy import copy
 
 from gateway.core.jsontext import Scanner
-from gateway.reconcile.reply.calls.arguments import CONTROL_CHARACTER, is_placeholder
+from gateway.reconcile.reply.calls.arguments import is_placeholder
+from gateway.reconcile.reply.calls.syntax import CONTROL_CHARACTER
+
+_TRAILING_COMMA = re.compile(r",\s*+[\]}]")
 
 
 class LiveArguments:
     """Forwards pieces while they read as one growing object, and holds the rest for the end.
 
     The piece that closes the object is always held, so a client never has arguments that parse
-    before the reconciler has accepted them.
+    before the reconciler has accepted them. So is syntax that it may have to mend.
     """
 
     def __init__(self) -> None:
         self._sent: list[str] = []
         self._seen = 0
-        self._scanner = Scanner()
+        self._scanner = Scanner(stop_at_prose=True)
         self._holding = False
 
     def safe_text(self, pieces: list[str]) -> str:
         before = len(self._sent)
-        for piece in pieces[self._seen :]:
+        while self._seen < len(pieces) and not self._holding:
+            piece, following = pieces[self._seen], pieces[self._seen + 1 : self._seen + 2]
+            if piece.rstrip().endswith(",") and not self._ends_in_string(piece):
+                if not following:
+                    break  # the next piece shows whether the comma is a trailing one
+                self._holding = following[0].lstrip()[:1] in ("", "]", "}")
+            self._seen += 1
             if not self._sent and is_placeholder(piece):
                 continue
-            if self._holding or self._suspect(piece) or self._scanner.scan(piece) >= 0:
-                self._holding = True
-                break
-            self._sent.append(piece)
-        self._seen = len(pieces)
+            self._holding = self._holding or self._suspect(piece) or self._scanner.scan(piece) >= 0
+            if not self._holding:
+                self._sent.append(piece)
         return "".join(self._sent[before:])
+
+    def _ends_in_string(self, piece: str) -> bool:
+        scanner = copy(self._scanner)
+        scanner.scan(piece)
+        return scanner.in_string
 
     def _suspect(self, piece: str) -> bool:
         if CONTROL_CHARACTER.search(piece) and not self._breaks_only_between(piece):
+            return True
+        if _TRAILING_COMMA.search(piece) and (not self._scanner.in_string or '"' in piece):
             return True
         if not self._sent:
             return not piece.lstrip().startswith("{")

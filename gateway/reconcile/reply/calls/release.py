@@ -1,7 +1,6 @@
 """The tool-call reconciler: fragments go in, and whole calls or an error come out."""
 
 import re
-from itertools import pairwise
 
 from msgspec import Struct
 
@@ -22,13 +21,14 @@ from gateway.core.events import (
     ToolCall,
     WireSpecific,
 )
-from gateway.core.jsontext import Json, fix_surrogates, is_object, loads
+from gateway.core.jsontext import is_object
 from gateway.core.ledger import CallOutcome, Ledger, Loss, Repair
-from gateway.core.schema import properties_of
 from gateway.reconcile.identifiers import mint_id
-from gateway.reconcile.reply.calls.arguments import fingerprint, loose_fingerprint, read_arguments
-from gateway.reconcile.reply.calls.drafts import Draft, Drafts
+from gateway.reconcile.reply.calls.arguments import fingerprint, loose_fingerprint
+from gateway.reconcile.reply.calls.draft import Draft
+from gateway.reconcile.reply.calls.drafts import Drafts
 from gateway.reconcile.reply.calls.live import LiveArguments
+from gateway.reconcile.reply.calls.readings import Readings
 from gateway.reconcile.toolbox import Toolbox
 
 
@@ -52,6 +52,7 @@ class Calls:
         self._ledger = ledger
         self._budget = budget
         self._drafts = Drafts(toolbox, ledger, budget)
+        self._readings = Readings(self._drafts, toolbox)
         self._next = 0  # the first draft not yet released
         self._delivered = 0
         self._ids: set[str] = set()
@@ -121,13 +122,22 @@ class Calls:
             # A call with no arguments may be one that the token limit cut before they began.
             if draft.has_no_arguments and not (followed or moved_on):
                 return
-            if draft.has_no_arguments and followed and drafts[self._next + 1].id == draft.id != "":
-                return  # it may be only the next call's header
-            texts = self._read(draft)
+            if draft.has_no_arguments and followed and self._may_be_header(draft):
+                return
+            if not followed and self._readings.is_bare_text(draft):
+                return
+            texts = self._readings.of(draft)
             if texts is None or not draft.name:
                 self._stuck = True
                 return
             self._release(draft, texts, out)
+
+    def _may_be_header(self, draft: Draft) -> bool:
+        """Whether a draft with no arguments may be only the next call's id and name."""
+        following = self._drafts.all[draft.position + 1]
+        if draft.id and following.id:
+            return draft.id == following.id
+        return draft.name == following.name and bool(self._toolbox.required(draft.name))
 
     def _forward(self, draft: Draft, out: list[ReconciledEvent]) -> None:
         if self._live is None:
@@ -153,14 +163,15 @@ class Calls:
 
     def _release_all(self, cut: bool, out: list[ReconciledEvent]) -> None:
         waiting = self._drafts.all[self._next :]
-        readings = [self._read(draft) for draft in waiting]
+        readings = [self._readings.of(draft) for draft in waiting]
         twins = self._twins_of_recovered(waiting, readings)
         for draft, texts in zip(waiting, readings, strict=True):
             if not draft.name and draft.empty and not draft.id:
                 continue
-            if draft in twins or (
-                self._drafts.is_echo(draft) and not (cut and draft is waiting[-1])
-            ):
+            original = None if cut and draft is waiting[-1] else self._drafts.original_of(draft)
+            if original and not original.released:
+                original.state = original.state or draft.state
+            if original or draft in twins:
                 self._ledger.repair(Repair.CALL_DUPLICATE)
                 continue
             if cut and (texts is None or not draft.name or self._may_be_cut(draft)):
@@ -169,21 +180,23 @@ class Calls:
                 self._reject(draft, "The provider sent a tool call with no name.", out)
             elif texts is not None:
                 self._release(draft, texts, out)
-            elif self._rules.pass_invalid:
-                text = fix_surrogates("".join(draft.pieces) or draft.whole)
-                self._deliver(draft, text, "invalid", out)
+            elif self._rules.pass_invalid and self._client_would_refuse(draft):
+                self._deliver(draft, draft.text, "invalid", out)
             else:
-                name = draft.name[:128]
-                self._reject(
-                    draft, f"The arguments of tool call '{name}' are not a JSON object.", out
-                )
+                self._reject(draft, self._readings.problem(draft), out)
         self._next = len(self._drafts.all)
+
+    def _client_would_refuse(self, draft: Draft) -> bool:
+        """Text that parses, though it has no sure reading, would be run."""
+        readings = self._readings
+        return not (
+            is_object(draft.text) or readings.doubt(draft) or readings.takes_free_text(draft)
+        )
 
     def _reject(self, draft: Draft, problem: str, out: list[ReconciledEvent]) -> None:
         if self._live:  # the client has part of it, so it cannot be asked for again
             raise broken_call(problem)
-        text = fix_surrogates("".join(draft.pieces) or draft.whole)
-        out.append(BrokenCall(problem=problem, name=draft.name, text=text))
+        out.append(BrokenCall(problem=problem, name=draft.name, text=draft.text))
 
     def _may_be_cut(self, draft: Draft) -> bool:
         if draft.recovered:
@@ -191,6 +204,8 @@ class Calls:
         last = draft is self._drafts.all[-1]
         if draft.freeform:
             return last and not draft.ended
+        if draft.closed_early or self._readings.is_bare_text(draft):
+            return last
         return draft.has_no_arguments and (last or bool(self._toolbox.required(draft.name)))
 
     def _twins_of_recovered(
@@ -203,41 +218,13 @@ class Calls:
             (self._toolbox.resolve(draft.name), loose_fingerprint(text))
             for draft in self._drafts.all
             if not draft.recovered and not draft.freeform
-            for text in self._read(draft) or ()
+            for text in self._readings.of(draft) or ()
         }
         return {
             draft
             for draft, texts in zip(waiting, readings, strict=True)
             if draft.recovered and texts and (draft.name, loose_fingerprint(texts[0])) in structured
         }
-
-    def _read(self, draft: Draft) -> list[str] | None:
-        if draft.freeform:
-            return [draft.whole or "".join(draft.pieces)]
-        reading = read_arguments(draft.best_pieces())
-        if reading is None:
-            return None
-        texts, repair = reading
-        if len(texts) > 1:
-            objects = [loads(text) for text in texts]
-            named_each_time = draft.id and Repair.HEADER_REPEATED in draft.repairs
-            if named_each_time and all(a.items() <= b.items() for a, b in pairwise(objects)):
-                texts, repair = texts[-1:], Repair.ARGUMENTS_CUMULATIVE
-            elif not self._are_separate_calls(draft, objects):
-                return None
-        if repair:
-            draft.repairs.add(repair)
-        return texts
-
-    def _are_separate_calls(self, draft: Draft, objects: list[Json]) -> bool:
-        """Halves of one object, or another call's arguments, must not run as calls."""
-        following = self._drafts.all[draft.position + 1 : draft.position + 2]
-        if draft.guessed or any(
-            o.empty and properties_of(self._toolbox.schema(o.name)) for o in following
-        ):
-            return False
-        required = self._toolbox.required(draft.name)
-        return all(key in fields for fields in objects for key in required)
 
     def _release(self, draft: Draft, texts: list[str], out: list[ReconciledEvent]) -> None:
         self._next += 1
@@ -258,7 +245,8 @@ class Calls:
         earlier = self._released.get(draft.id, [])[-8:]
         return any(
             other.name == draft.name
-            and list(map(fingerprint, self._read(other) or ())) == list(map(fingerprint, texts))
+            and list(map(fingerprint, self._readings.of(other) or ()))
+            == list(map(fingerprint, texts))
             for other in earlier
         )
 
@@ -296,19 +284,15 @@ class Calls:
         call = ToolCall(draft.id, name, text, state=draft.state, raw=draft.raw)
         if tool := self._toolbox.tools.get(name):
             call.name, call.namespace, call.kind = tool.name, tool.namespace, tool.kind
+            # Between equal wires the namespace is one of the provider's own fields.
+            lost = tool.namespace and call.raw is not None and not call.raw.get("namespace")
+            if lost and (tool.sole or tool.namespace in draft.name):
+                call.raw = {**(call.raw or {}), "namespace": tool.namespace}
+                draft.repairs.add(Repair.NAME_CLEANED)
         if draft.freeform:
             call.kind = "custom"
-        elif call.kind == "custom":
-            call.arguments = self._free_text(call)
         self._settle_id(call, draft)
         return call
-
-    def _free_text(self, call: ToolCall) -> str:
-        fields = loads(call.arguments) if is_object(call.arguments) else {}
-        values = [fields["input"]] if "input" in fields else list(fields.values())
-        if len(values) != 1 or not isinstance(values[0], str):
-            raise broken_call(f"Tool call '{call.name}' does not hold the one text it takes.")
-        return values[0]
 
     def _settle_id(self, call: ToolCall, draft: Draft) -> None:
         given = call.id
