@@ -12,7 +12,8 @@ MARK = 7654321
 TURN = Turn("PROSE", "THOUGHT", calls=[("a", "now", {"k": "VALUE"})], piece=99)
 SHAPES = [MARK, str(MARK), {"text": str(MARK)}, [str(MARK)], {"n": MARK}]
 STRANGERS = [{"type": "novel", "novel": str(MARK)}, str(MARK)]
-PART_LISTS = ("content", "parts", "output", "tool_calls", "summary")
+STREAMED_LISTS = ("parts", "output", "tool_calls")
+PART_LISTS = (*STREAMED_LISTS, "content", "summary")
 
 
 def documents_of(wire, stream):
@@ -55,18 +56,21 @@ def first_place_of(word, documents):
 
 
 def marked_replies(documents):
+    lists = PART_LISTS if len(documents) == 1 else STREAMED_LISTS
     for word in ("PROSE", "THOUGHT", "VALUE"):
-        for shape in SHAPES:
-            yield changed(documents, first_place_of(word, documents), shape)
+        path = first_place_of(word, documents)
+        # Arguments that do not parse give way to the whole value in Responses' last events.
+        said_again = word == "VALUE" and path[-1] == "delta"
+        for shape in SHAPES[-1:] if said_again else SHAPES:
+            yield changed(documents, path, shape)
     for path, node in places(documents):
         if isinstance(node, dict) and node.get("name") == "now":
             for key in ("arguments", "args", "input", "parameters", "novel"):
                 yield changed(documents, path, {**node, key: {"n": MARK}})
             yield changed(documents, path, {**node, "name": f'now<|x|>{{"n": {MARK}}}'})
-        elif isinstance(node, list) and node and path and path[-1] in PART_LISTS:
-            if len(documents) == 1 or path[-1] in ("parts", "tool_calls", "output"):
-                for stranger in STRANGERS:
-                    yield changed(documents, path, [*node, stranger])
+        elif isinstance(node, list) and node and path and path[-1] in lists:
+            for stranger in STRANGERS:
+                yield changed(documents, path, [*node, stranger])
 
 
 @pytest.mark.parametrize("stream", [True, False])

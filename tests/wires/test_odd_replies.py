@@ -135,6 +135,14 @@ def test_an_item_that_the_client_would_have_to_run_is_not_dropped():
     assert "'computer_call'" in Run("openai-responses").finish(reply).error.message
 
 
+def test_streamed_arguments_that_disagree_with_the_final_ones_are_an_error():
+    stream = frames("openai-responses", Turn(calls=TURN.calls, piece=99))
+    stream[2] = stream[2].replace(b"Oslo", b"Lima")
+    run = Run("openai-responses").finish(*stream)
+    assert "two different sets" in run.error.message
+    assert run.calls == []
+
+
 def test_a_gemini_header_before_the_whole_call_is_that_call():
     assert gemini_calls({"name": "weather"}, {"name": "weather", "args": OSLO}).calls == ONE
 
@@ -155,7 +163,8 @@ def test_a_cut_document_before_the_end_marker_is_not_skipped():
     [
         ({"cached_tokens": 4}, (10, 4, 0)),
         ({"prompt_tokens_details": {"cache_creation_input_tokens": 6}}, (10, 0, 6)),
-        ({"prompt_tokens_details": {"cached_tokens": 50}}, (60, 50, 0)),
+        ({"prompt_tokens_details": {"cached_tokens": 50}, "total_tokens": 60}, (60, 50, 0)),
+        ({"prompt_tokens_details": {"cached_tokens": 50}, "total_tokens": 10}, (10, 10, 0)),
     ],
 )
 def test_cached_tokens_are_found_and_lie_inside_the_input(more, counts):

@@ -160,7 +160,10 @@ class ResponsesReader(Reader):
             refuse_unknown_fields(item)
         self._had_object = self._had_object or type(arguments_in(item)[1]) is dict
         call_id = "" if call.call_id else string(item.get("call_id"))
-        name = "" if call.name else string(item.get("name"))
+        name = string(item.get("name"))
+        if call.name and name != call.name and ("{" in name or name not in call.name):
+            raise broken_call("A tool call came with two different names.")
+        name = "" if call.name else name
         call.call_id, call.name = call.call_id or call_id, call.name or name
         call.arguments = arguments_of(item) or call.arguments
         freeform = call.kind == "custom_tool_call"

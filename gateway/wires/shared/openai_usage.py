@@ -30,10 +30,14 @@ def read_usage(usage: Json, input_name: str, output_name: str, ledger: Ledger) -
     outside = count(usage.get("total_tokens")) - read.input - read.output
     if read.reasoning and outside == read.reasoning:
         ledger.repair_once(Repair.USAGE_CORRECTED)
-        read.output += outside
-    if read.cache_read > read.input:  # so the provider counts only the rest as input
+        read.output, outside = read.output + outside, 0
+    if read.cache_read > read.input:
         ledger.repair_once(Repair.USAGE_CORRECTED)
-        read.input += read.cache_read + read.cache_write
+        # The provider's total says whether its input leaves the cached tokens out.
+        if outside >= read.cache_read:
+            read.input += read.cache_read
+        else:
+            read.cache_read = read.input
     return read
 
 

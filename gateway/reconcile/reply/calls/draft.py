@@ -4,7 +4,7 @@ from gateway.core.events import Fragment
 from gateway.core.jsontext import Json, Scanner, fix_surrogates, is_object, loads
 from gateway.core.ledger import Repair
 from gateway.core.snapshots import could_be_one_call, extends
-from gateway.reconcile.reply.calls.arguments import fingerprint, is_placeholder
+from gateway.reconcile.reply.calls.arguments import fingerprint, is_placeholder, read_arguments
 
 _PIECE_BYTES = 8  # about what one more piece costs in memory
 # Keeping every snapshot of a long argument would take quadratic memory. If a piece this long
@@ -131,6 +131,10 @@ class Draft:
 
 
 def _differ(earlier: str, later: str) -> bool:
-    if earlier == later or is_placeholder(later) or not (is_object(earlier) and is_object(later)):
+    """Text that does not parse, as when a piece was lost, gives way to a complete value."""
+    if earlier == later or is_placeholder(earlier) or is_placeholder(later):
         return False
-    return not extends(loads(earlier), loads(later))
+    before, after = read_arguments([earlier]), read_arguments([later])
+    if before is None or after is None:
+        return False
+    return not extends([*map(loads, before[0])], [*map(loads, after[0])])
