@@ -175,3 +175,10 @@ def test_thinking_that_a_prompt_asked_for_stays_text_and_its_drafts_do_not_run()
     *texts, draft = events_of(text, whole=True, prompted_thinking=True)
     assert "".join(piece.text for piece in texts) == text.replace(HERMES, "")
     assert draft == ReasoningDelta(HERMES)
+
+
+@pytest.mark.parametrize("draft", [HERMES, SAMPLES["kimi"]])
+def test_a_draft_is_not_run_when_the_cut_came_before_a_lone_think_end(draft):
+    run = both_ways(f"I could try {draft} but that would", finish="length")
+    assert (run.calls, run.reasoning) == ([], draft)
+    assert both_ways(f"{draft}\nNext I will", finish="length").calls == [CALL]

@@ -8,6 +8,7 @@ from gateway.reconcile.reply.markup.splitter import Broken
 from gateway.reconcile.reply.think import THINK_TAGS
 
 _THINK_TAG = re.compile("(" + "|".join(map(re.escape, [*THINK_TAGS, *THINK_TAGS.values()])) + ")")
+_SENTENCE_GOES_ON = re.compile(r"[,.]? +\w")
 
 
 class HeldCalls:
@@ -47,6 +48,22 @@ class HeldCalls:
                     thought_from = at + 1
         if last_may_run:
             drafts = {at for at in drafts if at <= last_said}
+        return self._take(drafts)
+
+    def take_talked_about(self) -> list[Found]:
+        """Removes markup that a sentence runs on from. In a reply that was cut, it may be a draft
+        in reasoning whose closing tag never came.
+        """
+        drafts: set[int] = set()
+        run_from = 0
+        for at, (_, pieces) in enumerate(self.entries):
+            if (prose := "".join(pieces)).strip():
+                if _SENTENCE_GOES_ON.match(prose):
+                    drafts.update(range(run_from, at + 1))
+                run_from = at + 1
+        return self._take(drafts)
+
+    def _take(self, drafts: set[int]) -> list[Found]:
         taken = [self.entries[at][0] for at in sorted(drafts)]
         self.entries = [entry for at, entry in enumerate(self.entries) if at not in drafts]
         return taken

@@ -78,7 +78,7 @@ class Markup:
         elif type(event) in (Fragment, RefusalDelta):
             self._answer_follows(out)
             if not self._native_names:
-                self._demote_drafts(False, out)
+                self._as_reasoning(self._held.take_drafts(last_may_run=False), out)
             self._note_native(event.name if type(event) is Fragment else "")
             out.append(event)
         elif type(event) is Finish:
@@ -166,8 +166,8 @@ class Markup:
         self._text = Splitter(self._toolbox, self._sought, self._budget)
         return text[cut:]
 
-    def _demote_drafts(self, last_may_run: bool, out: list[ProviderEvent]) -> None:
-        for draft in self._held.take_drafts(last_may_run=last_may_run):
+    def _as_reasoning(self, drafts: list[Found], out: list[ProviderEvent]) -> None:
+        for draft in drafts:
             self._ledger.repair_once(Repair.THINK_TAGS)
             out.append(ReasoningDelta(draft.source))
 
@@ -176,13 +176,16 @@ class Markup:
         self._drafts.end_block(out)
         self._read("", out, last=True)
         calls = self._drafts.release(out, run=whole)
-        self._demote_drafts(whole and not (self._native_names or self._broken), out)
+        last_may_run = whole and not (self._native_names or self._broken)
+        self._as_reasoning(self._held.take_drafts(last_may_run=last_may_run), out)
         failed = []
         if unsure := self._held.take_unsure():
             if whole and not self._pass_invalid:
                 failed.append(_broken_call(unsure[0], unsure[0].source))
             else:
                 out += [TextDelta(found.source) for found in unsure[1]]
+        if not whole:
+            self._as_reasoning(self._held.take_talked_about(), out)
         if self._broken and not self._pass_invalid:
             text = "".join(self._after_fault)
             # A server that parses a call may leave some of its markup behind.
