@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 
-from gateway.core.jsontext import is_object
+from gateway.core.jsontext import is_plain_json
 from gateway.core.prompt import Call, Message, Result, Text
 from gateway.reconcile.carrier.envelope import split_id
 
@@ -29,7 +29,7 @@ def call_ids_if_valid(
                 plain = not (part.signature or part.namespace or part.freeform)
                 if not plain or message.role != "assistant" or part.name not in names:
                     return None
-                if not (is_object(part.arguments) if parses else part.arguments[:1] == "{"):
+                if part.arguments[:1] != "{" or (parses and not is_plain_json(part.arguments)):
                     return None
                 ids.append(part.id)
             elif type(part) is Result and in_answer and [part.id] == ids[answered : answered + 1]:

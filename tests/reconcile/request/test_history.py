@@ -184,7 +184,7 @@ whole_steps = st.builds(
     ],
     st.lists(call_ids, min_size=1, max_size=2),
     texts,
-    st.sampled_from(["{}", "{}", "{}", "", "{"]),
+    st.sampled_from(["{}", "{}", "{}", "", "{", "{}}"]),
 )
 strays = (st.builds(user, texts) | st.builds(result, call_ids) | st.builds(calls, call_ids)).map(
     lambda m: [m]
