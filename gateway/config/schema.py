@@ -60,6 +60,10 @@ class Options(Section):
     idle_timeout: Annotated[Seconds, _about("Between real events; pings do not count.")] = Seconds(
         300
     )
+    stalled_after: Annotated[
+        Seconds,
+        _about("A client that leaves a silent target this late counts towards its breaker."),
+    ] = Seconds(20)
     keepalive: Annotated[Seconds, _about("Silence before a keep-alive, or off.")] = Seconds(15)
     breaker_failures: Annotated[int, _about("Failures in a row that open a breaker.", ge=1)] = 5
     breaker_cooldown: Annotated[Seconds, _about("Rest before a probe.")] = Seconds(30)
@@ -135,6 +139,13 @@ class Limits(Section):
     request_bytes: Annotated[Size, _about("A request body, once decompressed.")] = Size(2**27)
     event_bytes: Annotated[Size, _about("One upstream event or JSON reply.")] = Size(2**25)
     held_bytes: Annotated[Size, _about("What one reply may hold in memory.")] = Size(2**25)
+    open_bytes: Annotated[Size, _about("What all open requests may hold together.")] = Size(
+        192 * 2**20
+    )
+    header_timeout: Annotated[Seconds, _about("For a client to send its headers.")] = Seconds(60)
+    write_timeout: Annotated[Seconds, _about("For a client that has stopped reading.")] = Seconds(
+        300
+    )
     concurrent_requests: Annotated[int, _about("Requests in flight.", ge=1)] = 10000
     stored_bytes: Annotated[Size, _about("The store for `previous_response_id`.")] = Size(2**26)
     stored_age: Annotated[Seconds, _about("How long an unused entry stays in it.")] = Seconds(3600)

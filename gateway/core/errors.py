@@ -76,3 +76,8 @@ def broken_call(message: str) -> GatewayError:
 def over_limit(what: str, setting: str, limit: int) -> GatewayError:
     message = f"{what} is larger than limits.{setting} ({limit} bytes)."
     return GatewayError(Fault.LIMIT, 502, message, code="reply_too_large")
+
+
+def out_of_files() -> GatewayError:
+    message = "The gateway has reached its limit of open files (ulimit -n)."
+    return GatewayError(Fault.UNAVAILABLE, 503, message, code="out_of_files", retry_after=1)

@@ -57,6 +57,7 @@ class ReplyDecoder:
         self.done = False  # complete or failed: it takes no more bytes
         self.made_progress = False  # the last bytes held a real event, not a ping
         self.generating = False  # the first token has come
+        self.generated_size = 0  # in characters
         self.start: Start | None = None
         self.usage: Usage | None = None
         self.continuation: Continuation | None = None  # with `error`, if a re-ask should follow
@@ -81,6 +82,12 @@ class ReplyDecoder:
     def complete(self) -> bool:
         """The upstream has said all that it will."""
         return self.done and not self.error and Loss.REASONING_CUT not in self._ledger.losses
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the calls that have passed."""
+        so_far = [stages.review.so_far for stages in self._choices.values()]
+        return [call.name for each in so_far for call in each.sent]
 
     @property
     def has_only_text(self) -> bool:
@@ -243,7 +250,12 @@ class ReplyDecoder:
             elif type(event) is Choice:
                 self._switch(event, out)
             else:
-                self.generating = self.generating or _is_token(event)
+                if type(event) is TextDelta or type(event) is ReasoningDelta:
+                    self.generated_size += len(event.text)
+                    self.generating = True
+                elif _is_token(event):
+                    self.generated_size += len(event.arguments) if type(event) is Fragment else 0
+                    self.generating = True
                 if self._irregular:
                     self._stages.text.join_surrogates()
                 self._stages.feed(event, out)

@@ -4,7 +4,7 @@ client JSON ─ read_request ─ Prompt ─ history repair ─ write_request ─
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,9 +34,9 @@ class Outgoing(Struct):
     replays_state: bool
 
 
-def parse_body(data: bytes) -> Json:
+def parse_body(data: bytes | bytearray) -> Json:
     try:
-        body: Any = loads(data)
+        body: Any = loads(cast(bytes, data))
     except ValueError as error:
         raise bad_request(f"The request body is not valid JSON: {error}") from None
     if type(body) is not dict:

@@ -42,16 +42,20 @@ class Access:
             self._refuse_web_pages(headers)
             key = given[0] if given else ""
             return Caller("", key, key)
-        caller = None
-        for key in given:
-            digest = _digest(key)
-            for name, known in self._digests.items():
-                if hmac.compare_digest(digest, known):
-                    caller = Caller(name, next((k for k in given if k != key), key), key)
-        if caller is None:
+        names = {key: self._name_of(key) for key in given}
+        own = [key for key in given if names[key]]
+        if not own:
             problem = "is not one of this gateway's" if given else "is missing"
             raise GatewayError(Fault.AUTH, 401, f"The API key {problem}.", code="invalid_api_key")
-        return caller
+        # No key of the gateway's own is ever passed on.
+        return Caller(names[own[-1]], next((key for key in given if not names[key]), ""), own[-1])
+
+    def _name_of(self, key: str) -> str:
+        digest = _digest(key)
+        matches = [
+            name for name, known in self._digests.items() if hmac.compare_digest(digest, known)
+        ]
+        return matches[-1] if matches else ""
 
     def allows_origin(self, origin: str) -> bool:
         return origin in self._origins or "*" in self._origins

@@ -1,5 +1,6 @@
 """The one attempt loop: it tries targets and keys until one answers, or none is left."""
 
+import asyncio
 import time
 
 from msgspec.structs import replace
@@ -38,7 +39,7 @@ async def run_attempts(operation: Operation, exchange: Exchange) -> None:
             elif plan.asks_again and await operation.settle_for_earlier_reply(error):
                 return
             elif not (may_retry() and plan.advance(error, record.attempts[-1].replayed_state)):
-                raise error
+                raise error.changed()  # a copy, or this frame and it would keep each other alive
 
     try:
         try:
@@ -56,7 +57,9 @@ async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Outc
     """Makes the plan's next attempt, learns from it, and reports it."""
     attempt, health = _next_attempt(operation, exchange, plan), exchange.health
     target, record = attempt.target, attempt.record
-    health.begin(target.name, operation.route.options)
+    options = operation.route.options
+    health.begin(target.name, options)
+    began, signs_of_life = health.now(), health.signs_of_life[target.name]
     try:
         try:
             with exchange.deadlines:
@@ -66,7 +69,7 @@ async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Outc
         if outcome.error is None:
             record.outcome = "ok"
             if outcome.from_provider:
-                health.succeeded(target.name, attempt.key)
+                plan.succeeded()
                 _remember(plan.remedies, target, exchange)
             return outcome
         record.outcome = outcome.error.fault.value
@@ -75,7 +78,14 @@ async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Outc
         # Only a client of the provider's own wire can read the provider's own error body.
         readable = outcome.error if record.same_wire else outcome.error.changed(body=None)
         return replace(outcome, error=redact_error(readable, secrets_of(exchange, attempt)))
+    except (asyncio.CancelledError, ConnectionError):  # the client has left
+        is_silent = health.signs_of_life[target.name] == signs_of_life
+        if is_silent and operation.failures_count and health.now() - began >= options.stalled_after:
+            health.failed(target.name, options)
+        raise
     finally:
+        if record.outcome == "ok" and record.status:
+            health.signs_of_life[target.name] += 1
         health.end(target.name)
         exchange.observer.attempt_ended(record, health.is_up(target.name))
 

@@ -13,6 +13,7 @@ from gateway.upstream.transport import read_all
 from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
 from gateway.wires.interface import PathRequest
+from gateway.wires.shared.errors import provider_error
 
 _NO_SUCH_ROUTE = (404, 405, 501)
 _LONGEST_ANSWER = 2**20
@@ -40,7 +41,7 @@ class Count(Operation):
         counted = await self._ask(attempt, written)
         field = WIRES[written.context.wire].count_field
         own_field = WIRES[exchange.request.dialect.name].count_field
-        if counted is not None and written.context.same_wire:
+        if counted is not None and field in counted and written.context.same_wire:
             await answer(exchange, counted)
         elif counted is not None and field in counted:
             await answer(exchange, {own_field: count(counted[field])})
@@ -49,6 +50,9 @@ class Count(Operation):
             await answer(exchange, estimate, {"x-gateway-estimated": "true"})
             return Outcome(from_provider=False)
         return ANSWERED
+
+    async def close(self) -> None:
+        del self._asked  # an error's traceback may keep this object for a while
 
     async def _ask(self, attempt: Attempt, written: Written) -> Json | None:
         """The provider's answer. None if it does not count tokens."""
@@ -69,5 +73,7 @@ class Count(Operation):
             raise bad_reply("The provider's token count is not JSON.") from None
         finally:
             response.close()
+        if counted.get("error") or counted.get("object") == "error":
+            raise provider_error(counted)
         attempt.record.accepted = True
         return counted

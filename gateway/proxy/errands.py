@@ -10,6 +10,7 @@ from gateway.config.load import Config
 from gateway.config.schema import Options, Seconds
 from gateway.core.errors import Fault, GatewayError
 from gateway.policy.keys import Caller
+from gateway.policy.memory import Charge, SharedMemory
 from gateway.proxy.attempts import run_attempts
 from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Collected
@@ -46,6 +47,7 @@ class Errand(Observer):
             downstream=Collected(),
             transport=self._transport,
             deadlines=Deadlines(),
+            memory=Charge(SharedMemory(self._config.limits.open_bytes)),
             observer=self,
             health=Health(),
             learned=self.learned_quirks,

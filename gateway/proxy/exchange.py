@@ -8,6 +8,7 @@ from msgspec import Struct
 from gateway.config.load import Config
 from gateway.core.errors import GatewayError
 from gateway.policy.keys import Caller
+from gateway.policy.memory import Charge
 from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.request import Request
@@ -30,6 +31,7 @@ class Exchange(Struct, frozen=True, kw_only=True):
     downstream: Downstream
     transport: Transport
     deadlines: Deadlines
+    memory: Charge
     observer: Observer
     health: Health
     learned: LearnedQuirks

@@ -12,22 +12,28 @@ from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outco
 from gateway.proxy.opaque_body import OpaqueBody, find_model
 from gateway.proxy.prompts import find_route
 from gateway.proxy.runtime import Setup
-from gateway.proxy.sending import send
+from gateway.proxy.sending import secrets_of, send
 from gateway.reconcile.carrier.envelope import has_envelope
 from gateway.routing.balance import Conversation
 from gateway.routing.table import Route
+from gateway.store.responses import StoredResponses
 from gateway.upstream.headers import is_header_text
+from gateway.upstream.redact import StreamRedactor
 from gateway.upstream.transport import UpstreamResponse, read_all
+from gateway.wires import DIALECTS
 from gateway.wires.shared.errors import http_error
 
 _BY_MODEL = re.compile(
     r"/(embeddings|completions|moderations|rerank|(audio|images)/\w+|responses/compact)"
 )
+# However the rest of a path is spelled, one that ends so would run a model with no route.
+_GENERATES = re.compile(rf"({_BY_MODEL.pattern}|/responses|^(/v1)*/messages)$")
+_OF_A_RESPONSE = re.compile(r"(?:/v1)*/responses/([^/]+)", re.IGNORECASE)
 _PASSTHROUGH = "passthrough"  # the operation's name on any other path
 _REQUEST_HEADERS = ("content-type", "accept", "idempotency-key")
 _REPLY_HEADERS = ("content-disposition", "cache-control")
 _TOKENS = re.compile(rb'"(prompt|input|completion|output)_tokens"\s*:\s*(\d{1,12})')
-_ERROR_BODY = re.compile(rb'\s*\{\s*"error"\s*:\s*[{"]')
+_ERROR_BODY = re.compile(rb'\s*(?:data:\s*)?(\{\s*(?:"error"\s*:\s*[{"]|"object"\s*:\s*"error"))')
 _LONGEST_ERROR = 2**16
 _USAGE_TAIL_BYTES = 2048
 
@@ -35,22 +41,48 @@ _USAGE_TAIL_BYTES = 2048
 async def forward(exchange: Exchange, setup: Setup) -> "Forward":
     """The endpoint: routes a request by its model, or else to `passthrough_provider`."""
     request = exchange.request
-    path = request.path[3:] if request.path.startswith("/v1/") else request.path
+    path = (request.path[3:] if request.path.startswith("/v1/") else request.path).rstrip(
+        "/"
+    ) or "/"
     if {".", ".."} & set(re.split(r"[/\\]", unquote(path))) or not is_header_text(path):
         raise bad_request("The path is not valid.")
     exchange.observer.record.dialect = "openai-other"
     by_model = request.method == "POST" and _BY_MODEL.fullmatch(path) is not None
     body = None
     if by_model:
-        body = find_model(await request.read_body(), request.headers.get("content-type", ""))
-        if path == "/responses/compact" and has_envelope(body.data):
+        data = await request.read_body(exchange.memory)
+        if path == "/responses/compact" and has_envelope(bytes(data)):
             raise unsupported("another provider's state on this route")
+        body = await find_model(data, exchange)
+    elif request.method == "POST" and _GENERATES.search(plain_path(path)):
+        raise bad_request(f"There is no route {path[:200]}. Check the base URL.", status=404)
+    elif found := _OF_A_RESPONSE.match(plain_path(path, keep_case=True)):
+        await _refuse_anothers_response(found[1], exchange, setup)
     if body and body.model:
         route = find_route(exchange, setup, body.model)
     else:
         route = _passthrough(exchange, setup, repeatable=by_model or request.method == "GET")
-    body = body or OpaqueBody(await request.read_body())
+    if body is None:
+        body = OpaqueBody(await request.read_body(exchange.memory))
+        await exchange.memory.grow_to(2 * len(body.data))
     return Forward(path[1:] if by_model else _PASSTHROUGH, route, path, body, exchange)
+
+
+def plain_path(path: str, keep_case: bool = False) -> str:
+    """A path as a lenient server might read it: without escapes, parameters or spare slashes."""
+    steps = (step.partition(";")[0].strip() for step in re.split(r"[/\\]", unquote(unquote(path))))
+    plain = "".join(f"/{step}" for step in steps if step)
+    return plain if keep_case else plain.lower()
+
+
+async def _refuse_anothers_response(response_id: str, exchange: Exchange, setup: Setup) -> None:
+    caller = exchange.caller
+    for dialect in DIALECTS.values():
+        stored = dialect.references and StoredResponses(
+            setup.store, caller.name, caller.scope, dialect.references
+        )
+        if stored and await stored.belongs_to_another(response_id):
+            raise bad_request(f"Response with id '{response_id[:128]}' not found.", status=404)
 
 
 def _passthrough(exchange: Exchange, setup: Setup, repeatable: bool) -> Route:
@@ -86,13 +118,19 @@ class Forward(Operation):
             response.close()
         return ANSWERED
 
+    async def close(self) -> None:
+        self._body = OpaqueBody(b"")
+        self._exchange.memory.shrink_to(0)
+
     async def _ask(self, attempt: Attempt) -> UpstreamResponse:
         request, wire = self._exchange.request, attempt.target.provider.wire_for_other_routes
         if wire is None:
             raise unsupported(f"{self._path}: it has no OpenAI-compatible API")
         attempt.record.same_wire = True
         # A client's key may be in the query, and does not go upstream.
-        query = [p for p in request.query_string.split("&") if p and not p.startswith("key=")]
+        query = [
+            p for p in request.query_string.split("&") if p and not unquote(p).startswith("key=")
+        ]
         given = {name: request.headers.get(name, "") for name in _REQUEST_HEADERS}
         return await send(
             self._exchange,
@@ -101,6 +139,7 @@ class Forward(Operation):
             self._path + ("?" + "&".join(query) if query else ""),
             self._body.for_model(attempt.target.model),
             method=request.method,
+            repeatable=self.name != _PASSTHROUGH or request.method == "GET",
             more_headers={name: v for name, v in given.items() if v and is_header_text(v)},
         )
 
@@ -108,21 +147,24 @@ class Forward(Operation):
         downstream, deadlines = self._exchange.downstream, self._exchange.deadlines
         data = await response.read()
         # Such an error is short and comes first; a stored object's `error` is only a field.
-        if self.name != _PASSTHROUGH and _ERROR_BODY.match(data):
-            raise http_error(0, data + await read_all(response, _LONGEST_ERROR))
+        if self.name != _PASSTHROUGH and (found := _ERROR_BODY.match(data)):
+            whole = data[found.start(1) :] + await read_all(response, _LONGEST_ERROR)
+            raise http_error(0, whole.partition(b"\n\ndata:")[0])
         attempt.record.accepted = True
-        self._body, tail = OpaqueBody(b""), b""
+        await self.close()
+        tail, redactor = b"", StreamRedactor(secrets_of(self._exchange, attempt))
+        self._exchange.health.signs_of_life[attempt.target.name] += 1
         downstream.prepare_stream(lambda: self._head(response))
         while data:
             tail = (tail + data[-_USAGE_TAIL_BYTES:])[-_USAGE_TAIL_BYTES:]
             with deadlines.paused:
-                await downstream.send(data, content=True)
+                await downstream.send(redactor.feed(data), content=True)
             deadlines.await_next_event(attempt.route.options.idle_timeout)
             data = await response.read()
         deadlines.lift()
         if self._names_model:  # a stored object's usage was counted when it was made
             attempt.record.usage = _usage(tail)
-        await downstream.end()
+        await downstream.end(redactor.close())
 
     def _head(self, response: UpstreamResponse) -> Head:
         given = response.headers

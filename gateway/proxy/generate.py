@@ -5,12 +5,14 @@ from collections.abc import Callable
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.core.errors import Fault, GatewayError, unsupported
-from gateway.core.events import ClientEvent, Finish, Start
+from gateway.core.events import ClientEvent, Finish, Start, Usage
 from gateway.core.jsontext import dumps
 from gateway.pipeline.decode import ReplyDecoder
 from gateway.pipeline.encode import ReplyEncoder
+from gateway.pipeline.estimate import BYTES_PER_TOKEN, estimate_tokens
 from gateway.pipeline.reply import ReplyPipeline
 from gateway.pipeline.stages import Continuation
 from gateway.proxy.capabilities import with_capabilities
@@ -36,14 +38,16 @@ from gateway.wires.interface import PathRequest
 
 # After a finish reason, how long an upstream that stays open may take to send its usage.
 LINGER_SECONDS = 2.0
+_CHARGED_STEP_BYTES = 2**18
+_COPIES_OF_A_REPLY = 3
 
 
 async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Generate":
-    """The endpoint: reads the request, and stores its input if the client may refer to it later."""
+    """The endpoint: reads the request, and sets its input aside if the client may refer to it later."""
     asked = await read_client_prompt(exchange, setup, path)
     references = exchange.request.dialect.references
     if asked.stored and references and references.wants_stored(asked.prompt.body):
-        await asked.stored.begin(asked.prompt.body, asked.conversation.seed)
+        asked.stored.begin(asked.prompt.body, asked.conversation.seed)
     return Generate(asked, exchange)
 
 
@@ -74,6 +78,8 @@ class Generate(Operation):
         self._client = ClientStream(self._encoder, exchange, self.route.options.keepalive)
         self._continuation: Continuation | None = None
         self._may_ask_again = False
+        self._sent_size = self._reply_charge = 0
+        self._input_tokens = 0  # an estimate, made if the prompt is let go of altogether
 
     async def run(self, attempt: Attempt) -> Outcome:
         self._client.decoder = None
@@ -110,8 +116,8 @@ class Generate(Operation):
 
     async def close(self) -> None:
         self._client.stop_keepalives()
-        if self._stored:
-            await self._stored.discard()
+        # An error's traceback may keep this object for a while, so it lets go of what is large.
+        self._asked = self._unpack = self._continuation = self._client.decoder = None
 
     async def _ask(self, attempt: Attempt) -> _Reading | Outcome:
         """Sends the translated request. An Outcome says what to do about a refusal.
@@ -139,9 +145,10 @@ class Generate(Operation):
         path, body = endpoints_of(attempt.target.provider, wire).generate(
             written.outgoing.body, context
         )
-        response = refusal = None
+        data, response, refusal = dumps(body), None, None
+        self._sent_size = len(data)
         try:
-            response = await send(exchange, attempt, wire, path, dumps(body), recorder=recorder)
+            response = await send(exchange, attempt, wire, path, data, recorder=recorder)
         except GatewayError as error:
             if not attempt.record.status:
                 raise
@@ -176,7 +183,14 @@ class Generate(Operation):
             return pipeline.close(interruption)
         finally:
             response.close(complete=decoder.complete)
-            attempt.record.usage, attempt.record.synthesized = decoder.usage, decoder.synthesized
+            record = attempt.record
+            record.usage, record.synthesized, record.tools = (
+                decoder.usage,
+                decoder.synthesized,
+                decoder.tools,
+            )
+            if decoder.generating and not decoder.done:  # the client left, and no count will come
+                record.usage, record.usage_estimated = self._estimated_usage(decoder), True
 
     async def _pump(
         self,
@@ -188,8 +202,16 @@ class Generate(Operation):
         """Moves the reply along, one write for each read."""
         downstream, deadlines = self._exchange.downstream, self._exchange.deadlines
         decoder, encoder, record = pipeline.decoder, self._encoder, attempt.record
-        idle_limit = attempt.route.options.idle_timeout
+        idle_limit, signs_of_life = (
+            attempt.route.options.idle_timeout,
+            self._exchange.health.signs_of_life,
+        )
+        name, unsent = attempt.target.name, 0
         while data := await response.read():
+            unsent += len(data)
+            if unsent > _CHARGED_STEP_BYTES:
+                await self._charge_for_reply(unsent)
+                unsent = 0
             if recorder:
                 recorder.add(data)
             out = pipeline.feed(data)
@@ -198,26 +220,51 @@ class Generate(Operation):
             if decoder.done:
                 return out
             if out:
+                unsent = 0
                 if self._asked and encoder.has_content:
-                    self._let_go_of_prompt(decoder)
+                    self._let_go_of_prompt(self._asked, decoder)
                 with deadlines.paused:
                     await downstream.send(out, content=encoder.has_content)
                 deadlines.client_was_written_to()
             if decoder.made_progress:
+                signs_of_life[name] += decoder.generating
                 if decoder.complete_if_silent:
                     deadlines.await_next_event(min(LINGER_SECONDS, idle_limit))
                 elif decoder.generating:  # until then, the first-token deadline stands
                     deadlines.await_next_event(idle_limit)
         return pipeline.close()
 
-    def _let_go_of_prompt(self, decoder: ReplyDecoder) -> None:
+    async def _charge_for_reply(self, size: int) -> None:
+        """Waits for memory for more of a reply that is being held, as bytes, values and events."""
+        memory = self._exchange.memory
+        self._reply_charge += size
+        if (
+            self._reply_charge <= self._exchange.config.limits.held_bytes
+        ):  # past that, it is not held
+            with self._exchange.deadlines.paused:
+                await memory.grow_to(memory.size + _COPIES_OF_A_REPLY * size)
+
+    def _estimated_usage(self, decoder: ReplyDecoder) -> Usage:
+        usage = decoder.usage or Usage()
+        output = max(usage.output, -(-decoder.generated_size // BYTES_PER_TOKEN))
+        return replace(usage, input=usage.input or self._estimated_input(), output=output)
+
+    def _estimated_input(self) -> int:
+        asked = self._asked or (self._unpack and self._unpack())
+        return estimate_tokens(asked.prompt) if asked else self._input_tokens
+
+    def _let_go_of_prompt(self, asked: ClientPrompt, decoder: ReplyDecoder) -> None:
         """Content has left, so only a re-ask can need the prompt again."""
-        assert self._asked is not None
-        if self._may_ask_again and (self._asked.prompt.tools or not decoder.has_only_text):
-            self._unpack = self._asked.packed(self._exchange.request.dialect)
+        memory, kept = self._exchange.memory, self._stored.begun_size if self._stored else 0
+        may_need = self._may_ask_again and (asked.prompt.tools or not decoder.has_only_text)
+        if may_need and memory.can_spare(kept + self._sent_size):
+            self._unpack = asked.packed(self._exchange.request.dialect)
+            kept += self._sent_size
         else:
+            self._input_tokens = estimate_tokens(asked.prompt)
             decoder.forgo_asking_again()
         self._asked = None
+        memory.shrink_to(kept + _COPIES_OF_A_REPLY * self._reply_charge)
 
     def _saw_first_token(self, attempt: Attempt) -> None:
         exchange = self._exchange

@@ -1,10 +1,11 @@
 """A request's life, from its admission to its log line."""
 
 import contextlib
+import errno
 import logging
 from collections.abc import Awaitable, Callable
 
-from gateway.core.errors import Fault, GatewayError
+from gateway.core.errors import Fault, GatewayError, out_of_files
 from gateway.proxy.answers import answer_error
 from gateway.proxy.attempts import run_attempts
 from gateway.proxy.deadlines import Deadlines
@@ -47,6 +48,8 @@ def _in_words(error: Exception, request: Request) -> GatewayError:
     """The error to tell the client. Any but a GatewayError is a bug, and is logged."""
     if isinstance(error, GatewayError):
         return error
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return out_of_files()
     logging.getLogger("gateway").exception("request %s failed", request.id)
     message = f"The gateway failed. Its log has the cause, under {request.id}."
     return GatewayError(Fault.UNAVAILABLE, 500, message)

@@ -1,5 +1,6 @@
 """Reads a client's prompt once, and writes it for each attempt. Generating and counting share it."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -12,7 +13,8 @@ from gateway.core.errors import GatewayError, bad_request
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.prompt import AttemptContext, Prompt
 from gateway.core.turns import FailedTurn
-from gateway.pipeline.request import Outgoing, parse_body, read_prompt, translate
+from gateway.pipeline.request import Outgoing, read_prompt, translate
+from gateway.proxy.bodies import parse_json
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.runtime import Setup
 from gateway.routing.balance import Conversation, conversation_of
@@ -21,6 +23,8 @@ from gateway.store.responses import Resolved, StoredResponses
 from gateway.wires import WIRES
 from gateway.wires.interface import Dialect, PathRequest
 from gateway.wires.shared.refusals import Refused, Remedy, find_remedy
+
+_COPIES_OF_HISTORY = 4  # of a stored one: parsed, translated and sent
 
 
 class ClientPrompt(Struct, frozen=True, kw_only=True):
@@ -62,6 +66,7 @@ class Written(Struct, frozen=True):
 def find_route(exchange: Exchange, setup: Setup, model: object) -> Route:
     if not isinstance(model, str) or not model:
         raise bad_request("'model' is required, and must be a string.", "model")
+    exchange.observer.record.model = model
     route = setup.table.find(model)
     exchange.observer.routed(route.label)
     return route
@@ -69,7 +74,7 @@ def find_route(exchange: Exchange, setup: Setup, model: object) -> Route:
 
 async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest) -> ClientPrompt:
     dialect = exchange.request.dialect
-    body: Json = parse_body(await exchange.request.read_body())
+    body: Json = await parse_json(await exchange.request.read_body(exchange.memory), exchange)
     model = path.model or body.get("model", "")
     route = find_route(exchange, setup, model)
     if path.action == "count" and dialect.unwrap_count:
@@ -79,8 +84,12 @@ async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest
         prompt.stream, prompt.stream_as_array = bool(path.stream), path.stream == "array"
     stored = resolved = None
     if dialect.references:
-        stored = StoredResponses(setup.store, exchange.caller.scope, dialect.references)
+        stored = StoredResponses(
+            setup.store, exchange.caller.name, exchange.caller.scope, dialect.references
+        )
         resolved = await stored.resolve(body, exchange.config.limits.request_bytes)
+    if resolved:
+        await exchange.memory.grow_to(exchange.memory.size + _COPIES_OF_HISTORY * resolved.size)
     if resolved and resolved.seed:
         conversation = Conversation(resolved.seed, continuing=True)
     else:
@@ -147,7 +156,7 @@ def _with_references(
         return prompt, False
     if resolved.body is None:
         assert resolved.miss is not None
-        raise resolved.miss
+        raise resolved.miss.changed()
     return read_prompt(dialect, resolved.body), same_wire and held_elsewhere
 
 
@@ -174,8 +183,8 @@ def remedy_for(
 
 def account_of(attempt: Attempt) -> str:
     """Names the provider and key that a stored response belongs to, without the key itself."""
-    provider = attempt.target.provider
-    return f"{provider.name} {provider.keys.index(attempt.key) if provider.keys else ''}"
+    digest = hashlib.blake2s(attempt.key.encode(), digest_size=8).hexdigest()
+    return f"{attempt.target.provider.name} {digest}"
 
 
 def is_on(switch: Switch, automatically: bool) -> bool:

@@ -7,14 +7,15 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from msgspec import Struct
 
+from gateway.policy.memory import Charge
 from gateway.wires.interface import Dialect
 
 _USABLE_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _ID_PREFIX, _ID_NUMBERS = f"req_{secrets.token_hex(6)}", itertools.count()
 
 
-async def _no_body() -> bytes:
-    return b""
+async def _no_body(charge: Charge) -> bytearray:
+    return bytearray()
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -27,7 +28,7 @@ class Request(Struct, frozen=True, kw_only=True):
     query_string: str = ""  # likewise
     query: Mapping[str, str] = {}
     headers: Mapping[str, str] = {}  # found by their names in lower case
-    read_body: Callable[[], Awaitable[bytes]] = _no_body
+    read_body: Callable[[Charge], Awaitable[bytearray]] = _no_body
 
     def joined_header(self, name: str) -> str:
         """All the values of a header that may come more than once."""

@@ -6,6 +6,7 @@ import time
 from gateway.config.load import Config
 from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.policy.keys import Access
+from gateway.policy.memory import Charge, SharedMemory
 from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.exchange import Exchange
@@ -41,7 +42,8 @@ class Runtime:
         self.telemetry = telemetry
         self.health = Health()
         self.store = MemoryStore(config.limits)
-        self.open_requests: set[Deadlines] = set()  # each can interrupt its request
+        self.memory = SharedMemory(config.limits.open_bytes)
+        self.open_requests: dict[Deadlines, Charge] = {}  # each key can interrupt its request
         self.draining = False
         self._via = f"1.1 gateway-{secrets.token_hex(6)}"
         self.configure(config)
@@ -49,6 +51,8 @@ class Runtime:
     def configure(self, config: Config) -> None:
         self.setup = Setup(config, self.store)
         self.store.configure(config.limits)
+        self.memory.limit = config.limits.open_bytes
+        self.memory.wake()
         self.transport.reconfigure()
         self.telemetry.logs.configure(config.log)
         fixed = self.setup.table.fixed_targets()
@@ -56,8 +60,14 @@ class Runtime:
             {pair: self.health.is_up("/".join(pair)) for pair in fixed}
         )
 
+    def refresh_gauges(self) -> None:
+        """Brings up to date what changes with no request to report it."""
+        metrics = self.telemetry.metrics
+        metrics.open_bytes.set(self.memory.total)
+        metrics.recover_targets(self.health.is_up)
+
     def observe(self, request: Request) -> Reporter:
-        record = RequestRecord(request.id, request.dialect.name, time.monotonic())
+        record = RequestRecord(request.id, request.dialect.name, time.monotonic(), request.path)
         return Reporter(record, self.telemetry, self.setup.config.capture, request.headers)
 
     def admit(
@@ -75,7 +85,7 @@ class Runtime:
         if len(self.open_requests) >= (limit := config.limits.concurrent_requests):
             message = f"The gateway is at limits.concurrent_requests ({limit})."
             raise GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)
-        self.open_requests.add(deadlines)
+        charge = self.open_requests[deadlines] = Charge(self.memory)
         return Exchange(
             request=request,
             caller=caller,
@@ -83,6 +93,7 @@ class Runtime:
             downstream=downstream,
             transport=self.transport,
             deadlines=deadlines,
+            memory=charge,
             observer=observer,
             health=self.health,
             learned=self.setup.learned,
@@ -91,7 +102,8 @@ class Runtime:
 
     def release(self, deadlines: Deadlines) -> None:
         deadlines.close()
-        self.open_requests.discard(deadlines)
+        if charge := self.open_requests.pop(deadlines, None):
+            charge.shrink_to(0)
 
     async def close(self) -> None:
         await self.transport.close()

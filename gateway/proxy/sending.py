@@ -1,7 +1,9 @@
 """Sends an attempt's request to its provider. Every operation does so through here."""
 
 from collections.abc import Mapping
+from urllib.parse import urlsplit
 
+from gateway.core.errors import GatewayError
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.telemetry.captures.recorder import Recorder
 from gateway.upstream.failures import read_failure
@@ -23,6 +25,7 @@ async def send(
     method: str = "POST",
     more_headers: Mapping[str, str] | None = None,
     recorder: Recorder | None = None,
+    repeatable: bool = True,
 ) -> UpstreamResponse:
     """Starts the first-token deadline and sends. Raises unless the status is 2xx."""
     target, options, record = attempt.target, attempt.route.options, attempt.record
@@ -34,6 +37,7 @@ async def send(
         headers={**headers, **more_headers} if more_headers else headers,
         body=body,
         connect_timeout=options.connect_timeout,
+        repeatable=repeatable,
     )
     exchange.deadlines.await_first_token(options.first_token_timeout)
     response = await exchange.transport.send(request)
@@ -48,7 +52,20 @@ async def send(
         response.close()
     if recorder:
         recorder.add(data)
-    raise error
+    if (
+        response.status == 404
+        and not error.code
+        and (not target.model or target.model not in error.message)
+    ):
+        error = _with_place(error, request)
+    raise error.changed()  # a copy, or this frame and its error would keep each other alive
+
+
+def _with_place(error: GatewayError, request: UpstreamRequest) -> GatewayError:
+    """Says what was not found, as a wrong `base_url` is the usual cause."""
+    place = f"{request.method} {urlsplit(request.url).path}"
+    hint = f"Provider '{request.provider.name}' answered 404 to {place}; check its base_url."
+    return error.changed(message=f"{error.message} ({hint})")
 
 
 def secrets_of(exchange: Exchange, attempt: Attempt) -> list[str]:

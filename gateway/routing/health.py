@@ -12,10 +12,11 @@ _MOST_ENTRIES = 4096
 
 
 class _Breaker:
-    __slots__ = ("failures", "open_until")
+    __slots__ = ("cooldown", "failures", "open_until")
 
     def __init__(self) -> None:
         self.failures = 0
+        self.cooldown = 0.0
         self.open_until: float | None = None
 
 
@@ -29,12 +30,22 @@ class Health:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.now = clock
         self.in_flight: dict[str, int] = {}
+        self.signs_of_life: dict[str, int] = {}  # a count, for each target with open requests
         self._breakers = FIFOCache[str, _Breaker](_MOST_ENTRIES)
         self._resting_keys = FIFOCache[tuple[str, str], float](_MOST_ENTRIES)
 
     def is_up(self, target: str) -> bool:
+        """False from when a breaker opens until it closes, or until no request comes to probe it."""
         breaker = self._breakers.get(target)
-        return breaker is None or breaker.open_until is None
+        return (
+            breaker is None
+            or breaker.open_until is None
+            or self.now() > breaker.open_until + breaker.cooldown
+        )
+
+    def _is_open(self, target: str) -> bool:
+        breaker = self._breakers.get(target)
+        return breaker is not None and breaker.open_until is not None
 
     def admits(self, target: str) -> bool:
         breaker = self._breakers.get(target)
@@ -50,17 +61,18 @@ class Health:
 
     def begin(self, target: str, options: Options) -> None:
         self.in_flight[target] = self.in_flight.get(target, 0) + 1
-        if not self.is_up(target) and self.admits(target):  # this request is the probe
+        self.signs_of_life.setdefault(target, 0)
+        if self._is_open(target) and self.admits(target):  # this request is the probe
             self._breakers[target].open_until = self.now() + options.breaker_cooldown
 
     def end(self, target: str) -> None:
         self.in_flight[target] -= 1
         if not self.in_flight[target]:
-            del self.in_flight[target]
+            del self.in_flight[target], self.signs_of_life[target]
 
     def answered(self, target: str) -> None:
         """A probe's first token closes the breaker, however long its stream then runs."""
-        if not self.is_up(target):
+        if self._is_open(target):
             del self._breakers[target]
 
     def succeeded(self, target: str, key: str) -> None:
@@ -70,5 +82,6 @@ class Health:
     def failed(self, target: str, options: Options) -> None:
         breaker = self._breakers[target] = self._breakers.get(target) or _Breaker()
         breaker.failures += 1
+        breaker.cooldown = options.breaker_cooldown
         if breaker.failures >= options.breaker_failures:
             breaker.open_until = self.now() + options.breaker_cooldown

@@ -52,6 +52,7 @@ class Plan:
         self._health = health
         targets = order_targets(route, conversation, health.in_flight)
         self._candidates = [_Candidate(d, conversation) for d in targets]
+        self._forbidden: list[tuple[str, str]] = []  # targets and keys
         self.retries_left = route.options.retries
         self.asks_again = False  # the attempt continues the reply of the one before it
         self.without_reasoning = False
@@ -76,7 +77,9 @@ class Plan:
         for candidate in self._candidates:
             if not candidate.tried and self._usable(candidate):
                 return candidate
-        return None
+        # An open breaker only puts a target last: it may be well again, and there is no other.
+        untried = (c for c in self._candidates if not c.tried)
+        return next((c for c in untried if not self._rest(c, self._best_key(c))), None)
 
     def _usable(self, candidate: _Candidate) -> bool:
         admitted = self._health.admits(candidate.target.name)
@@ -89,11 +92,20 @@ class Plan:
             self._health.failed(name, options)
         elif self.target.provider.forward_client_key:
             return  # one client's key says nothing of another's
+        elif error.fault is Fault.AUTH and error.status == 403:
+            self._forbidden.append((name, self.key))  # the cause may be this request's content
         elif error.fault in _KEY_IS_REFUSED:
             self._health.rest_key(name, self.key, options.breaker_cooldown)
         elif error.fault is Fault.RATE_LIMIT:
             rest = _RATE_LIMIT_REST if error.retry_after is None else error.retry_after
             self._health.rest_key(name, self.key, min(rest, _LONGEST_KEY_REST))
+
+    def succeeded(self) -> None:
+        """Notes a success. It shows that a 403 from the same target was about that key."""
+        self._health.succeeded(self.target.name, self.key)
+        for name, key in self._forbidden:
+            if name == self.target.name:
+                self._health.rest_key(name, key, self._options.breaker_cooldown)
 
     def is_last_resort(self) -> bool:
         """Whether no other target is left that might take the request without a loss."""

@@ -1,35 +1,69 @@
-"""Reads a request's body, within its limits."""
+"""Reads a request's body, within its limits of size, time and memory."""
 
 import asyncio
+import math
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from gateway.config.schema import Limits
 from gateway.core.errors import Fault, GatewayError, bad_request
+from gateway.core.inflate import inflater_for
+from gateway.policy.memory import Charge
 
-_SILENCE_SECONDS = 60
+_SLOWEST_BYTES_A_SECOND = 2**13
 
 
-async def read_body(request: web.BaseRequest, limit: int) -> bytes:
-    """The whole body. aiohttp's own `read` would keep a copy for as long as the reply streams."""
-    content, pieces, size = request.content, [], 0
-    expected = request.content_length or 0
-    if expected <= limit and request.headers.get("expect", "").lower() == "100-continue":
+async def read_body(request: web.BaseRequest, limits: Limits, charge: Charge) -> bytearray:
+    """The whole body, decompressed. aiohttp's `read` would keep a copy while the reply streams."""
+    content, limit = request.content, limits.request_bytes
+    if (request.content_length or 0) > limit:
+        raise _too_large(limit)
+    if request.headers.get("expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0
+    body, received, pace = bytearray(), 0, _Pace(limits.header_timeout)
     try:
-        while max(size, expected) <= limit:
-            data = content.read_nowait()
-            if not data and not content.is_eof():
-                async with asyncio.timeout(_SILENCE_SECONDS):
-                    data = await content.readany()
-            pieces.append(data)
-            size += len(data)
-            if content.at_eof() and size <= limit:
-                return b"".join(pieces)
+        inflater = inflater_for(request.headers.get("content-encoding", ""))
+        while not content.at_eof():
+            data = content.read_nowait() or await pace.read(request)
+            received += len(data)
+            for piece in inflater.steps(data) if inflater else (data,):
+                if max(received, len(body) + len(piece)) > limit:
+                    raise _too_large(limit)
+                await charge.grow_to(len(body) + len(piece))
+                body += piece
+                if inflater:
+                    await asyncio.sleep(0)
+        if inflater:
+            inflater.end()
+    except ValueError as error:
+        raise bad_request(f"The request body could not be decoded: {error}.") from None
     except (HttpProcessingError, web.RequestPayloadError):
         raise bad_request("The request body could not be decoded.") from None
-    except TimeoutError:
-        raise bad_request("The request body stopped arriving.", status=408) from None
+    return body
+
+
+class _Pace:
+    """Gives a body some seconds of credit, which waiting spends and arriving bytes earn back."""
+
+    def __init__(self, seconds: float) -> None:
+        self._most = self._left = seconds
+
+    async def read(self, request: web.BaseRequest) -> bytes:
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        try:
+            async with asyncio.timeout(None if self._left == math.inf else self._left):
+                data = await request.content.readany()
+        except TimeoutError:
+            message = "The request body stopped arriving, or came too slowly."
+            raise bad_request(message, status=408) from None
+        earned = len(data) / _SLOWEST_BYTES_A_SECOND - (clock() - began)
+        self._left = min(self._most, self._left + earned)
+        return data
+
+
+def _too_large(limit: int) -> GatewayError:
     message = f"The request body is larger than limits.request_bytes ({limit} bytes)."
-    raise GatewayError(Fault.LIMIT, 413, message, code="request_too_large")
+    return GatewayError(Fault.LIMIT, 413, message, code="request_too_large")

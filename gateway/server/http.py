@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from functools import partial
 
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
 from gateway.proxy.downstream import Downstream, Head
 from gateway.proxy.lifecycle import CLIENT_LEFT, Endpoint, serve
@@ -12,6 +12,9 @@ from gateway.proxy.runtime import Runtime
 from gateway.server.body import read_body
 from gateway.server.cors import cors_headers
 from gateway.wires.interface import Dialect
+
+_SMALL_BYTES = 2**14  # a socket takes this much at once
+_PIECE_BYTES = 2**18
 
 
 async def serve_http(
@@ -26,34 +29,47 @@ async def serve_http(
         query_string=url.raw_query_string,
         query=url.query,
         headers=given.headers,
-        read_body=partial(read_body, given, setup.config.limits.request_bytes),
+        read_body=partial(read_body, given, setup.config.limits),
     )
-    downstream = HttpDownstream(given, cors_headers(given, setup.access))
+    downstream = HttpDownstream(given, cors_headers(given, setup.access), runtime)
     await serve(request, endpoint, downstream, runtime)
-    response = downstream.response
-    if response is None:
-        return web.Response(status=CLIENT_LEFT)
-    if response.status >= 400 and (runtime.draining or given.content.exception()):
-        response.force_close()
-    return response
+    return web.Response(status=CLIENT_LEFT) if downstream.response is None else downstream.response
 
 
 class HttpDownstream(Downstream):
-    """Writes a reply to an HTTP connection. aiohttp sends a whole one when the handler returns."""
+    """Writes a reply to an HTTP connection."""
 
-    def __init__(self, request: web.BaseRequest, more_headers: dict[str, str]) -> None:
+    def __init__(
+        self, request: web.BaseRequest, more_headers: dict[str, str], runtime: Runtime
+    ) -> None:
         super().__init__()
         self.response: web.StreamResponse | None = None
         self._request = request
         self._more_headers = more_headers
+        self._runtime = runtime
 
     async def _write_whole(self, head: Head, body: bytes) -> None:
         headers = head.headers | self._more_headers
-        self.response = web.Response(body=body, status=head.status, headers=headers)
+        response: web.StreamResponse
+        closes = self._runtime.draining or self._request.content.exception()
+        if len(body) <= _SMALL_BYTES:  # aiohttp writes it once the handler has returned
+            response = self.response = web.Response(body=body, status=head.status, headers=headers)
+        else:
+            response = self.response = web.StreamResponse(status=head.status, headers=headers)
+            response.content_length = len(body)
+        if closes and head.status >= 400:
+            response.force_close()
+        if len(body) > _SMALL_BYTES:  # the request keeps its place until the client has taken it
+            await response.prepare(self._request)
+            for at in range(0, len(body), _PIECE_BYTES):
+                await response.write(body[at : at + _PIECE_BYTES])
+            await response.write_eof()
 
     async def _write_head(self, head: Head) -> None:
         headers = head.headers | self._more_headers
         self.response = web.StreamResponse(status=head.status, headers=headers)
+        if self._request.version < HttpVersion11:  # with no chunks, only closing ends a stream
+            self.response.force_close()
         await self.response.prepare(self._request)
 
     def _write(self, data: bytes) -> Awaitable[None]:

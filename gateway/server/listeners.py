@@ -4,7 +4,6 @@ import asyncio
 import errno
 import os
 import socket
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from aiohttp import web
@@ -13,12 +12,13 @@ from gateway.config.document import ConfigError
 from gateway.config.load import Address
 from gateway.proxy.runtime import Runtime, shutting_down
 from gateway.server.admin import serve_admin
+from gateway.server.connections import Connection, Handler, Server
 from gateway.server.routes import serve_api
 
 _BACKLOG = 4096
 _LAST_WORDS_SECONDS = 1  # for an error event to reach a client that is cut off
 
-Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+_SWEEP_SECONDS = 0.5
 
 
 class Listeners:
@@ -29,6 +29,8 @@ class Listeners:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._runners: list[web.ServerRunner] = []
+        self._servers: list[Server] = []
+        self._sweeper = asyncio.create_task(self._sweep())
 
     async def open(self) -> None:
         runtime, config = self._runtime, self._runtime.setup.config
@@ -37,10 +39,8 @@ class Listeners:
             await self._listen(config.admin_listen, partial(serve_admin, runtime))
 
     async def _listen(self, address: Address, handler: Handler) -> Address:
-        # With `handler_cancellation`, a client that leaves ends its handler, and so the upstream.
-        server = web.Server(
-            handler, access_log=None, handler_cancellation=True, max_field_size=2**15
-        )
+        server = Server(handler)
+        self._servers.append(server)
         runner = web.ServerRunner(server, shutdown_timeout=_LAST_WORDS_SECONDS)
         self._runners.append(runner)
         await runner.setup()
@@ -57,6 +57,20 @@ class Listeners:
             ) from None
         return Address(address.host, runner.addresses[0][1])
 
+    def _clients(self) -> list[Connection]:
+        return [client for server in self._servers for client in server.clients]
+
+    async def _sweep(self) -> None:
+        """Looks at every connection now and then, which costs less than a timer for each."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            now, limits = asyncio.get_running_loop().time(), self._runtime.setup.config.limits
+            for client in self._clients():
+                client.close_if_stalled(now, limits)
+
+    def _is_busy(self) -> bool:
+        return bool(self._runtime.open_requests) or any(c.unsent_bytes for c in self._clients())
+
     async def drain(self, hurry: asyncio.Event) -> None:
         """The ports stay open meanwhile, so that probes and scrapes are still answered."""
         runtime = self._runtime
@@ -69,10 +83,11 @@ class Listeners:
     async def _until_idle(self, seconds: float, hurry: asyncio.Event) -> None:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
-        while self._runtime.open_requests and loop.time() < deadline and not hurry.is_set():
+        while self._is_busy() and loop.time() < deadline and not hurry.is_set():
             await asyncio.sleep(0.02)
 
     async def close(self) -> None:
+        self._sweeper.cancel()
         for runner in self._runners:
             await runner.cleanup()
 

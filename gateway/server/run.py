@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import signal
@@ -17,12 +18,14 @@ from gateway.upstream.demo import DemoTransport
 from gateway.upstream.http import HttpTransport
 
 _TICK_SECONDS = 0.5
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 Announce = Callable[[Config, Address], None]
 
 
 def run(load: Callable[[], Config], announce: Announce) -> None:
     _raise_open_file_limit()
+    _return_large_blocks()
     try:
         from uvloop import new_event_loop
     except ImportError:
@@ -82,3 +85,11 @@ def _raise_open_file_limit() -> None:
 
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _return_large_blocks() -> None:
+    """Makes glibc give a freed body back to the system. It would learn to keep up to 32 MB each."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):  # other C libraries
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**21)
+        mallopt(_M_TRIM_THRESHOLD, 2**24)

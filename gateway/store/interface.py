@@ -4,12 +4,9 @@ from typing import Protocol
 
 
 class Store(Protocol):
-    """Keeps bytes by key. It is bounded, so it may forget any entry."""
+    """Keeps bytes by owner and key. When it is full, the owner who has the most loses some."""
 
-    async def get(self, key: str) -> bytes | None:
+    async def get(self, owner: str, key: str) -> bytes | None:
         """The value, whose age then starts again."""
 
-    async def put(self, key: str, value: bytes) -> None: ...
-
-    async def take(self, key: str) -> bytes | None:
-        """Removes the value, and returns it."""
+    async def put(self, owner: str, key: str, value: bytes) -> None: ...

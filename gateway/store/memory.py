@@ -15,37 +15,39 @@ class MemoryStore:
     """A `Store` in memory, bounded by `limits.stored_bytes` and `limits.stored_age`."""
 
     def __init__(self, limits: Limits) -> None:
-        self._entries = _table(limits)
+        self._limits = limits
+        self._tables: dict[str, TTLCache[str, bytes]] = {}  # by owner, of whom there are few
 
     def configure(self, limits: Limits) -> None:
         """Applies other limits, and keeps what fits them."""
-        old = self._entries
-        if (old.maxsize, old.ttl) != (limits.stored_bytes, limits.stored_age):
-            self._entries = _table(limits)
-            for key, value in list(old.items()):
-                self._set(key, value)
+        old, self._limits = self._limits, limits
+        if (old.stored_bytes, old.stored_age) != (limits.stored_bytes, limits.stored_age):
+            tables, self._tables = self._tables, {}
+            for owner, table in tables.items():
+                for key, value in list(table.items()):
+                    self._set(owner, key, value)
 
     def expire(self) -> None:
         """Frees what has grown too old."""
-        self._entries.expire()
+        for table in self._tables.values():
+            table.expire()
 
-    async def get(self, key: str) -> bytes | None:
-        value = self._entries.get(key)
-        if value is not None:
-            self._set(key, value)
+    async def get(self, owner: str, key: str) -> bytes | None:
+        table = self._tables.get(owner)
+        value = None if table is None else table.get(key)
+        if table is not None and value is not None:
+            table[key] = value
         return value
 
-    async def put(self, key: str, value: bytes) -> None:
-        self._set(key, value)
+    async def put(self, owner: str, key: str, value: bytes) -> None:
+        self._set(owner, key, value)
 
-    async def take(self, key: str) -> bytes | None:
-        return self._entries.pop(key, None)
-
-    def _set(self, key: str, value: bytes) -> None:
-        self._entries.pop(key, None)
-        if _size(value) <= self._entries.maxsize:
-            self._entries[key] = value
-
-
-def _table(limits: Limits) -> TTLCache[str, bytes]:
-    return TTLCache(limits.stored_bytes, limits.stored_age, getsizeof=_size)
+    def _set(self, owner: str, key: str, value: bytes) -> None:
+        limit, tables = self._limits.stored_bytes, self._tables
+        if owner not in tables:
+            tables[owner] = TTLCache(limit, self._limits.stored_age, getsizeof=_size)
+        tables[owner].pop(key, None)
+        if _size(value) <= limit:
+            tables[owner][key] = value
+        while sum(table.currsize for table in tables.values()) > limit:
+            max(tables.values(), key=lambda table: table.currsize).popitem()

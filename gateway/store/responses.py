@@ -1,7 +1,6 @@
 """Keeps responses for the requests that refer to them, by `previous_response_id` or by item."""
 
 import hashlib
-import secrets
 
 from msgspec import Struct
 
@@ -10,6 +9,8 @@ from gateway.core.fields import string
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.store.interface import Store
 from gateway.wires.interface import References
+
+_OWNERS = " owners"  # no client has this name
 
 
 class _Entry(Struct, kw_only=True):
@@ -48,43 +49,49 @@ class Resolved(Struct):
     has_local_ids: bool = False  # it refers to something that only the gateway keeps
     own_id: str = ""  # that account's id for the previous response
     seed: bytes = b""
+    size: int = 0  # of what was read from the store
 
 
 class StoredResponses:
-    """One client's view of the store: it finds only what was stored under its own key."""
+    """One client's view of the store: it finds only what was stored under its own name or key."""
 
-    def __init__(self, store: Store, client_key: str, references: References) -> None:
-        scope = hashlib.blake2s(client_key.encode(errors="replace")).hexdigest()
-        self._prefix = f"response:{scope}:"
+    def __init__(self, store: Store, client: str, scope: str, references: References) -> None:
+        """`client` is a name from `auth.keys`, if there is one. `scope` tells the others apart."""
+        digest = hashlib.blake2s((client or scope).encode(errors="replace")).hexdigest()
+        self._prefix = f"response:{digest}:"
+        self._client = client
         self._store = store
         self._references = references
-        self._pending = ""  # the key of the running request's input
+        self._begun: _Entry | None = None
+        self._loaded_size = 0
 
-    async def begin(self, body: Json, seed: bytes) -> None:
-        """Takes a request's input now, so that an open stream holds no copy of it."""
+    def begin(self, body: Json, seed: bytes) -> None:
+        """Sets a request's input aside. It reaches the store only if the request succeeds."""
         items, parent = self._references.items(body), self._references.previous_id(body)
-        self._pending = self._prefix + secrets.token_hex(8)
-        entry = _Entry(input=dumps(items), parent=parent, seed=seed)
-        await self._store.put(self._pending, entry.packed())
+        self._begun = _Entry(input=dumps(items), parent=parent, seed=seed)
+
+    @property
+    def begun_size(self) -> int:
+        return len(self._begun.input) if self._begun else 0
 
     async def commit(self, response_id: str, output: list[Json], account: str, own_id: str) -> None:
         """Keeps the response to the request that has begun, and each of its items."""
-        if not self._pending:
+        entry, self._begun = self._begun, None
+        if entry is None:
             return
-        begun = await self.discard()
         for item in output:
             if item_id := string(item.get("id")):
                 holder = "" if self._references.is_minted(item_id) else account
                 await self._put(item_id, _Entry(output=dumps([item]), account=holder))
-        if begun:
-            entry = _Entry.unpacked(begun)
-            entry.output, entry.account, entry.own_id = dumps(output), account, own_id
-            await self._put(response_id, entry)
+        entry.output, entry.account, entry.own_id = dumps(output), account, own_id
+        await self._put(response_id, entry)
 
-    async def discard(self) -> bytes | None:
-        """Forgets the request that has begun, if it is not yet committed."""
-        pending, self._pending = self._pending, ""
-        return await self._store.take(pending) if pending else None
+    async def belongs_to_another(self, known_id: str) -> bool:
+        """Whether a provider keeps this for another client, under the key that they share."""
+        if not self._client:
+            return False
+        owner = await self._store.get(_OWNERS, f"owner:{known_id}")
+        return owner is not None and owner != dumps(self._client)
 
     async def resolve(self, body: Json, most_bytes: int) -> Resolved | None:
         """Fills in what a request refers to. None if it refers to nothing."""
@@ -98,7 +105,7 @@ class StoredResponses:
             entry = await self._get(known_id)
             if entry and entry.account:
                 resolved.held_by.add(entry.account)
-            elif entry or references.is_minted(known_id):
+            elif entry or references.is_minted(known_id) or await self.belongs_to_another(known_id):
                 resolved.has_local_ids = True
             if entry and known_id == previous:
                 resolved.seed, resolved.own_id = entry.seed, entry.own_id
@@ -106,7 +113,8 @@ class StoredResponses:
             items = await self._filled(await self._earlier_items(previous) + own, most_bytes)
             resolved.body = references.with_items(body, items)
         except GatewayError as miss:
-            resolved.miss = miss
+            resolved.miss = miss.changed()
+        resolved.size = self._loaded_size
         return resolved
 
     async def _earlier_items(self, previous: str) -> list[Json]:
@@ -138,11 +146,14 @@ class StoredResponses:
         return filled
 
     async def _get(self, known_id: str) -> _Entry | None:
-        data = await self._store.get(self._prefix + known_id)
+        data = await self._store.get(self._client, self._prefix + known_id)
+        self._loaded_size += len(data or b"")
         return _Entry.unpacked(data) if data else None
 
     async def _put(self, known_id: str, entry: _Entry) -> None:
-        await self._store.put(self._prefix + known_id, entry.packed())
+        await self._store.put(self._client, self._prefix + known_id, entry.packed())
+        if self._client and entry.account:  # it is small, and so outlasts the entry in a full store
+            await self._store.put(_OWNERS, f"owner:{known_id}", dumps(self._client))
 
 
 def _miss(status: int, message: str, param: str, code: str | None) -> GatewayError:

@@ -10,12 +10,16 @@ import traceback
 from collections.abc import Callable
 
 from gateway.config.schema import Log
+from gateway.core.events import Usage
 from gateway.core.jsontext import Json, dumps
 from gateway.telemetry.background import Background
 from gateway.telemetry.record import RequestRecord
 
 _MOST_QUEUED_BYTES = 2**22
 _BARE_WORD = re.compile(r"[\w./:*@-]+", re.ASCII)
+_LONGEST_TEXT = 128
+_MOST_TOOLS = 32
+_REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id")
 _LEVELS = logging.getLevelNamesMapping()
 
 
@@ -58,6 +62,7 @@ class Logs(logging.Handler):
         fields: Json = {
             "id": record.id,
             "dialect": record.dialect,
+            "path": record.path[:_LONGEST_TEXT],
             "route": record.route,
             "outcome": record.outcome,
             "status": record.status,
@@ -67,6 +72,8 @@ class Logs(logging.Handler):
         }
         if record.client:
             fields["client"] = record.client
+        if record.model and not record.route:
+            fields["model"] = record.model[:_LONGEST_TEXT]
         if record.first_token:
             fields["first_token_ms"] = round((record.first_token - record.started) * 1000)
         if record.attempts:
@@ -105,11 +112,14 @@ def _add_attempts(fields: Json, record: RequestRecord) -> None:
     fields["target"] = f"{last.provider}/{last.model}"
     if failed:
         fields["failed"] = [f"{a.provider}/{a.model}:{a.outcome}:{a.status}" for a in failed]
-    if usage := last.usage:
-        fields["tokens"] = {"input": usage.input, "output": usage.output}
-        for kind in ("cache_read", "cache_write", "reasoning"):
-            if getattr(usage, kind):
-                fields["tokens"][kind] = getattr(usage, kind)
+    if own_id := next(filter(None, map(last.headers.get, _REQUEST_ID_HEADERS)), ""):
+        fields["provider_request_id"] = own_id[:_LONGEST_TEXT]
+    if usages := [attempt.usage for attempt in record.attempts if attempt.usage]:
+        fields["tokens"] = _tokens(usages)
+    if last.usage_estimated:
+        fields["tokens_estimated"] = True
+    if last.tools:
+        fields["tools"] = [name[:_LONGEST_TEXT] for name in last.tools[:_MOST_TOOLS]]
     if last.adapted:
         fields["adapted"] = list(last.adapted)
     ledger = last.ledger
@@ -121,6 +131,16 @@ def _add_attempts(fields: Json, record: RequestRecord) -> None:
         fields["dropped"] = ledger.details
     if ledger.calls:
         fields["calls"] = ledger.call_outcomes()
+
+
+def _tokens(usages: list[Usage]) -> dict[str, int]:
+    """The tokens of all attempts together."""
+    totals = {"input": 0, "output": 0}
+    for usage in usages:
+        for kind in ("input", "output", "cache_read", "cache_write", "reasoning"):
+            if tokens := getattr(usage, kind):
+                totals[kind] = totals.get(kind, 0) + tokens
+    return totals
 
 
 def _word(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import platform
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import prometheus_client as prometheus
@@ -54,6 +54,15 @@ class Metrics:
             "route dialect provider model outcome code",
             "Requests, by how they ended and the status that the client was sent.",
         )
+        self._by_client = counter(
+            "gateway_client_requests_total",
+            "client route outcome",
+            "Requests, by their key's name.",
+        )
+        self.open_bytes = prometheus.Gauge(
+            "gateway_open_bytes", "What open requests hold of limits.open_bytes.", registry=registry
+        )
+        self._down: dict[tuple[str, str], str] = {}  # the target's name, by the gauge's labels
         self.active = make(prometheus.Gauge, "gateway_active_requests", "route", "Open requests.")
         self._attempts = counter(
             "gateway_upstream_attempts_total", "provider model outcome", "Attempts at a provider."
@@ -121,13 +130,25 @@ class Metrics:
         """Starts the gauge afresh, so that a reload leaves no stale target behind."""
         self._up.metric.clear()
         self._up.clear()
+        self._down.clear()
         for labels, up in targets.items():
-            self._up[labels].set(up)
+            self._set_up(labels, "/".join(labels), up)
+
+    def _set_up(self, labels: tuple[str, str], target: str, up: bool) -> None:
+        self._up[labels].set(up)
+        if not up:
+            self._down[labels] = target
+        elif self._down:
+            self._down.pop(labels, None)
+
+    def recover_targets(self, is_up: Callable[[str], bool]) -> None:
+        for labels, target in list(self._down.items()):
+            self._set_up(labels, target, is_up(target))
 
     def attempt_ended(self, attempt: AttemptRecord, request: RequestRecord, up: bool) -> None:
         provider, model, ledger = attempt.provider, self._model(attempt), attempt.ledger
         self._attempts[provider, model, attempt.outcome].inc()
-        self._up[provider, model].set(up)
+        self._set_up((provider, model), f"{provider}/{attempt.model}", up)
         for outcome, calls in ledger.call_outcomes().items():
             self._calls[provider, model, outcome].inc(calls)
         for repair, times in ledger.repairs.items():
@@ -150,6 +171,8 @@ class Metrics:
         provider, model = (last.provider, self._model(last)) if last else ("", "")
         labels = (request.route, request.dialect, provider, model, request.outcome)
         self._requests[(*labels, str(request.status))].inc()
+        if request.client:
+            self._by_client[request.client, request.route, request.outcome].inc()
         if last is None:
             return
         target = (request.route, provider, model)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gateway.config.document import ConfigError
 from gateway.config.schema import CaptureSettings
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json
@@ -25,9 +24,9 @@ class Telemetry:
     """Where one process's reports go."""
 
     def __init__(self, log_descriptor: int = 2) -> None:
-        self.traces = _traces()
         self.metrics = Metrics()
         self.logs = Logs(self.metrics.dropped["log",].inc, log_descriptor)
+        self.traces = _traces(self.logs)
         self.captures = CaptureFolder(self.metrics.dropped["capture",].inc)
 
     def close(self) -> None:
@@ -130,7 +129,7 @@ class Reporter(Observer):
             self._trace.end(record)
 
 
-def _traces() -> "Traces | None":
+def _traces(logs: Logs) -> "Traces | None":
     setting = os.environ.get
     exporter = setting("OTEL_TRACES_EXPORTER", "")
     endpoint = setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or setting(
@@ -142,9 +141,11 @@ def _traces() -> "Traces | None":
     try:
         from gateway.telemetry.traces import Traces
     except ImportError:
-        raise ConfigError(
+        # The variables may be meant for the application beside it, so this must not stop it.
+        message = (
             "OTEL_* variables ask for traces, which need the 'otel' extra. Run: pip install "
-            "opentelemetry-sdk opentelemetry-exporter-otlp-proto-http; "
-            "or set OTEL_SDK_DISABLED=true"
-        ) from None
+            "opentelemetry-sdk opentelemetry-exporter-otlp-proto-http; or set OTEL_SDK_DISABLED=true"
+        )
+        logs.event("warning", "traces_off", message=message)
+        return None
     return Traces()

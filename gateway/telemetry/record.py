@@ -30,6 +30,8 @@ class AttemptRecord(Struct, kw_only=True):
     accepted: bool = False  # the provider began to answer
     synthesized: bool = False
     usage: Usage | None = None
+    usage_estimated: bool = False
+    tools: list[str] = []  # the names of the calls that the client was sent
 
 
 class RequestRecord(Struct):
@@ -38,6 +40,8 @@ class RequestRecord(Struct):
     id: str
     dialect: str
     started: float
+    path: str = ""
+    model: str = ""  # the name that the client asked for
     route: str = ""
     client: str = ""
     stream: bool = False

@@ -1,33 +1,74 @@
 """The HTTP client. It follows no redirect, keeps no cookie, and has no time limit of its own."""
 
 import asyncio
+import errno
 import math
 import os
 import ssl
-from collections.abc import Mapping
+import traceback
+from collections.abc import AsyncIterator, Mapping
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
 
 import aiohttp
+from aiohttp.connector import Connection
 from yarl import URL
 
 from gateway.config.load import is_loopback
 from gateway.config.providers import Provider
-from gateway.core.errors import Fault, GatewayError
+from gateway.core.errors import Fault, GatewayError, out_of_files
+from gateway.core.inflate import ENCODINGS
 from gateway.upstream.credentials import Credentials
+from gateway.upstream.inflated import InflatedResponse
 from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
 
 _END_OF_BODY_SECONDS = 1
+_STALE_SECONDS = 2
+_LARGEST_WHOLE_BODY = 2**16
+_PIECE_BYTES = 2**19
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+
+class _Lease:
+    """The socket that a request was given, and whether an earlier request had used it."""
+
+    socket: asyncio.Transport | None = None
+    is_reused = False
+
+    def drop_unsent(self) -> None:
+        """aiohttp closes gracefully, which never ends if the provider has stopped reading."""
+        if self.socket and self.socket.get_write_buffer_size():
+            self.socket.abort()
+
+
+_lease = ContextVar[_Lease]("lease")
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Tells the sending task which socket it got."""
+
+    def __init__(self, *, force_close: bool = False) -> None:
+        super().__init__(limit=0, force_close=force_close)
+        self._used = WeakSet[Any]()
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        connection, lease = await super().connect(*arguments, **options), _lease.get()
+        lease.socket, lease.is_reused = connection.transport, connection.protocol in self._used
+        if not lease.is_reused:
+            self._used.add(connection.protocol)
+        return connection
 
 
 class HttpResponse:
     """An `UpstreamResponse` that aiohttp is reading."""
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, lease: _Lease) -> None:
         self._response = response
         self._content = response.content
+        self._lease = lease
         self._broken = False
         self.status = response.status
         self.headers: Mapping[str, str] = response.headers
@@ -50,25 +91,24 @@ class HttpResponse:
         if complete and not self._content.is_eof():
             # The end of the body may be just behind the terminal event. If it comes, aiohttp
             # keeps the connection for the next request.
-            asyncio.get_running_loop().call_later(_END_OF_BODY_SECONDS, self._response.close)
-        else:
-            self._response.close()
+            asyncio.get_running_loop().call_later(_END_OF_BODY_SECONDS, self.close)
+            return
+        if not self._response.closed:  # else its socket may serve another request by now
+            self._lease.drop_unsent()
+        self._response.close()
 
 
 class HttpTransport:
-    """The `Transport` that uses the network, with one pool of connections."""
+    """The `Transport` that uses the network."""
 
     def __init__(self) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None),
-            max_field_size=2**16,
-        )
+        self._pooled = _session(_Connector())
+        self._fresh = _session(_Connector(force_close=True))
         self._credentials: dict[str, Credentials] = {}
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._pooled.close()
+        await self._fresh.close()
 
     def reconfigure(self) -> None:
         """A CA file may have changed."""
@@ -85,27 +125,81 @@ class HttpTransport:
             credentials = self._credentials.setdefault(cloud, Credentials(cloud))
             signed = await credentials.headers(provider, request.method, request.url, request.body)
             headers = {**headers, **signed}
-        address, settings = _connection(request.url, request.connect_timeout)
-        uses_tls = address.scheme == "https" or settings["proxy"]
+        clock = asyncio.get_running_loop().time
+        began, lease = clock(), _Lease()
         try:
-            response = await self._session.request(
-                request.method,
-                address,
-                data=request.body or None,
-                headers=headers,
-                ssl=_tls_context(provider.ca_file) if uses_tls else True,
-                **settings,
-            )
-        except TimeoutError:
-            seconds = request.connect_timeout
-            message = f"Connecting to provider '{provider.name}' took over {seconds:g} s."
-            raise GatewayError(Fault.TIMEOUT, 504, message, code="connect_timeout") from None
-        except _TRANSPORT_ERRORS as error:
-            message = f"Provider '{provider.name}' could not be reached: {_cause(error)}."
-            raise GatewayError(
-                Fault.CONNECTION, 502, message, code="upstream_unreachable"
-            ) from None
-        return HttpResponse(response)
+            response = await _request(self._pooled, request, headers, lease)
+        except GatewayError as error:
+            # A pooled connection that breaks at once was closed while idle, as may be all others.
+            is_stale = lease.is_reused and clock() - began < _STALE_SECONDS
+            if not (is_stale and error.fault is Fault.CONNECTION and request.repeatable):
+                raise
+            response = await _request(self._fresh, request, headers, lease := _Lease())
+        encoding = response.headers.get("content-encoding")
+        plain = HttpResponse(response, lease)
+        return InflatedResponse(plain, encoding) if encoding else plain
+
+
+def _session(connector: _Connector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(total=None),
+        max_field_size=2**16,
+        auto_decompress=False,
+    )
+
+
+async def _request(
+    session: aiohttp.ClientSession, request: UpstreamRequest, headers: dict[str, str], lease: _Lease
+) -> aiohttp.ClientResponse:
+    address, settings = _connection(request.url, request.connect_timeout)
+    uses_tls = address.scheme == "https" or settings["proxy"]
+    body, headers = request.body, {**headers, "accept-encoding": ENCODINGS}
+    is_large = len(body) > _LARGEST_WHOLE_BODY
+    if is_large:
+        headers["content-length"] = str(len(body))
+    _lease.set(lease)
+    try:
+        return await session.request(
+            request.method,
+            address,
+            data=_in_pieces(body) if is_large else body or None,
+            headers=headers,
+            ssl=_tls_context(request.provider.ca_file) if uses_tls else True,
+            **settings,
+        )
+    except BaseException as error:
+        lease.drop_unsent()
+        if not isinstance(error, _TRANSPORT_ERRORS):
+            raise
+        failure = _failure(error, request)
+        _forget_frames(error)
+    raise failure
+
+
+async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
+    """aiohttp would copy a whole body into its buffer, and keep it for as long as the reply."""
+    for at in range(0, len(body), _PIECE_BYTES):
+        yield body[at : at + _PIECE_BYTES]
+
+
+def _failure(error: BaseException, request: UpstreamRequest) -> GatewayError:
+    name = request.provider.name
+    if isinstance(error, TimeoutError):
+        message = f"Connecting to provider '{name}' took over {request.connect_timeout:g} s."
+        return GatewayError(Fault.TIMEOUT, 504, message, code="connect_timeout")
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return out_of_files()
+    message = f"Provider '{name}' could not be reached: {_cause(error)}."
+    return GatewayError(Fault.CONNECTION, 502, message, code="upstream_unreachable")
+
+
+def _forget_frames(error: BaseException | None) -> None:
+    """aiohttp's errors form cycles with their frames, which would keep the body until collected."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error.__traceback__, error = None, error.__cause__ or error.__context__
 
 
 @lru_cache(maxsize=256)

@@ -17,6 +17,7 @@ class UpstreamRequest(Struct, frozen=True, kw_only=True):
     headers: dict[str, str]
     body: bytes = b""
     connect_timeout: float
+    repeatable: bool = True  # sending it twice does no harm
 
 
 class UpstreamResponse(Protocol):

@@ -157,3 +157,54 @@ async def test_a_client_that_leaves_frees_its_place_and_is_logged(scripted):
     assert (line["outcome"], line["status"]) == ("cancelled", 499)
     assert not gateway.runtime.open_requests
     assert not gateway.runtime.health.in_flight
+
+
+async def leave_after(gateway, seconds):
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(gateway.ask(), seconds)
+
+
+async def test_clients_that_give_up_on_a_silent_target_open_its_breaker(scripted):
+    gateway = scripted({"one": [SILENT], "two": [GOOD]}, stalled_after=20, breaker_failures=2)
+    for seconds in (19, 19, 21, 21):
+        await leave_after(gateway, seconds)
+    assert (await gateway.ask())[0] == (0, "ask two")
+
+
+async def test_they_do_not_while_it_answers_others(scripted):
+    slow = Raw([*[HELLO, 5] * 10, chunk("stop"), DONE])
+    gateway = scripted({"one": [slow, SILENT], "two": [GOOD]}, stalled_after=20, breaker_failures=1)
+    served = asyncio.create_task(gateway.ask())
+    await asyncio.sleep(1)
+    await leave_after(gateway, 30)
+    assert gateway.runtime.health.is_up("one/x")
+    await served
+
+
+async def test_with_every_breaker_open_a_target_that_is_well_again_is_found(scripted):
+    gateway = scripted(
+        {"one": [failure(503)], "two": [failure(503), GOOD]}, retries=0, breaker_failures=1
+    )
+    await gateway.ask()
+    assert await gateway.ask() == [(0, "ask one"), (0, "ask two"), *answered(0)]
+
+
+async def test_a_target_counts_as_up_again_when_no_request_comes_to_probe_it(scripted):
+    gateway = scripted({"one": [failure(503)]}, retries=0, breaker_failures=1, breaker_cooldown=30)
+    await gateway.ask()
+    for seconds, up in ((59, b"0.0"), (2, b"1.0")):
+        await asyncio.sleep(seconds)
+        gateway.runtime.refresh_gauges()
+        assert (
+            b'gateway_target_up{model="x",provider="one"} ' + up
+            in gateway.runtime.telemetry.metrics.render("")[0]
+        )
+
+
+async def test_a_provider_that_says_not_to_retry_is_obeyed(scripted):
+    gateway = scripted({"one": [failure(500, code="no", headers={"x-should-retry": "false"})]})
+    assert await gateway.ask() == [
+        (0, "ask one"),
+        (0, "client: status 500"),
+        (0, "client: error no"),
+    ]

@@ -127,7 +127,7 @@ class ScriptedGateway:
         """The transcript of one Chat request, as (seconds since it came, what happened)."""
         body = json.dumps({"model": "m", "messages": QUESTION, "stream": stream, **fields})
 
-        async def read_body():
+        async def read_body(charge):
             return body.encode()
 
         self.transcript, self._began = [], self._clock()

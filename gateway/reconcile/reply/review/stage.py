@@ -188,6 +188,7 @@ class Review:
             return
         if self._holds_calls:
             out += [*so_far.held, *self._new]
+            so_far.sent, so_far.held, self._new = [*so_far.sent, *so_far.held, *self._new], [], []
         if self._continues and not cut:
             finish = Finish("tool_calls" if has_calls else "stop")
         out.append(Finish(finish.reason) if self._continues else finish)

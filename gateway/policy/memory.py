@@ -1,0 +1,87 @@
+"""Shares `limits.open_bytes` among the open requests, which wait for their turn at it.
+
+A request is charged as its bytes arrive, so one that only declares a size holds nothing. Requests
+that are half read could then all wait for each other. So one request at a time may stand outside
+the budget, and the process holds at most the budget and that one request.
+"""
+
+import asyncio
+
+from gateway.core.errors import Fault, GatewayError
+
+_SMALL_BYTES = 2**22  # a quarter of the budget is kept for requests up to this size
+_LONGEST_WAIT_SECONDS = 60
+
+
+class SharedMemory:
+    """The budget, and the requests that wait for it, in order of arrival."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.used = 0  # by all but the outsider
+        self.outsider: Charge | None = None
+        self._waiting: dict[asyncio.Future[None], tuple[Charge, int]] = {}
+
+    @property
+    def total(self) -> int:
+        return self.used + (self.outsider.size if self.outsider else 0)
+
+    def grant(self, charge: "Charge", size: int) -> bool:
+        """Gives a charge another size, if there is room for that."""
+        rest = self.used - (0 if charge is self.outsider else charge.size)
+        room = self.limit if size <= _SMALL_BYTES else self.limit * 3 // 4
+        shrinks_inside = size <= charge.size and charge is not self.outsider
+        if rest + size <= room or shrinks_inside or not size:
+            self.used = rest + size
+            self.outsider = None if charge is self.outsider else self.outsider
+        elif self.outsider is None or self.outsider is charge:
+            self.used, self.outsider = rest, charge
+        else:
+            return False
+        charge.size = size
+        return True
+
+    async def wait(self, charge: "Charge", size: int) -> None:
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting[turn] = (charge, size)
+        try:
+            async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
+                await turn
+        except TimeoutError:
+            message = f"The gateway's open requests are at limits.open_bytes ({self.limit} bytes)."
+            raise GatewayError(
+                Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1
+            ) from None
+        finally:
+            self._waiting.pop(turn, None)
+
+    def wake(self) -> None:
+        for turn, (charge, size) in list(self._waiting.items()):
+            if self.outsider is not None and self.used >= self.limit:
+                break
+            if not turn.done() and self.grant(charge, size):
+                turn.set_result(None)
+
+
+class Charge:
+    """What one request holds of the budget."""
+
+    __slots__ = ("_memory", "size")
+
+    def __init__(self, memory: SharedMemory) -> None:
+        self._memory = memory
+        self.size = 0
+
+    async def grow_to(self, size: int) -> None:
+        """Waits until the request may hold this much. Raises a 429 if that takes too long."""
+        if size > self.size and not self._memory.grant(self, size):
+            await self._memory.wait(self, size)
+
+    def shrink_to(self, size: int) -> None:
+        if size < self.size:
+            self._memory.grant(self, size)
+            self._memory.wake()
+
+    def can_spare(self, size: int) -> bool:
+        """Whether the request may go on holding this much for something that it can do without."""
+        return self._memory.total - self.size + size <= self._memory.limit // 2
