@@ -125,5 +125,12 @@ class Ledger:
         if what and len(self.details) < _MOST_DETAILS and what[:64] not in self.details:
             self.details.append(what[:64])
 
+    def uncount(self, outcome: CallOutcome) -> None:
+        """Takes back the latest call that was counted under this outcome."""
+        for at in reversed(range(len(self.calls))):
+            if self.calls[at] == outcome:
+                del self.calls[at]
+                return
+
     def call_outcomes(self) -> dict[str, int]:
         return dict(Counter(self.calls)) if self.calls else {}

@@ -19,6 +19,7 @@ from gateway.reconcile.request.adapt.output import schema_in_prompt
 from gateway.reconcile.request.adapt.turns import alternating, without_system_role
 from gateway.reconcile.request.history import repair_history
 from gateway.reconcile.request.reask_prompt import with_failed_turns
+from gateway.reconcile.request.tools import without_duplicate_tools
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires import DIALECTS, WIRES
 from gateway.wires.interface import Dialect
@@ -63,6 +64,7 @@ def translate(
     if prompt.choices > 1 and not (wire.has_choices and context.quirks.choices):
         name = DIALECTS[prompt.dialect].choices_field
         raise unsupported(f"'{name}' above 1", name)
+    prompt = without_duplicate_tools(prompt, context.ledger)
     if not context.quirks.images:
         prompt = without_images(prompt, context.ledger)
     repaired = repair_history(_agreeing(prompt, context), context, wire.rules)

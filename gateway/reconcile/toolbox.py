@@ -2,12 +2,13 @@
 
 import re
 import zlib
+from bisect import bisect_left
 
 import msgspec
 
 from gateway.core.events import ToolKind
 from gateway.core.jsontext import Json, dumps, loads
-from gateway.core.schema import required_of
+from gateway.core.schema.walk import required_of
 
 # What servers leave around a name. None of it can hold an argument.
 _NAME_NOISE = re.compile(
@@ -45,11 +46,12 @@ class DeclaredTools(msgspec.Struct):
 class Toolbox:
     """Answers the reply stages' questions about the request's tools."""
 
-    __slots__ = ("_contents", "_spellings", "callable")
+    __slots__ = ("_contents", "_sorted_names", "_spellings", "callable")
 
     def __init__(self, contents: DeclaredTools) -> None:
         self._contents: DeclaredTools | bytes = contents
         self._spellings: dict[str, set[str]] | None = None
+        self._sorted_names: list[str] | None = None
         self.callable = contents.callable
 
     @property
@@ -85,7 +87,10 @@ class Toolbox:
         return required_of(self.schema(name))
 
     def starts_a_name(self, prefix: str) -> bool:
-        return any(name.startswith(prefix) for name in self.tools)
+        if self._sorted_names is None:
+            self._sorted_names = sorted(self.tools)
+        at = bisect_left(self._sorted_names, prefix)
+        return at < len(self._sorted_names) and self._sorted_names[at].startswith(prefix)
 
     def resolve(self, name: str) -> str | None:
         """The declared name that a model meant, if exactly one fits.

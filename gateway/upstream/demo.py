@@ -14,7 +14,7 @@ from typing import Any
 from gateway.config.providers import DEMO_URL, Provider
 from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import Json, dumps, is_object, loads, text_of
-from gateway.core.schema import properties_of
+from gateway.core.schema.walk import properties_of
 from gateway.upstream.transport import Transport, UpstreamRequest, UpstreamResponse
 
 MODELS = ("demo", "markup", "cut", "invalid", "reask", "no-tools")

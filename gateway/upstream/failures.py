@@ -10,7 +10,6 @@ from gateway.core.errors import GatewayError, bad_reply
 from gateway.upstream.redact import redact
 from gateway.upstream.transport import UpstreamResponse, read_all
 from gateway.wires.shared.errors import http_error
-from gateway.wires.shared.refusals import as_broken_call
 
 _LONGEST_BODY = 2**18
 _BODY_SECONDS = 3
@@ -32,7 +31,7 @@ async def read_failure(
     hint = _retry_hint(response.headers)
     should_retry = response.headers.get("x-should-retry", "").lower() != "false"
     retry_after = error.retry_after if hint is None else hint
-    return as_broken_call(error).changed(retry_after=retry_after, should_retry=should_retry), body
+    return error.changed(retry_after=retry_after, should_retry=should_retry), body
 
 
 def _retry_hint(headers: Mapping[str, str]) -> float | None:

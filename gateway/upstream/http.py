@@ -175,7 +175,7 @@ async def _request(
             raise
         failure = _failure(error, request)
         _forget_frames(error)
-    raise failure
+    raise failure.changed()  # a copy, or this frame and its error would keep each other alive
 
 
 async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:

@@ -144,6 +144,14 @@ async def test_under_enforce_one_call_is_asked_for_where_only_one_was_allowed(en
     assert await calls_of(enforcing, model="anthropic", parallel_tool_calls=False) == [OSLO]
 
 
+@pytest.mark.parametrize("stream", [True, False])
+async def test_a_client_of_legacy_functions_gets_one_call_by_a_reask(gateway, provider, stream):
+    provider.play(Turn("Checking.", calls=[("a", *LIMA), ("b", *OSLO)]), Turn(calls=[("c", *OSLO)]))
+    reply = await gateway.ask("anthropic", functions=[TOOLS[0]["function"]], stream=stream)
+    assert "Oslo" in reply.data
+    assert "Lima" not in reply.data
+
+
 @pytest.mark.parametrize("second", [Turn("Still no."), failure(400, "Bad request.")])
 async def test_a_forced_call_that_never_comes_is_a_named_loss(gateway, provider, second):
     provider.play(Turn("No."), second)

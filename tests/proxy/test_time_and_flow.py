@@ -87,9 +87,11 @@ async def test_keepalives_come_before_the_first_token_and_while_a_call_is_held(
     gateway = await serve(defaults={"keepalive": "10ms"})
     provider.play(Raw([*steps, HANG]))
     async with gateway.post(path, {"model": "openai-chat", "stream": True, **body}) as reply:
+        assert reply.status == 200
         data = b""
         async with asyncio.timeout(10):
             while sum(map(data.count, signs)) < 6:
+                assert not reply.content.at_eof(), data
                 data += await reply.content.readany()
     assert "stream" not in path or b"\n:" not in b"\n" + data
 

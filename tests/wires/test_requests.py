@@ -3,9 +3,12 @@
 import pytest
 
 from gateway.core.errors import GatewayError
+from gateway.core.jsontext import dumps
+from gateway.pipeline.request import read_prompt, translate
+from gateway.wires import DIALECTS
 from tests.support.gateways import QUESTION
-from tests.support.offline_pipeline import sent_to
-from tests.support.replies import DIALECTS, WIRES
+from tests.support.offline_pipeline import context_for, sent_to
+from tests.support.replies import WIRES
 from tests.support.requests import CHAT, FULL_REQUESTS, FUNCTION, MARK, PDF, PNG, SCHEMA
 
 TOOLS = [{"type": "function", "function": FUNCTION}]
@@ -400,3 +403,41 @@ def test_an_item_loses_its_id_with_the_reasoning_that_cannot_be_replayed():
     ]
     sent = sent_to("openai-responses", {"input": items, "store": False}, "openai-responses")
     assert sent.body["input"] == [*QUESTION, answer]
+
+
+def test_dropping_cache_marks_leaves_arguments_as_they_were_written():
+    arguments = f'{{"a": {"9" * 5000}, "b": 0.12345678901234567890123}}'
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": arguments}}
+    messages = [
+        {"role": "user", "content": [{"type": "text", "text": "x", "cache_control": MARK}] * 6},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "x"},
+    ]
+    prompt = read_prompt(DIALECTS["openai-chat"], {"messages": messages})
+    sent = dumps(translate(prompt, context_for("anthropic", "openai-chat")).body).decode()
+    assert arguments in sent
+    assert sent.count("cache_control") == 4
+
+
+def test_a_gemini_result_says_that_its_image_was_left_out():
+    image = {"inlineData": {"mimeType": "image/png", "data": "iVBORw0KGgo="}}
+    result = {"name": "look", "response": {"output": "Taken."}, "parts": [image]}
+    contents = [
+        {"role": "user", "parts": [{"text": "Look."}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "look", "args": {}}}]},
+        {"role": "user", "parts": [{"functionResponse": result}]},
+    ]
+    sent = str(sent_to("gemini", {"contents": contents}, "gemini", images=False).body)
+    assert "Taken." in sent
+    assert "cannot see images" in sent
+    assert "inlineData" not in sent
+
+
+def test_a_late_system_entry_with_only_settings_does_not_become_an_empty_turn():
+    messages = [
+        {"role": "user", "content": "Go."},
+        {"role": "system", "content": [], "output_config": {"effort": "low"}},
+    ]
+    sent = sent_to("anthropic", {"messages": messages}, "anthropic", late_system=False)
+    assert sent.body["messages"] == messages[:1]
+    assert "message_field_dropped" in sent.losses

@@ -11,7 +11,7 @@ import zlib
 
 import msgspec
 
-from gateway.core.jsontext import Json, dumps, loads
+from gateway.core.jsontext import Json, dumps, loads, too_deep
 
 _FAMILY = "gwCarry"
 _PREFIX = _FAMILY + "1"
@@ -21,6 +21,7 @@ _VERSIONED = re.compile(_FAMILY + r"\d")
 MAX_UNPACKED_BYTES = 2**23
 # All the envelopes of one request, as a multiple of their packed size.
 _MOST_EXPANSION = 32
+_STEP_BYTES = 2**16
 
 
 class Envelope(msgspec.Struct, omit_defaults=True):
@@ -69,11 +70,23 @@ class EnvelopeReader:
         if not text.startswith(_PREFIX):
             return None
         self._budget += len(text) * _MOST_EXPANSION
-        inflater = zlib.decompressobj()
         try:
-            packed = base64.urlsafe_b64decode(text[len(_PREFIX) :] + "===")
-            data = inflater.decompress(packed, min(self._budget, MAX_UNPACKED_BYTES))
-            self._budget -= len(data)
-            return msgspec.convert(loads(data), Envelope) if inflater.eof else None
+            fields = loads(self._inflate(base64.urlsafe_b64decode(text[len(_PREFIX) :] + "===")))
+            return None if too_deep(fields) else msgspec.convert(fields, Envelope)
         except (ValueError, zlib.error):
             return None
+
+    def _inflate(self, packed: bytes) -> bytes:
+        """Works in steps, so that an envelope whose damage shows only at its end is paid for."""
+        inflater, data = zlib.decompressobj(), bytearray()
+        while not inflater.eof:
+            paid = min(_STEP_BYTES, self._budget, MAX_UNPACKED_BYTES - len(data))
+            if paid <= 0:
+                raise ValueError("too large")
+            self._budget -= paid
+            step, packed = inflater.decompress(packed, paid), inflater.unconsumed_tail
+            self._budget += paid - len(step)
+            if not step and not inflater.eof:
+                raise ValueError("cut short")
+            data += step
+        return bytes(data)

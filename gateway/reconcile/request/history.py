@@ -201,7 +201,7 @@ class _History:
         late_system = rules.late_system if quirks.late_system is None else quirks.late_system
         # A wire that allows them only in some places gets them only from its own clients.
         if not late_system or not (rules.late_system or self._same_wire):
-            turns = [self._as_user(m) if m.role in _SYSTEM_ROLES else m for m in turns]
+            turns = [new for message in turns for new in self._without_system_role(message)]
             if len(system) > 1:
                 system = [Message("system", [part for m in system for part in m.parts])]
         if self._compacting:
@@ -214,7 +214,10 @@ class _History:
             turns.append(Message("user", [Text("Continue.")]))
         return system + turns
 
-    def _as_user(self, message: Message) -> Message:
+    def _without_system_role(self, message: Message) -> list[Message]:
+        """A system message becomes the user's, or nothing if it held only settings."""
+        if message.role not in _SYSTEM_ROLES:
+            return [message]
         self._ledger.repair(Repair.SYSTEM_AS_USER)
         if self._same_wire:  # for another wire, the reader has named these
             for name in without(message.raw or {}, "type", "role", "content"):
@@ -223,7 +226,7 @@ class _History:
             Text(f"<system>\n{p.text}\n</system>", cache=p.cache) if type(p) is Text else p
             for p in message.parts
         ]
-        return Message("user", parts)
+        return [Message("user", parts)] if parts else []
 
     def media_after_results(self, messages: list[Message]) -> list[Message]:
         out: list[Message] = []

@@ -15,7 +15,6 @@ from gateway.reconcile.toolbox import Toolbox
 from gateway.telemetry.captures.format import Capture
 from gateway.wires import DIALECTS
 from gateway.wires.shared.errors import http_error
-from gateway.wires.shared.refusals import as_broken_call
 
 
 class Replayed(Struct):
@@ -41,11 +40,7 @@ def replay(capture: Capture) -> Replayed:
         same_wire=capture.wire == dialect.name,
     )
     events: list[ClientEvent] = []
-    error = (
-        None
-        if 200 <= capture.status < 300
-        else as_broken_call(http_error(capture.status, capture.data))
-    )
+    error = None if 200 <= capture.status < 300 else http_error(capture.status, capture.data)
     sent = b""
     if error is None or error.fault is Fault.BROKEN_CALL:  # which may quote the call
         encoder, toolbox = ReplyEncoder(writer, options.stream), Toolbox(capture.toolbox)

@@ -239,9 +239,8 @@ class MessagesReader(Reader):
         self.made_progress = True
         if text:
             out.append(ReasoningDelta(text))
-            if not self.same_wire:  # the signature is good only together with the text
-                self.budget.hold(len(text))
-                block.thinking.append(text)
+            self.budget.hold(len(text))
+            block.thinking.append(text)  # the signature is good only together with the text
 
     def _stop(self, index: Any, out: list[ProviderEvent]) -> None:
         block = self._blocks.pop(index, None)

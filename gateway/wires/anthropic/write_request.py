@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gateway.core.fields import mapping, objects, present, without
-from gateway.core.jsontext import Json, dumps, embedded, loads
+from gateway.core.jsontext import Json, embedded
 from gateway.core.ledger import Loss
 from gateway.core.prompt import (
     AttemptContext,
@@ -19,7 +19,7 @@ from gateway.core.prompt import (
     Tool,
     ToolChoice,
 )
-from gateway.core.schema import BRANCHES
+from gateway.core.schema.walk import BRANCHES
 from gateway.wires.anthropic.read_request import SETTINGS
 from gateway.wires.shared import media, settings
 from gateway.wires.shared.claude import Thinking, plan_thinking
@@ -229,12 +229,25 @@ def _with_fitted_cache_marks(body: Json, prompt: Prompt, context: AttemptContext
         # One mark for the whole request moves with each turn and leaves the messages alone.
         body["cache_control"] = {"type": "ephemeral"}
     elif marks > _MOST_CACHE_MARKS:
-        body = loads(dumps(body))  # a copy, as blocks are shared with the client's request
+        # Blocks are shared with the client's request, which must stay as it is.
+        for name in body.keys() & {"tools", "system", "messages"}:
+            body[name] = _copied(body[name])
         # The first mark serves other conversations, and the last ones serve the next turn.
         for holder in _marked(body)[1 : 1 + marks - _MOST_CACHE_MARKS]:
             del holder["cache_control"]
             context.ledger.lose(Loss.CACHE_MARK_DROPPED)
     return body
+
+
+def _copied(blocks: Any) -> Any:
+    """A list of blocks, with a copy of each one that could hold a cache mark."""
+    if type(blocks) is not list:
+        return blocks
+    copies = [dict(block) if type(block) is dict else block for block in blocks]
+    for block in copies:
+        if type(block) is dict and "content" in block:
+            block["content"] = _copied(block["content"])
+    return copies
 
 
 def _marked(body: Json) -> list[Json]:

@@ -126,14 +126,12 @@ def _declaration(tool: Tool, context: AttemptContext) -> Json:
 def _rename_tools(body: Json, prompt: Prompt) -> None:
     if all(tool.raw is None or tool.raw["name"] == tool.name for tool in prompt.tools):
         return
-    groups = []
-    for group in map(camel, listed(body["tools"])):
-        if declared := listed(group.get("functionDeclarations")):
-            group = {
-                **group,
-                "functionDeclarations": settings.renamed_tools(declared, prompt.tools),
-            }
-        groups.append(group)
+    groups = [dict(camel(group)) for group in listed(body["tools"])]
+    declared = [raw for group in groups for raw in listed(group.get("functionDeclarations"))]
+    renamed = iter(settings.renamed_tools(declared, prompt.tools))
+    for group in groups:
+        if own := listed(group.get("functionDeclarations")):
+            group["functionDeclarations"] = [next(renamed) for _ in own]
     body["tools"] = groups
     if prompt.tool_choice and prompt.tool_choice.names:
         config = camel(body.pop(own_name(body, "toolConfig")))
@@ -229,7 +227,8 @@ class _Contents:
     def _response(self, result: Result) -> Json:
         head = {**self._id(result.id), "name": self._names.get(result.id) if result.id else None}
         head["name"] = head["name"] or result.name
-        if self._same_wire and result.raw:
+        has_notes = any(type(part) is Text and not part.raw for part in result.parts[1:])
+        if self._same_wire and result.raw and not has_notes:
             own = without(camel(camel(result.raw)["functionResponse"]), "id")
             if not any(type(part) is Media for part in result.parts):
                 own.pop("parts", None)

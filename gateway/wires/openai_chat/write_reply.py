@@ -46,6 +46,7 @@ class ChatWriter(Writer):
         self._model = model
         self._wants_usage = bool(mapping(body.get("stream_options")).get("include_usage"))
         self._legacy = bool(body.get("functions")) and not body.get("tools")
+        self.takes_one_call = self._legacy
         self._head: Json = {}
         self._prefix = b""  # a chunk, up to its choices
         self._copies = True  # upstream frames have this reply's id

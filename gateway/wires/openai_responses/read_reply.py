@@ -297,10 +297,11 @@ class ResponsesReader(Reader):
 
     def _sign(self, opened: Item, item: Json, out: list[ProviderEvent]) -> None:
         blob = string(item.get("encrypted_content"))
-        if self.same_wire or opened.signed:
+        if opened.signed:
             return
         # The blob may come only with the final response, and a call must not leave without it.
-        self._awaits_signature, opened.signed = not blob, bool(blob)
+        # Between equal wires the client gets the item itself, and the state serves only a re-ask.
+        self._awaits_signature, opened.signed = not blob and not self.same_wire, bool(blob)
         if blob:
             state: Json = {"type": "reasoning", "id": item.get("id"), "summary": []}
             out.append(State({**state, "encrypted_content": blob}))

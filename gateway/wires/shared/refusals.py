@@ -40,7 +40,6 @@ class _Wordings(msgspec.Struct):
     message_fields: list[str]
     beta_flags: list[str]
     output_cap: list[str]
-    broken_call: list[str]
 
 
 @cache
@@ -197,13 +196,6 @@ def _drop_named(words: list[str], refused: Refused, quirks: Quirks) -> Json:
 
 def _added(known: Any, names: list[str]) -> list[str]:
     return list(dict.fromkeys([*known, *names]))
-
-
-def as_broken_call(error: GatewayError) -> GatewayError:
-    """The same error as a broken call, if it says that the server could not parse its model's."""
-    if error.fault in _REFUSALS and _find(_wordings().broken_call, error.message[:200]):
-        return error.changed(fault=Fault.BROKEN_CALL)
-    return error
 
 
 def quoted_reply(error: GatewayError) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from gateway.core.fields import objects, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Ledger, Loss, Repair
-from gateway.core.schema import BRANCHES, properties_of, required_of, resolved, transform
+from gateway.core.schema.walk import BRANCHES, properties_of, required_of, resolved, transform
 
 _BOUNDS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),

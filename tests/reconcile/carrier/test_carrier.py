@@ -134,6 +134,23 @@ def test_unpacking_is_capped_for_one_envelope_and_for_a_request():
     assert [opener.open(large) is not None for _ in range(3)] == [True, False, False]
 
 
+def sealed(packed):
+    return "gwCarry1" + base64.b64encode(packed).decode()
+
+
+def test_a_damaged_envelope_is_paid_for_like_a_whole_one():
+    packed = zlib.compress(b'{"summary":"%b"}' % (b"a" * (MAX_UNPACKED_BYTES * 3 // 4)))
+    opener = EnvelopeReader()
+    assert opener.open(sealed(packed[:-1] + bytes([packed[-1] ^ 1]))) is None
+    assert opener.open(sealed(packed)) is None
+    assert opener.open(pack(Envelope("small"))) == Envelope("small")
+
+
+def test_an_envelope_that_is_nested_too_deeply_does_not_open():
+    nested = b'{"before": [{"a": %b}]}' % (b"[" * 600 + b"]" * 600)
+    assert EnvelopeReader().open(sealed(zlib.compress(nested))) is None
+
+
 @pytest.mark.parametrize("reasoning", ["", "Hm."])
 def test_a_signature_after_text_survives_a_client_that_skips_redacted_blocks(reasoning):
     turn = Turn("Hi.", reasoning, SIGNATURE, [("own_1", "now", {})])

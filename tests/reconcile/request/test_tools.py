@@ -61,8 +61,7 @@ TWICE = [{"name": "f", "description": "first"}, {"name": "f", "description": "se
 )  # fmt: skip
 def test_the_later_of_two_tools_with_one_name_stands(dialect, body):
     context = context_for(dialect, dialect)
-    prompt = without_duplicate_tools(read_prompt(DIALECTS[dialect], body), context.ledger)
-    sent = str(translate(prompt, context).body)
+    sent = str(translate(read_prompt(DIALECTS[dialect], body), context).body)
     assert "second" in sent
     assert "first" not in sent
     assert context.ledger.repairs["tool_duplicate"] == 1
@@ -74,3 +73,11 @@ def test_tools_in_other_namespaces_or_turns_and_hosted_ones_are_no_duplicates():
     body = {"input": [found, found], "tools": [FUNCTION, space, {"type": "mcp"}, {"type": "mcp"}]}
     prompt = read_prompt(DIALECTS["openai-responses"], body)
     assert without_duplicate_tools(prompt, Ledger()) is prompt
+
+
+def test_gemini_tools_are_renamed_inside_their_own_groups():
+    groups = [{"functionDeclarations": [{"name": name}]} for name in ("a b", "c", "d e")]
+    body = {"contents": CONTENTS, "tools": [*groups, {"googleSearch": {}}]}
+    *sent, search = sent_to("gemini", body, "gemini").body["tools"]
+    assert [group["functionDeclarations"][0]["name"][:3] for group in sent] == ["a_b", "c", "d_e"]
+    assert search == {"googleSearch": {}}

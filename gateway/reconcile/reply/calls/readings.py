@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from gateway.core.jsontext import Json, has_conflicting_keys, loads
 from gateway.core.ledger import Repair
-from gateway.core.schema import properties_of
+from gateway.core.schema.walk import properties_of
 from gateway.core.snapshots import could_be_one_call, extends
 from gateway.reconcile.reply.calls import free_text
 from gateway.reconcile.reply.calls.arguments import read_arguments

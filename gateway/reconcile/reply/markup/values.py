@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from gateway.core.jsontext import Json, exact_decoder, loads, text_of
-from gateway.core.schema import TYPE_NAMES, alternatives, properties_of, types_of
+from gateway.core.schema.walk import TYPE_NAMES, alternatives, properties_of, types_of
 from gateway.reconcile.reply.markup.cursor import Cursor, NotMarkup
 from gateway.reconcile.reply.markup.literals import Fields, checked_arguments, literal, object_text
 from gateway.reconcile.toolbox import DeclaredTools, Toolbox

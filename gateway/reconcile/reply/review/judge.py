@@ -33,16 +33,8 @@ class Judge:
             self.note(call, "nonconforming")
         return ""
 
-    def uncount(self, call: ToolCall) -> None:
-        """Takes back the outcome under which the reconciler has just counted a call."""
-        calls = self._ledger.calls
-        for at in reversed(range(len(calls))):
-            if calls[at] == call.outcome:
-                del calls[at]
-                return
-
     def note(self, call: ToolCall, outcome: CallOutcome) -> None:
-        self.uncount(call)
+        self._ledger.uncount(call.outcome)
         self._ledger.calls.append(outcome)
         call.outcome = outcome
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from gateway.core.jsontext import Json, loads, text_of, too_deep
-from gateway.core.schema_values import (
+from gateway.core.schema.values import (
     TooComplex,
     allowed_types,
     member_schema,

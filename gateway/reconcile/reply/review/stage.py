@@ -141,7 +141,7 @@ class Review:
         call = replace(self.so_far.sent[-1], arguments="".join(self._live or ()))
         self.so_far.sent[-1] = call
         if complete and (problem := self._judge.problem_of(call, convert=False)):
-            self._judge.uncount(call)
+            self._ledger.uncount(call.outcome)
             raise broken_call(problem)
         self._turn.calls.append((call.name, call.arguments))
         self._live = None
@@ -149,10 +149,10 @@ class Review:
     def _call(self, call: ToolCall, out: list[ClientEvent]) -> None:
         self._turn.calls.append((call.name, call.arguments))
         if problem := self._judge.problem_of(call):
-            self._judge.uncount(call)
+            self._ledger.uncount(call.outcome)
             self._reject(problem)
         elif self._repeatable and self._repeatable[_identity(call)]:
-            self._judge.uncount(call)
+            self._ledger.uncount(call.outcome)
             self._ledger.repair(Repair.CALL_DUPLICATE)
         else:
             if self._rules.one_call and (self._new or self.so_far.sent or self.so_far.held):

@@ -23,7 +23,7 @@ from gateway.core.prompt import (
     Tool,
     ToolChoice,
 )
-from gateway.core.schema import transform
+from gateway.core.schema.walk import transform
 from gateway.reconcile.request.adapt import tool_prompt
 from gateway.reconcile.request.adapt.turns import merged, with_system_text
 

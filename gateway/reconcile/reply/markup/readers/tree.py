@@ -3,7 +3,7 @@
 from typing import Any
 
 from gateway.core.jsontext import Json, text_of
-from gateway.core.schema import alternatives, types_of
+from gateway.core.schema.walk import alternatives, types_of
 from gateway.reconcile.reply.markup.cursor import Call, Cursor, NotMarkup, Reads
 from gateway.reconcile.reply.markup.literals import Fields, array_text, object_text, put
 from gateway.reconcile.reply.markup.readers.elements import KEY, header

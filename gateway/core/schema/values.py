@@ -4,7 +4,7 @@ from typing import Any
 
 from gateway.core.fields import mapping
 from gateway.core.jsontext import Json
-from gateway.core.schema import BRANCHES, TYPE_NAMES, properties_of, required_of, resolved
+from gateway.core.schema.walk import BRANCHES, TYPE_NAMES, properties_of, required_of, resolved
 
 ANY_TYPE = frozenset(names[0] for names in TYPE_NAMES.values())
 

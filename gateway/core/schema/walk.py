@@ -1,4 +1,4 @@
-"""Walks JSON Schema. No other module knows where a schema keeps its parts.
+"""Walks a JSON Schema: its properties, references and branches.
 
 Schemas come from clients, so nothing here trusts their shape, and no reference leaves the schema.
 """

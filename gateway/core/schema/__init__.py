@@ -1,0 +1,1 @@
+"""JSON Schema. Nothing outside this package knows where a schema keeps its parts."""
