@@ -1,12 +1,62 @@
 """What a place to keep state must offer."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+
+from gateway.core.errors import Fault, GatewayError
+
+ENTRY_BYTES = 400  # about what an entry costs beside its value
 
 
-class Store(Protocol):
-    """Keeps bytes by owner and key. When it is full, the owner who has the most loses some."""
+class Kind(StrEnum):
+    """A kind of data. Each has `limits.stored_bytes` to itself, so none can evict another."""
 
-    async def get(self, owner: str, key: str) -> bytes | None:
-        """The value, whose age then starts again."""
+    RESPONSES = "responses"
+    CACHE = "cache"
+    SIGNATURES = "signatures"
 
-    async def put(self, owner: str, key: str, value: bytes) -> None: ...
+    @property
+    def renews(self) -> bool:
+        """Whether reading an entry starts its age again. A cached reply grows stale regardless."""
+        return self is not Kind.CACHE
+
+
+class StoreError(GatewayError):
+    """The store is absent or too slow. A caller that can do without it catches this."""
+
+    def __init__(self) -> None:
+        message = "The gateway cannot reach its store. Its log has the cause."
+        super().__init__(Fault.UNAVAILABLE, 503, message, code="store_unavailable", retry_after=1)
+
+
+class Store(ABC):
+    """Keeps bytes by kind, owner and key. Any method may raise StoreError.
+
+    An owner is a name from `auth.keys`, or "" for callers without one, who are told apart by a
+    digest in the key. When a kind is full, the owner who has the most of it loses the entries that
+    it used longest ago. Values outlive a release, so each starts with a version of its own, and a
+    reader takes one that it does not know for a miss.
+    """
+
+    @abstractmethod
+    async def get_many(self, kind: Kind, owner: str, keys: Sequence[str]) -> list[bytes | None]:
+        """Each key's value, in one trip to the store."""
+
+    @abstractmethod
+    async def put_many(
+        self, kind: Kind, owner: str, values: Mapping[str, bytes], age: float | None = None
+    ) -> None:
+        """Keeps values for `age` seconds, which may be infinite, or else for `limits.stored_age`."""
+
+    @abstractmethod
+    async def delete(self, kind: Kind, owner: str, key: str) -> bool:
+        """Removes an entry, and says whether there was one."""
+
+    async def get(self, kind: Kind, owner: str, key: str) -> bytes | None:
+        return (await self.get_many(kind, owner, [key]))[0]
+
+    async def put(
+        self, kind: Kind, owner: str, key: str, value: bytes, age: float | None = None
+    ) -> None:
+        await self.put_many(kind, owner, {key: value}, age)

@@ -1,5 +1,6 @@
 """Keeps responses for the requests that refer to them, by `previous_response_id` or by item."""
 
+import contextlib
 import hashlib
 
 from msgspec import Struct
@@ -7,10 +8,11 @@ from msgspec import Struct
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import string
 from gateway.core.jsontext import Json, dumps, loads
-from gateway.store.interface import Store
+from gateway.store.interface import Kind, Store, StoreError
 from gateway.wires.interface import References
 
 _OWNERS = " owners"  # no client has this name
+_VERSION = b"1\n"  # the first line of all that is stored here
 
 
 class _Entry(Struct, kw_only=True):
@@ -22,13 +24,13 @@ class _Entry(Struct, kw_only=True):
     own_id: str = ""  # that provider's id for it
 
     def packed(self) -> bytes:
-        """Three lines of JSON, so that the items need no parsing until they are used."""
+        """The version and three lines of JSON, so that the items need no parsing until they are used."""
         head = dumps([self.parent, self.seed.hex(), self.account, self.own_id])
-        return b"\n".join([head, self.input, self.output])
+        return _VERSION + b"\n".join([head, self.input, self.output])
 
     @classmethod
     def unpacked(cls, data: bytes) -> "_Entry":
-        head, given, output = data.split(b"\n")
+        _, head, given, output = data.split(b"\n")
         parent, seed, account, own_id = loads(head)
         return cls(
             input=given,
@@ -79,19 +81,21 @@ class StoredResponses:
         entry, self._begun = self._begun, None
         if entry is None:
             return
+        entries = {}
         for item in output:
             if item_id := string(item.get("id")):
                 holder = "" if self._references.is_minted(item_id) else account
-                await self._put(item_id, _Entry(output=dumps([item]), account=holder))
+                entries[item_id] = _Entry(output=dumps([item]), account=holder)
         entry.output, entry.account, entry.own_id = dumps(output), account, own_id
-        await self._put(response_id, entry)
+        with contextlib.suppress(StoreError):  # the reply is paid for, and goes out all the same
+            await self._put({**entries, response_id: entry})
 
     async def belongs_to_another(self, known_id: str) -> bool:
         """Whether a provider keeps this for another client, under the key that they share."""
         if not self._client:
             return False
-        owner = await self._store.get(_OWNERS, f"owner:{known_id}")
-        return owner is not None and owner != dumps(self._client)
+        owner = await self._store.get(Kind.RESPONSES, _OWNERS, f"owner:{known_id}")
+        return owner is not None and owner != _VERSION + dumps(self._client)
 
     async def resolve(self, body: Json, most_bytes: int) -> Resolved | None:
         """Fills in what a request refers to. None if it refers to nothing."""
@@ -146,14 +150,18 @@ class StoredResponses:
         return filled
 
     async def _get(self, known_id: str) -> _Entry | None:
-        data = await self._store.get(self._client, self._prefix + known_id)
+        data = await self._store.get(Kind.RESPONSES, self._client, self._prefix + known_id)
         self._loaded_size += len(data or b"")
-        return _Entry.unpacked(data) if data else None
+        return _Entry.unpacked(data) if data and data.startswith(_VERSION) else None
 
-    async def _put(self, known_id: str, entry: _Entry) -> None:
-        await self._store.put(self._client, self._prefix + known_id, entry.packed())
-        if self._client and entry.account:  # it is small, and so outlasts the entry in a full store
-            await self._store.put(_OWNERS, f"owner:{known_id}", dumps(self._client))
+    async def _put(self, entries: dict[str, _Entry]) -> None:
+        values = {self._prefix + known_id: entry.packed() for known_id, entry in entries.items()}
+        await self._store.put_many(Kind.RESPONSES, self._client, values)
+        # A note of the owner is small, and so outlasts the entry in a full store.
+        notes = [f"owner:{known_id}" for known_id, entry in entries.items() if entry.account]
+        if self._client and notes:
+            owners = dict.fromkeys(notes, _VERSION + dumps(self._client))
+            await self._store.put_many(Kind.RESPONSES, _OWNERS, owners)
 
 
 def _miss(status: int, message: str, param: str, code: str | None) -> GatewayError:

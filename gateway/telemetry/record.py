@@ -31,6 +31,7 @@ class AttemptRecord(Struct, kw_only=True):
     synthesized: bool = False
     usage: Usage | None = None
     usage_estimated: bool = False
+    cost: float | None = None  # an estimate in US dollars, if there is a price
     tools: list[str] = []  # the names of the calls that the client was sent
 
 
@@ -52,3 +53,9 @@ class RequestRecord(Struct):
     outcome: str = "cancelled"
     error: GatewayError | None = None
     capture: str = ""
+
+    @property
+    def cost(self) -> float | None:
+        """The estimate for all its attempts together, or None if none of them has one."""
+        costs = [attempt.cost for attempt in self.attempts if attempt.cost is not None]
+        return round(sum(costs), 9) if costs else None
