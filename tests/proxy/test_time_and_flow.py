@@ -78,7 +78,11 @@ async def test_the_sdks_take_keepalives_and_a_failover_after_them(serve, provide
         ("/v1/chat/completions", {"messages": [{"role": "user"}]}, [b": keep-alive"]),
         ("/v1/responses", {"input": "Hi."}, [b"event: response.in_progress"]),
         ("/v1/messages", {"messages": [{"role": "user"}]}, [b": keep-alive", b"event: ping"]),
-        ("/v1/models/openai-chat:streamGenerateContent?alt=sse", {"contents": [{}]}, [b"\r\n\r\n"]),
+        (
+            "/v1/models/openai-chat:streamGenerateContent?alt=sse",
+            {"contents": [{"parts": [{"text": "Hi."}]}]},
+            [b"\r\n\r\n"],
+        ),
     ],
 )
 async def test_keepalives_come_before_the_first_token_and_while_a_call_is_held(

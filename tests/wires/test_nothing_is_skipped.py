@@ -121,3 +121,16 @@ class TestAMarkedValue:
         else:
             with pytest.raises(GatewayError, match="'future'"):
                 sent_to(wire, body, dialect)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("value", [0.5, 3, True, {"depth": 2, "inner": {"on": False}}])
+def test_an_unknown_number_or_switch_is_a_setting_and_is_dropped_by_name(dialect, value):
+    sent = sent_to("bedrock", {**request_of(dialect), "future": value}, dialect)
+    assert "future" not in sent.body and "setting_dropped" in sent.losses
+
+
+@pytest.mark.parametrize("field", [{"thread_id": 7}, {"thread": {"id": 7}}, {"tokens": [1, 2]}])
+def test_unknown_numbers_that_may_be_state_or_content_are_refused(field):
+    with pytest.raises(GatewayError, match=next(iter(field))):
+        sent_to("anthropic", {**request_of("openai-chat"), **field})

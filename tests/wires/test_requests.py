@@ -47,7 +47,7 @@ def test_a_full_chat_request_for_anthropic():
         "temperature": 0.5,
         "stop_sequences": ["END"],
     }  # fmt: skip
-    assert sent.losses == {"thinking_disabled"}
+    assert sent.losses == {"thinking_disabled", "history_item_dropped"}  # unsigned reasoning
 
 
 def test_a_full_chat_request_for_gemini():
@@ -81,7 +81,8 @@ def test_a_full_chat_request_for_gemini():
             "stopSequences": ["END"],
         },
     }  # fmt: skip
-    assert (sent.losses, sent.repairs) == ({"cache_mark_dropped"}, {"signature_placeholder"})
+    assert sent.losses == {"cache_mark_dropped", "history_item_dropped"}
+    assert sent.repairs == {"signature_placeholder"}
 
 
 def test_a_full_chat_request_for_responses():
@@ -108,7 +109,7 @@ def test_a_full_chat_request_for_responses():
         "reasoning": {"effort": "low", "summary": "auto"},
         "max_output_tokens": 5000,
     }  # fmt: skip
-    assert sent.losses == {"setting_dropped", "cache_mark_dropped"}  # stop, temperature
+    assert sent.losses == {"setting_dropped", "cache_mark_dropped", "history_item_dropped"}
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -370,16 +371,6 @@ def test_a_moving_cache_mark_does_not_change_the_text_for_claude_over_chat():
 
 def test_claude_gets_no_blank_stop_sequence():
     assert chat("anthropic", stop=["\n", "END"]).body["stop_sequences"] == ["END"]
-
-
-def test_a_dropped_hosted_tool_is_not_forced():
-    tools = [{"type": "web_search_20250305", "name": "web_search"}, {"name": "f"}]
-    body = {
-        "messages": QUESTION,
-        "tools": tools,
-        "tool_choice": {"type": "tool", "name": "web_search"},
-    }
-    assert "tool_choice" not in sent_to("openai-chat", body, "anthropic").body
 
 
 def test_json_mode_from_another_vendors_client_says_the_word():

@@ -2,7 +2,8 @@
 
 A reader checks each object against its shape. A field is read, or is listed as one that another
 wire can go without, or is essential: then only a provider of the client's own wire gets the
-request. A field that is empty, null, false or zero asks for nothing.
+request. A field that is empty, null, false or zero asks for nothing. An unknown field of the body
+that holds only numbers and switches has no room for content, and counts as a setting.
 """
 
 from gateway.core.jsontext import Json
@@ -35,5 +36,16 @@ class Shape:
                 prompt.untranslated.append(self._prefix + name)
             elif name in self._annotations:
                 prompt.untranslated_fields.append(self._prefix + name)
+            elif not self._prefix and _is_setting(name, value):
+                prompt.untranslated.append(name[:64])
             else:
                 prompt.essential.append(self._prefix + name[:64])
+
+
+def _is_setting(name: str, value: object) -> bool:
+    """Whether a field is a number or a switch, or an object of those. An id points to state."""
+    if name == "id" or name.endswith(("_id", "Id")):
+        return False
+    if type(value) is dict:
+        return all(_is_setting(*field) for field in value.items())
+    return value is None or isinstance(value, int | float)
