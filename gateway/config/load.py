@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from gateway.config import catalog
+from gateway.config.clients import Client, ClientBuilder
 from gateway.config.document import ConfigError, Document, did_you_mean
 from gateway.config.providers import Provider, ProviderBuilder, discover, read_quirks
 from gateway.config.schema import (
@@ -65,7 +66,7 @@ class Config(Struct):
 
     listen: Address
     admin_listen: Address | None
-    client_keys: dict[str, str]  # by name
+    clients: dict[str, Client]  # by name
     providers: dict[str, Provider]
     routes: dict[str, RouteSpec]  # each with the defaults filled in, and TargetSpec targets
     model_quirks: dict[str, dict[str, Any]]
@@ -77,6 +78,10 @@ class Config(Struct):
     log: Log
     capture: CaptureSettings
     files: list[Path]  # a change to any of them reloads the config
+
+    @property
+    def client_keys(self) -> dict[str, tuple[str, ...]]:
+        return {name: client.keys for name, client in self.clients.items()}
 
 
 def load(
@@ -90,6 +95,7 @@ def load(
     file = document.convert(document.values, File)
     folder = Path(path).parent if path else Path()
     builder = ProviderBuilder(document, environ, folder)
+    client_builder = ClientBuilder(document, folder)
     specs = discover(environ) if file.providers is None else file.providers
     providers = {name: builder.build(name, spec or ProviderSpec()) for name, spec in specs.items()}
     defaults, capture = file.defaults or Options(), file.capture or CaptureSettings()
@@ -101,7 +107,7 @@ def load(
         admin_listen=_address(document, "admin_listen", file.admin_listen)
         if file.admin_listen
         else None,
-        client_keys=_client_keys(document, file, address),
+        clients=_clients(document, file, address, client_builder),
         providers=providers,
         routes=_routes(document, file, defaults, providers),
         model_quirks={
@@ -115,7 +121,7 @@ def load(
         cors_origins=[origin.strip().rstrip("/") for origin in file.cors_origins],
         log=file.log or Log(),
         capture=capture,
-        files=[Path(path), *builder.files] if path else [],
+        files=[Path(path), *builder.files, *client_builder.files] if path else [],
     )
 
 
@@ -126,13 +132,10 @@ def _address(document: Document, key: str, text: str) -> Address:
         raise document.error((key,), str(error)) from None
 
 
-def _client_keys(document: Document, file: File, listen: Address) -> dict[str, str]:
-    keys = (
-        {n: key.strip() for n, key in file.auth.keys.items()} if isinstance(file.auth, Auth) else {}
-    )
-    for name, key in keys.items():
-        if not key:
-            raise document.error(("auth", "keys", name), "the key is empty.")
+def _clients(
+    document: Document, file: File, listen: Address, builder: ClientBuilder
+) -> dict[str, Client]:
+    keys = builder.build_all(file.auth.keys) if isinstance(file.auth, Auth) else {}
     if not keys and file.auth != "none" and (file.auth or not listen.is_local):
         why = "it has no keys" if file.auth else f"{listen} is open to other machines"
         problem = f"{why}. Add `auth: {{keys: {{my-app: KEY}}}}`, or `auth: none` to let anyone in."

@@ -127,10 +127,24 @@ class ProviderSpec(Section):
     region: Annotated[str | None, _about("Bedrock's region, or Vertex AI's location.")] = None
 
 
+class ClientSpec(Section):
+    """One client's keys, and what it may use."""
+
+    key: Annotated[str | list[str] | None, _about("Its key, or several.")] = None
+    key_file: Annotated[str | None, _about("A file with one key on each line.")] = None
+    models: Annotated[list[str] | None, _about("Names and patterns that it may ask for.")] = None
+    passthrough: Annotated[
+        bool | None,
+        _about("May use routes that name no model; by default, unless it has `models`."),
+    ] = None
+
+
 class Auth(Section):
     """Who may use the gateway."""
 
-    keys: Annotated[dict[str, str], _about("Client keys, by a name for logs and metrics.")] = {}
+    keys: Annotated[
+        dict[str, str | list[str] | ClientSpec], _about("Clients, by a name for logs and metrics.")
+    ] = {}
 
 
 class Limits(Section):

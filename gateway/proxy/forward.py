@@ -6,10 +6,11 @@ from urllib.parse import unquote
 
 from gateway.core.errors import bad_request, unsupported
 from gateway.core.events import Usage
+from gateway.policy.keys import fields_of, permit_other_models, permit_passthrough
 from gateway.proxy.answers import reply_headers
 from gateway.proxy.downstream import Head
 from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
-from gateway.proxy.opaque_body import OpaqueBody, find_model
+from gateway.proxy.opaque_body import OpaqueBody, find_model, form_fields
 from gateway.proxy.prompts import find_route
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
@@ -62,10 +63,30 @@ async def forward(exchange: Exchange, setup: Setup) -> "Forward":
         route = find_route(exchange, setup, body.model)
     else:
         route = _passthrough(exchange, setup, repeatable=by_model or request.method == "GET")
-    if body is None:
+    if exchange.caller.client.models is not None:
+        body = await _permitted(body, route, exchange)
+    elif body is None:
         body = OpaqueBody(await request.read_body(exchange.memory))
         await exchange.memory.grow_to(2 * len(body.data))
     return Forward(path[1:] if by_model else _PASSTHROUGH, route, path, body, exchange)
+
+
+async def _permitted(body: OpaqueBody | None, route: Route, exchange: Exchange) -> OpaqueBody:
+    """Reads all of a request, and refuses one that names a model which its key may not use."""
+    request = exchange.request
+    if body is None:
+        data = await request.read_body(exchange.memory)
+        found = await find_model(data, exchange) if data else OpaqueBody(data)
+        body = OpaqueBody(found.data, parsed=found.parsed)  # its model, if any, stays as it is
+    routed_by = "model" if body.model else ""
+    fields: list[tuple[str, object]] = list(request.query.items())
+    if body.parsed is not None:
+        fields += fields_of(body.parsed, routed_by)
+    elif body.data:
+        form = form_fields(body.data, request.headers.get("content-type", ""))
+        fields += [(name, value) for name, value in form if name != routed_by]
+    permit_other_models(exchange.caller.client, fields, route.providers)
+    return body
 
 
 def plain_path(path: str, keep_case: bool = False) -> str:
@@ -93,6 +114,7 @@ def _passthrough(exchange: Exchange, setup: Setup, repeatable: bool) -> Route:
             "such requests to a provider, set `passthrough_provider: NAME` in the config."
         )
         raise bad_request(message, status=404, code="no_route")
+    permit_passthrough(exchange.caller.client)
     exchange.observer.routed(route.label)
     return route
 
@@ -132,6 +154,8 @@ class Forward(Operation):
             p for p in request.query_string.split("&") if p and not unquote(p).startswith("key=")
         ]
         given = {name: request.headers.get(name, "") for name in _REQUEST_HEADERS}
+        if self._body.parsed is not None:  # the provider must read it as the gateway did
+            given["content-type"] = "application/json"
         return await send(
             self._exchange,
             attempt,

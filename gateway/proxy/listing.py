@@ -35,15 +35,16 @@ class ModelLists:
         self._refreshing = asyncio.Lock()
 
     async def names(self, exchange: Exchange) -> list[str]:
-        listings = self._table.listings()
+        """Those that the caller may ask for."""
+        listings, may_ask_for = self._table.listings(), exchange.caller.client.may_ask_for
         async with self._refreshing:
             now = time.monotonic()
             stale = [p for p, _ in listings if self._stale_at.get(p.name, 0) <= now]
             await asyncio.gather(*(self._refresh(p, exchange) for p in stale if _has_list(p)))
-        names = list(self._table.names)
+        names = list(filter(may_ask_for, self._table.names))
         for provider, prefix in listings:
             for model in self._lists.get(provider.name, ()):
-                spellings = (prefix + model, f"{provider.name}/{model}")
+                spellings = filter(may_ask_for, (prefix + model, f"{provider.name}/{model}"))
                 names += [n for n in spellings if self._table.leads_to(n, provider, model)][:1]
         return list(dict.fromkeys(names))
 

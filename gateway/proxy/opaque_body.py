@@ -11,7 +11,19 @@ from gateway.proxy.exchange import Exchange
 
 _BOUNDARY = re.compile(r"""boundary=(?:"([^"]+)"|([^;\s]+))""", re.IGNORECASE)
 _MODEL_FIELD = re.compile(rb"""(?im)^content-disposition:\s*form-data;\s*name="?model"?\s*(;|$)""")
+# A form that every server reads alike: one boundary, and one plain name for each part.
+_PLAIN_FORM = re.compile(
+    r"""multipart/form-data; ?(?:charset=[\w-]+; ?)?boundary=("?)([\w'+./=-]+)\1(?:; ?charset=[\w-]+)?""",
+    re.IGNORECASE,
+)
+_OTHER_HEADERS = rb"(?:content-(?:type|length|transfer-encoding):[^\r\n]*\r\n)*"
+_PLAIN_PART = re.compile(
+    rb"\r\n" + _OTHER_HEADERS + rb"""content-disposition: ?form-data; ?name=("?)([\w.\[\]-]+)\1"""
+    rb"""(?:; ?filename\*?=(?:"[^"\r\n]*(?<!\\)"|[\w.%'-]+))*\r\n""" + _OTHER_HEADERS + rb"\r\n",
+    re.IGNORECASE,
+)
 _LONGEST_PART_HEADERS = 1024
+_LONGEST_VALUE = 1024
 _MOST_PARTS = 10_000
 
 
@@ -56,4 +68,26 @@ async def find_model(data: bytearray, exchange: Exchange) -> OpaqueBody:
         return OpaqueBody(data)
     return OpaqueBody(
         data, data[slice(*spans[0])].decode(errors="replace").strip(), model_span=spans[0]
+    )
+
+
+def form_fields(data: bytes | bytearray, content_type: str) -> list[tuple[str, str]]:
+    """Each part's name, and how its value begins. Raises if servers might find other parts."""
+    form = _PLAIN_FORM.fullmatch(content_type.strip())
+    delimiter = b"--" + form[2].encode() if form else b""
+    fields: list[tuple[str, str]] = []
+    at = data.find(delimiter) + len(delimiter)
+    while form and len(fields) <= _MOST_PARTS:
+        end = data.find(delimiter, at)
+        if end < 0 and data.startswith(b"--", at):
+            return fields
+        part = _PLAIN_PART.match(data, at, at + _LONGEST_PART_HEADERS)
+        if part is None or end < part.end() + 2 or not data.startswith(b"\r\n", end - 2):
+            break
+        value = data[part.end() : min(end - 2, part.end() + _LONGEST_VALUE)]
+        fields.append((part[2].decode(), value.decode(errors="replace")))
+        at = end + len(delimiter)
+    raise bad_request(
+        "A key with a list of models must send plain multipart/form-data: one boundary, "
+        'and one header `Content-Disposition: form-data; name="NAME"` for each part.'
     )

@@ -14,6 +14,7 @@ from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.prompt import AttemptContext, Prompt
 from gateway.core.turns import FailedTurn
 from gateway.pipeline.request import Outgoing, read_prompt, translate
+from gateway.policy.keys import fields_of, permit_model, permit_other_models
 from gateway.proxy.bodies import parse_json
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.runtime import Setup
@@ -67,7 +68,8 @@ def find_route(exchange: Exchange, setup: Setup, model: object) -> Route:
     if not isinstance(model, str) or not model:
         raise bad_request("'model' is required, and must be a string.", "model")
     exchange.observer.record.model = model
-    route = setup.table.find(model)
+    permit_model(exchange.caller.client, model)
+    route = setup.table.find(model, exchange.caller.client)
     exchange.observer.routed(route.label)
     return route
 
@@ -79,6 +81,8 @@ async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest
     route = find_route(exchange, setup, model)
     if path.action == "count" and dialect.unwrap_count:
         body = dialect.unwrap_count(body)
+    if exchange.caller.client.models is not None:
+        permit_other_models(exchange.caller.client, fields_of(body, "model"), route.providers)
     prompt = read_prompt(dialect, body)
     if path.action == "count" or path.stream:
         prompt.stream, prompt.stream_as_array = bool(path.stream), path.stream == "array"

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.config import catalog
+from gateway.config.clients import ANYONE, Client
 from gateway.config.load import Config
 from gateway.config.providers import Provider
 from gateway.config.schema import Options, RouteSpec, Strategy, TargetSpec
@@ -56,21 +57,36 @@ class Route(Struct, eq=False):
     strategy: Strategy = "ordered"
 
     @property
+    def providers(self) -> list[str]:
+        return [target.provider.name for target in self.targets]
+
+    @property
     def balances(self) -> bool:
         """Whether it matters which conversation a request belongs to."""
         return self.strategy != "ordered" or any(len(d.provider.keys) > 1 for d in self.targets)
 
 
 class RouteTable:
-    """Finds the route for a name. `find` remembers its latest answers."""
+    """Finds the route for a name, and remembers its latest answers."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self._patterns = [name for name in config.routes if "*" in name]
         self.names = [name for name in config.routes if "*" not in name]
-        self.find = lru_cache(maxsize=1024)(self._find)
+        self._remembered = lru_cache(maxsize=1024)(self._find)
 
-    def _find(self, name: str) -> Route:
+    def find(self, name: str, client: Client = ANYONE) -> Route:
+        """Raises if there is none, with the names that this client could use."""
+        if route := self._remembered(name):
+            return route
+        config = self._config
+        names = [*config.routes, *(f"{provider}/MODEL" for provider in config.providers)]
+        known = list(filter(client.may_ask_for, names))
+        listed = ", ".join(known[:_MOST_LISTED]) + (", …" if len(known) > _MOST_LISTED else "")
+        message = f"The model '{name}' is not known here. Known models: {listed or 'none'}."
+        raise bad_request(message + self._hint(name), "model", status=404, code="model_not_found")
+
+    def _find(self, name: str) -> Route | None:
         if len(name) > _LONGEST_NAME or not name.isprintable() or not name.strip(". "):
             raise bad_request("'model' is not a usable model name.", "model")
         config = self._config
@@ -82,10 +98,7 @@ class RouteTable:
         if model.strip(". ") and provider in config.providers:
             target = self._target(config.providers[provider], model, wildcard=True)
             return Route(f"{provider}/*", [target], config.defaults)
-        known = [*config.routes, *(f"{provider}/MODEL" for provider in config.providers)]
-        listed = ", ".join(known[:_MOST_LISTED]) + (", …" if len(known) > _MOST_LISTED else "")
-        message = f"The model '{name}' is not known here. Known models: {listed or 'none'}."
-        raise bad_request(message + self._hint(name), "model", status=404, code="model_not_found")
+        return None
 
     def _hint(self, name: str) -> str:
         for maker, preset in catalog.presets().items():
@@ -98,9 +111,10 @@ class RouteTable:
 
     def leads_to(self, name: str, provider: Provider, model: str) -> bool:
         try:
-            targets = self._find(name).targets
+            route = self._find(name)
         except GatewayError:
             return False
+        targets = route.targets if route else []
         return any(d.provider is provider and d.model == model for d in targets)
 
     def _route(self, label: str, spec: RouteSpec, name: str) -> Route:

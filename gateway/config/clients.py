@@ -1,0 +1,91 @@
+"""Turns `auth.keys` into Clients."""
+
+import json
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from gateway.config import catalog
+from gateway.config.document import Document
+from gateway.config.schema import ClientSpec
+
+
+class Client(Struct, frozen=True):
+    """A name in `auth.keys`. State and quotas go by the name, so its keys can change."""
+
+    name: str
+    keys: tuple[str, ...] = ()
+    models: tuple[str, ...] | None = None  # the names and patterns that it may ask for; None is all
+    passthrough: bool = True
+
+    def may_ask_for(self, model: str) -> bool:
+        return self.models is None or any(catalog.matches(own, model) for own in self.models)
+
+
+ANYONE = Client("")  # every caller of a gateway that has no keys
+
+
+class ClientBuilder:
+    """Builds each Client of a config, with errors that point at the line."""
+
+    def __init__(self, document: Document, folder: Path) -> None:
+        self._document = document
+        self._folder = folder
+        self.files: list[Path] = []  # those that were read
+
+    def build_all(self, specs: dict[str, str | list[str] | ClientSpec]) -> dict[str, Client]:
+        clients = {name: self._build(name, spec) for name, spec in specs.items()}
+        owners: dict[str, str] = {}
+        for name, client in clients.items():
+            for key in client.keys:
+                owner = owners.setdefault(key, name)
+                # Two plain keys may be equal, as neither has limits for the other to lift.
+                plain = isinstance(specs[name], str) and isinstance(specs[owner], str)
+                if owner != name and not plain:
+                    problem = f"'{owner}' has the same key. Give each its own."
+                    raise self._document.error(("auth", "keys", name), problem)
+        return clients
+
+    def _build(self, name: str, given: str | list[str] | ClientSpec) -> Client:
+        spec = given if isinstance(given, ClientSpec) else ClientSpec(key=given)
+        path = ("auth", "keys", name)
+        if not name and spec is given:
+            raise self._document.error(path, "a key needs a name.")
+        models = None if spec.models is None else tuple(model.strip() for model in spec.models)
+        if models is None and spec is given and "models" in self._written(name):
+            problem = "is empty. List the names that this key may ask for, or remove it."
+            raise self._document.error((*path, "models"), problem)
+        return Client(
+            name=name,
+            keys=tuple(dict.fromkeys(self._keys(spec, path))),
+            models=models,
+            passthrough=models is None if spec.passthrough is None else spec.passthrough,
+        )
+
+    def _written(self, name: str) -> dict[str, object]:
+        """A client's entry as the file has it, where a key with no value still shows."""
+        entry: dict[str, object] = self._document.values["auth"]["keys"][name]
+        return entry
+
+    def _keys(self, spec: ClientSpec, path: tuple[str, ...]) -> list[str]:
+        if spec.key_file and spec.key is None:
+            return self._read(spec.key_file, (*path, "key_file"))
+        keys = [
+            key.strip() for key in ([spec.key] if isinstance(spec.key, str) else spec.key or ())
+        ]
+        if spec.key_file or spec.key is None:
+            raise self._document.error(path, "set one of key and key_file.")
+        if not any(keys):
+            raise self._document.error(path, "the key is empty.")
+        return [key for key in keys if key]  # "${OLD_KEY:-}" may stand in a list between rotations
+
+    def _read(self, name: str, path: tuple[str, ...]) -> list[str]:
+        self.files.append(self._folder / os.path.expanduser(name))
+        try:
+            data = self.files[-1].read_bytes()
+        except OSError as error:
+            raise self._document.error(path, f"cannot read {name}: {error.strerror}.") from None
+        lines = data.decode(json.detect_encoding(data), errors="replace").splitlines()
+        # An empty file is no error, which would fail the reload and so keep revoked keys good.
+        return [key for key in map(str.strip, lines) if key and not key.startswith("#")]
