@@ -5,6 +5,7 @@ Schemas come from clients, so nothing here trusts their shape, and no reference 
 
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote
 
 from gateway.core.decimals import LongDecimal
 from gateway.core.fields import mapping
@@ -22,10 +23,12 @@ TYPE_NAMES: dict[type, tuple[str, ...]] = {
     type(None): ("null",),
     str: ("string",),
 }
+ANY_TYPE = frozenset(names[0] for names in TYPE_NAMES.values())
 
 _HOLD_ONE_OR_MORE = (*BRANCHES, "items", "prefixItems", "additionalProperties", "not")
 _HOLD_BY_NAME = ("properties", "$defs", "definitions", "patternProperties")
 _MOST_NODES = 256  # references may form a loop
+_LONGEST_REFERENCE = 1000
 
 
 def properties_of(schema: Json) -> Json:
@@ -37,13 +40,24 @@ def required_of(schema: Json) -> list[str]:
     return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
 
 
+def pointed_at(reference: Any, root: Json) -> Any:
+    """What a reference leads to. None unless it is a JSON Pointer to a part of this schema."""
+    if not isinstance(reference, str) or len(reference) > _LONGEST_REFERENCE:
+        return None
+    start, *steps = unquote(reference).split("/")
+    node: Any = root if start == "#" else None
+    for step in steps:
+        if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
+            node = node[int(step)]
+        else:
+            node = mapping(node).get(step.replace("~1", "/").replace("~0", "~"))
+    return node
+
+
 def resolved(node: Json, root: Json) -> Json:
     """What a node's `$ref` points at, or the node itself if it has none."""
-    if not isinstance(reference := node.get("$ref"), str):
-        return node
-    for step in reference.split("/")[1:]:
-        root = mapping(root.get(step))
-    return root
+    has_reference = isinstance(node.get("$ref"), str)
+    return mapping(pointed_at(node["$ref"], root)) if has_reference else node
 
 
 def alternatives(node: Any, root: Json) -> list[Json]:
@@ -59,7 +73,7 @@ def alternatives(node: Any, root: Json) -> list[Json]:
         found.append(node)
         for key in BRANCHES:
             if isinstance(node.get(key), list):
-                waiting += node[key]
+                waiting += node[key][-_MOST_NODES:]
         if isinstance(node.get("$ref"), str):
             waiting.append(resolved(node, root))
     return found

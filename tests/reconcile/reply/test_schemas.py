@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.reconcile.reply.review.schemas import check_arguments
+from gateway.reconcile.reply.review.schemas import SchemaCheck
 
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
 
 
 def check(value, schema, **root):
     root = {"type": "object", "properties": {"a": schema}, **root}
-    return check_arguments(json.dumps({"a": value}), root, convert=True)
+    return SchemaCheck().check(json.dumps({"a": value}), root, convert=True)
 
 
 def tagged(tag, schema):
@@ -58,12 +58,12 @@ def test_where_a_string_is_allowed_it_stays_though_the_call_is_wrong(schema):
 
 def test_a_call_that_needs_nothing_keeps_its_bytes():
     text = '{ "a" : 1.50 }'
-    assert check_arguments(text, {"type": "object"}, convert=True).arguments is text
+    assert SchemaCheck().check(text, {"type": "object"}, convert=True).arguments is text
 
 
 def test_converting_keeps_every_digit():
     text = '{"a": "0.12345678901234567890123", "b": 0.98765432109876543210987}'
-    checked = check_arguments(text, {"properties": {"a": {"type": "number"}}}, convert=True)
+    checked = SchemaCheck().check(text, {"properties": {"a": {"type": "number"}}}, convert=True)
     assert checked.arguments == '{"a":0.12345678901234567890123,"b":0.98765432109876543210987}'
 
 
@@ -88,6 +88,72 @@ def test_a_pattern_that_backtracks_is_checked_all_the_same():
 def test_a_loop_or_an_explosion_of_unions_is_not_checked(schema):
     doubling = {str(n): {"anyOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(25)}
     assert check(1, schema, **{"$defs": doubling}) is None
+
+
+@pytest.mark.parametrize(
+    "reference", ["#/$defs/a~1b", "#/$defs/a%20b", "#/$defs/list/anyOf/1", "#/$defs/never"]
+)
+def test_a_reference_is_a_json_pointer(reference):
+    found = {"a/b": INTEGER, "a b": INTEGER, "list": {"anyOf": [STRING, INTEGER]}, "never": False}
+    assert check("x", {"$ref": reference}, **{"$defs": found}).faults
+
+
+UNREAD = [{"pattern": "(?=b)"}, {"$ref": "#anchor"}, {"$ref": "other.json"}, {"format": "email"}]
+
+
+@pytest.mark.parametrize("unread", UNREAD)
+def test_what_cannot_be_read_never_makes_a_good_call_wrong(unread):
+    for schema in (
+        unread,
+        {"not": unread},
+        {"oneOf": [unread, STRING]},
+        {"if": unread, "then": False},
+    ):
+        assert check("x", schema, required=["a"]).faults == []
+
+
+def test_one_pattern_that_cannot_be_read_leaves_the_others_checked():
+    assert check("x", {"allOf": [{"pattern": "(?=b)"}, {"pattern": "^y$"}]}).faults
+
+
+def test_a_member_that_a_pattern_allows_as_a_string_stays_one():
+    schema = {"patternProperties": {"^s": STRING}, "additionalProperties": INTEGER}
+    assert json.loads(check({"s": "3"}, schema, required=["b"]).arguments) == {"a": {"s": "3"}}
+
+
+def repeated(node, times):
+    return {"$defs": {"x": node}, "allOf": [{"$ref": "#/properties/a/$defs/x"}] * times}
+
+
+@pytest.mark.parametrize(
+    ("value", "schema"),
+    [
+        ({}, repeated({"type": ["object"] * 20_000}, 500)),
+        ({}, repeated({"required": [1] * 20_000}, 500)),
+        ("x" * 300_000, repeated(INTEGER, 500)),
+        (list(range(20_000)), repeated({"uniqueItems": True}, 500)),
+        ([[]] * 5000, {"items": {"prefixItems": [{}] * 5000}}),
+        ("abc" * 100_000, {"pattern": "a[abc]{900}x"}),
+        ([1e300] * 2000, {"items": {"allOf": [{"multipleOf": 1.3e-300}] * 5}}),
+    ],
+    ids=["types", "required", "errors", "unique", "tuples", "pattern", "division"],
+)
+def test_every_kind_of_work_counts_against_the_allowance(value, schema):
+    assert check(value, schema) is None
+
+
+def test_when_converting_is_too_much_work_the_call_is_judged_as_it_came():
+    value = {str(n): "1" for n in range(500)}
+    checked = check(value, {"additionalProperties": INTEGER, "anyOf": [{}] * 100})
+    assert checked.faults
+    assert json.loads(checked.arguments) == {"a": value}
+
+
+def test_the_calls_of_a_reply_share_the_allowance():
+    costly, reply = {"allOf": [{}] * 10_000}, SchemaCheck()
+    assert reply.check("{}", costly, convert=True)
+    assert reply.check("{}", costly, convert=True) is None
+    assert all(reply.check("{}", {"required": ["a"]}, convert=True).faults for _ in range(100))
 
 
 NAMES = st.sampled_from("abc")
@@ -118,6 +184,11 @@ SCHEMAS = st.recursive(
             "prefixItems": st.lists(inner, min_size=1, max_size=2),
             "oneOf": st.lists(inner, min_size=1, max_size=2),
             "not": inner,
+            **dict.fromkeys(["if", "then", "contains", "propertyNames"], inner),
+            **dict.fromkeys(["unevaluatedProperties", "unevaluatedItems"], st.just(False) | inner),
+            "patternProperties": st.dictionaries(st.sampled_from(["^a", "[bc]"]), inner),
+            "dependentSchemas": st.dictionaries(NAMES, inner),
+            "dependentRequired": st.dictionaries(NAMES, st.lists(NAMES, unique=True)),
         },
     ),
     max_leaves=6,

@@ -3,7 +3,7 @@
 from gateway.core.events import ToolCall
 from gateway.core.ledger import CallOutcome, Ledger, Loss, Repair
 from gateway.reconcile.reply.review.rules import ReviewRules
-from gateway.reconcile.reply.review.schemas import check_arguments
+from gateway.reconcile.reply.review.schemas import SchemaCheck
 from gateway.reconcile.toolbox import Declared, Toolbox
 
 _LONGEST_NAME = 128
@@ -18,6 +18,7 @@ class Judge:
         self._rules = rules
         self._ledger = ledger
         self._tools: dict[tuple[str, str], Declared] | None = None
+        self._schemas: SchemaCheck | None = None
 
     def problem_of(self, call: ToolCall, *, convert: bool = True) -> str:
         """Why the call must not be delivered; empty if it may. A lesser fault is only counted."""
@@ -54,7 +55,8 @@ class Judge:
         tool = self._declared(call)
         if tool is None or not tool.schema or call.kind == "custom":
             return ""
-        checked = check_arguments(call.arguments, tool.schema, convert=convert)
+        self._schemas = self._schemas or SchemaCheck()
+        checked = self._schemas.check(call.arguments, tool.schema, convert=convert)
         if checked is None:
             self._ledger.lose(Loss.SCHEMA_NOT_ENFORCED, "tool schema")
             return ""

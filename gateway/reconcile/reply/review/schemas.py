@@ -1,26 +1,27 @@
 """Checks a call's arguments against its tool's schema, and gives strings the type that it demands."""
 
+import contextlib
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from gateway.core.jsontext import Json, loads, text_of, too_deep
-from gateway.core.schema.values import (
-    TooComplex,
-    allowed_types,
-    member_schema,
-    self_contained,
-    type_name,
-)
+from gateway.core.schema.prune import Steps, TooComplex, self_contained
+from gateway.core.schema.values import allowed_types, member_schema, type_name
 from gateway.reconcile.reply.calls.arguments import read_arguments
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Draft202012Validator
 
 _MOST_FAULTS = 5
 _LONGEST_FAULT = 300
 _MOST_ROUNDS = 3  # a string that became a list may hold more strings to convert
-_MOST_CONVERSIONS_TRIED = 500
+_STEPS_AT_FIRST = 30_000
+_STEPS_FOR_EACH_CALL = 2000
 _PATTERN_BYTES = 2**18
 
 
@@ -31,37 +32,63 @@ class Checked(Struct, frozen=True):
     faults: list[str]
 
 
-def check_arguments(arguments: str, schema: Json, *, convert: bool) -> Checked | None:
-    """Validates a JSON object. None if the schema is too costly or too odd to check it with."""
-    try:
-        value = loads(arguments)
-        if too_deep(value):
-            return None
-        applying, faults = _validate(schema, arguments)
-        for _ in range(_MOST_ROUNDS):
-            if not (faults and convert and _Converter().convert(value, applying)):
-                break
-            arguments = text_of(value)
-            applying, faults = _validate(schema, arguments)
-    except (TooComplex, ValueError, RecursionError):
-        return None
-    return Checked(arguments, faults)
+class SchemaCheck:
+    """Checks one reply's calls. They share an allowance of work, to which each adds a little."""
+
+    def __init__(self) -> None:
+        self._steps = Steps(_STEPS_AT_FIRST)
+
+    def check(self, arguments: str, schema: Json, *, convert: bool) -> Checked | None:
+        """Validates a JSON object. None if the schema is too costly or too odd to do that with."""
+        self._steps.left += _STEPS_FOR_EACH_CALL
+        checked = None
+        # If the work runs out while converting, the last verdict stands.
+        with contextlib.suppress(TooComplex, ValueError, RecursionError):
+            value = loads(arguments)
+            if too_deep(value):
+                return None
+            applying, checked = self._validate(schema, arguments)
+            for _ in range(_MOST_ROUNDS):
+                if not (checked.faults and convert and self._convert(value, applying)):
+                    break
+                applying, checked = self._validate(schema, text_of(value))
+        return checked
+
+    def _validate(self, schema: Json, arguments: str) -> tuple[Any, Checked]:
+        value = json.loads(arguments)  # the validator takes only plain floats
+        applying = self_contained(schema, value, self._steps, _compiles)
+        errors = islice(_validator(applying).iter_errors(value), _MOST_FAULTS)
+        faults = [_in_words(error.instance_path, error.message) for error in errors]
+        return applying, Checked(arguments, faults)
+
+    def _convert(self, holder: Json | list[Any], node: Any) -> bool:
+        """Converts, in place, each string that may not be one. Returns whether there was any."""
+        changed = False
+        for key, member in _members(holder):
+            if _may_hold_text_to_convert(member):
+                demanded = member_schema(node, holder, key, self._steps)
+                if not isinstance(member, str):
+                    changed |= self._convert(member, demanded)
+                elif typed := _typed(member, allowed_types(demanded, self._steps)):
+                    holder[key], changed = typed[0], True
+        return changed
 
 
-def _validate(schema: Json, arguments: str) -> tuple[Any, list[str]]:
+def _validator(schema: Any) -> "Draft202012Validator":
     import jsonschema_rs  # only now, as it is large and most replies have no call
 
-    value = json.loads(arguments)  # the validator takes only plain floats
-    # This engine takes linear time, and so has no look-around. Then patterns go unchecked.
+    # This engine takes linear time, and so has no look-around.
     regex = jsonschema_rs.RegexOptions(size_limit=_PATTERN_BYTES, dfa_size_limit=_PATTERN_BYTES)
-    applying = self_contained(schema, value)
+    return jsonschema_rs.Draft202012Validator(schema, pattern_options=regex)
+
+
+@lru_cache(maxsize=128)
+def _compiles(pattern: str) -> bool:
     try:
-        validator = jsonschema_rs.Draft202012Validator(applying, pattern_options=regex)
+        _validator({"pattern": pattern})
     except ValueError:
-        applying = self_contained(schema, value, patterns=False)
-        validator = jsonschema_rs.Draft202012Validator(applying)
-    errors = islice(validator.iter_errors(value), _MOST_FAULTS)
-    return applying, [_in_words(error.instance_path, error.message) for error in errors]
+        return False
+    return True
 
 
 def _in_words(path: list[str | int], message: str) -> str:
@@ -69,24 +96,6 @@ def _in_words(path: list[str | int], message: str) -> str:
         message = "…" + message[-_LONGEST_FAULT:]
     place = ".".join(map(str, path))[:_LONGEST_FAULT]
     return f"{place}: {message}" if place else message
-
-
-class _Converter:
-    def __init__(self) -> None:
-        self._tries_left = _MOST_CONVERSIONS_TRIED
-
-    def convert(self, holder: Json | list[Any], node: Any) -> bool:
-        """Converts, in place, each string that may not be one. Returns whether there was any."""
-        changed = False
-        for key, member in _members(holder):
-            if self._tries_left and _may_hold_text_to_convert(member):
-                self._tries_left -= 1
-                demanded = member_schema(node, holder, key)
-                if not isinstance(member, str):
-                    changed |= self.convert(member, demanded)
-                elif typed := _typed(member, allowed_types(demanded)):
-                    holder[key], changed = typed[0], True
-        return changed
 
 
 def _members(holder: Json | list[Any]) -> Iterator[tuple[Any, Any]]:
