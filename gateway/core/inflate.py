@@ -16,6 +16,16 @@ _STEP_BYTES = 2**18
 _MOST_MEMBERS = 10_000  # each one costs a new decompressor
 
 
+def compress(data: bytes) -> bytes:
+    """Shrinks something that the gateway keeps for itself, as quickly as it can."""
+    return zstd.compress(data, level=1)
+
+
+def decompress(data: bytes) -> bytes:
+    """Undoes `compress`. Bytes from outside need an Inflater."""
+    return zstd.decompress(data)
+
+
 class Inflater:
     """Decompresses one body. Raises ValueError for an unknown encoding or damaged data."""
 

@@ -16,6 +16,7 @@ import orjson
 from gateway.core.decimals import LongDecimal, read_decimal, round_outside_calls
 
 Json = dict[str, Any]
+Written = orjson.Fragment  # a value that is JSON already, which `dumps` copies as it is
 
 MAX_DEPTH = 256
 

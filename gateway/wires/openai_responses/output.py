@@ -70,7 +70,8 @@ class Output:
             named = {"name": item["name"]} if field == "arguments" else {}
             self._send(f"{name}.done", {**self._place, **named, field: item[field]})
         if own and own.get("type") == item["type"]:
-            item.update(without(own, "id", "content", "summary", "status"))
+            rest = without(own, "id", "content", "summary", "status")
+            item.update({name: value for name, value in rest.items() if value is not None})
             status = string(own.get("status")) or status
         if "status" in item:
             item["status"] = status

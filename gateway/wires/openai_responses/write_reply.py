@@ -25,25 +25,13 @@ from gateway.core.events import (
 from gateway.core.fields import mapping, objects, string, without
 from gateway.core.jsontext import Json, dumps
 from gateway.core.prompt import Prompt
+from gateway.wires.openai_responses import echo
 from gateway.wires.openai_responses.ids import mint
 from gateway.wires.openai_responses.output import PARTS, Output
 from gateway.wires.shared import openai, openai_usage
 from gateway.wires.shared.writer import Writer
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
-# Settings that a response repeats, with their defaults.
-_ECHOED: Json = {
-    "max_output_tokens": None,
-    "metadata": {},
-    "parallel_tool_calls": True,
-    "previous_response_id": None,
-    "reasoning": None,
-    "store": True,
-    "temperature": None,
-    "text": {"format": {"type": "text"}},
-    "tool_choice": "auto",
-    "top_p": None,
-}
 
 
 class ResponsesWriter(Writer):
@@ -60,13 +48,13 @@ class ResponsesWriter(Writer):
             "id": mint("resp"),
             "object": "response",
             "created_at": int(time.time()),
+            "completed_at": None,
             "model": model,
             "error": None,
             "incomplete_details": None,
-            "instructions": None,
-            "tools": [],
-            **{name: body.get(name, default) for name, default in _ECHOED.items()},
+            **echo.settings_of(body),
         }
+        self._prompt = echo.PromptEcho(body)
         self._started = False
         self._out: list[bytes] = []
         self._sequence = 0
@@ -92,14 +80,27 @@ class ResponsesWriter(Writer):
             return
         self._started = True
         if start and start.raw:
-            self.response.update(start.raw, id=start.id or self.response["id"])
+            self._adopt(start.raw)
+            self.response["id"] = start.id or self.response["id"]
         self._send("created", {"response": self._snapshot("in_progress", [])})
+        if self._streams:
+            # A provider of this wire repeats the prompt here, and will again at the end.
+            self.response = without(self.response, *echo.PROMPT_FIELDS)
+            self._prompt.put_away()
         self._send("in_progress", {"response": self._snapshot("in_progress", [])})
-        # An equal wire repeats the prompt here, and will again at the end.
-        self.response.update(instructions=None, tools=[])
+
+    def _adopt(self, own: Json) -> None:
+        """Takes what a provider of this wire says of its response, in place of the request's words."""
+        own = without(own, "id")
+        self.response = dict.fromkeys(without(own, *echo.PROMPT_FIELDS)) | self.response
+        self.response.update(echo.completed(own))
+
+    def document(self) -> Json:
+        """The response as it stands."""
+        return self._prompt.fields() | self.response
 
     def _snapshot(self, status: str, output: list[Json]) -> Json:
-        return {"usage": None, **self.response, "status": status, "output": output}
+        return {"usage": None, **self.document(), "status": status, "output": output}
 
     def write(self, events: list[ClientEvent]) -> bytes:
         if events:
@@ -174,10 +175,13 @@ class ResponsesWriter(Writer):
         own, cause = finish.raw or {}, _INCOMPLETE.get(finish.reason)
         status = "incomplete" if cause else "completed"
         self._output.close_all(status, own)
+        self._adopt(own)
         response = self.response
-        response.update(without(own, "id"), output=self._output.items)
+        response["output"] = self._output.items
         if own.get("status") not in ("queued", "in_progress"):
             response["status"] = status
+            if status == "completed" and not response["completed_at"]:
+                response["completed_at"] = int(time.time())
         if cause and not mapping(own.get("incomplete_details")).get("reason"):
             response["incomplete_details"] = {"reason": cause}
         usage = self._usage
@@ -186,7 +190,7 @@ class ResponsesWriter(Writer):
         )
 
     def end(self) -> bytes:
-        self._send(self.response["status"], {"response": self.response})
+        self._send(self.response["status"], {"response": self.document()})
         return self._flush()
 
     def fail(self, error: GatewayError) -> list[bytes]:
@@ -208,4 +212,4 @@ class ResponsesWriter(Writer):
 
     def fold(self, events: list[ClientEvent]) -> Json:
         self.write(events)
-        return self.response
+        return self.document()

@@ -1,0 +1,104 @@
+"""What a response repeats of its request, with each field that the schema requires."""
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+from gateway.core.fields import mapping, objects
+from gateway.core.inflate import compress, decompress
+from gateway.core.jsontext import Json, Written, dumps
+
+# The settings, with what a response says if its request leaves one out.
+_SETTINGS: Json = {
+    "background": False,
+    "frequency_penalty": 0.0,
+    "max_output_tokens": None,
+    "max_tool_calls": None,
+    "metadata": {},
+    "parallel_tool_calls": True,
+    "presence_penalty": 0.0,
+    "previous_response_id": None,
+    "prompt_cache_key": None,
+    "reasoning": None,
+    "safety_identifier": None,
+    "service_tier": "default",
+    "store": True,
+    "temperature": 1.0,
+    "tool_choice": "auto",
+    "top_logprobs": 0,
+    "top_p": 1.0,
+    "truncation": "disabled",
+}
+# Likewise for the fields that are part of the prompt, and so may be large.
+_PROMPT: Json = {"instructions": None, "text": {"format": {"type": "text"}}, "tools": []}
+PROMPT_FIELDS = tuple(_PROMPT)
+
+_LARGEST_PROMPT_BYTES = 2**23
+_LARGEST_PACKED_BYTES = 2**18
+
+
+def settings_of(body: Json) -> Json:
+    return _SETTINGS | completed({name: body.get(name) for name in _SETTINGS})
+
+
+def completed(fields: Json) -> Json:
+    """The fields that are not null, each with what the schema requires inside it."""
+    return {name: _whole(name, value) for name, value in fields.items() if value is not None}
+
+
+def _whole(name: str, value: Any) -> Any:
+    if name == "tools":
+        unsaid = {"description": None, "parameters": None, "strict": None}
+        return [
+            _or(unsaid, tool) if tool.get("type") == "function" else tool for tool in objects(value)
+        ]
+    if name == "reasoning":
+        return _or({"effort": None, "summary": None}, mapping(value))
+    if name == "tool_choice" and mapping(value).get("type") == "allowed_tools":
+        return _or({"mode": "auto"}, value)
+    if name == "text":
+        form = mapping(mapping(value).get("format")) or {"type": "text"}
+        if form.get("type") == "json_schema":
+            form = _or({"name": "output", "description": None, "strict": False}, form)
+        return _or({}, {**mapping(value), "format": form})
+    if name in ("created_at", "completed_at") and type(value) is float:
+        return int(value) if 0 <= value < 2**53 else 0
+    return value
+
+
+def _or(defaults: Json, given: Json) -> Json:
+    return defaults | {name: value for name, value in given.items() if value is not None}
+
+
+class _Packed:
+    """Compressed fields. It is an object so that the table below can forget it."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+
+# An agent sends the same tools and instructions each time, so its open streams share one copy.
+_IN_USE: WeakValueDictionary[bytes, _Packed] = WeakValueDictionary()
+
+
+class PromptEcho:
+    """A request's instructions, tools and output format, which a stream repeats at both its ends."""
+
+    def __init__(self, body: Json) -> None:
+        self._fields = {name: body[name] for name in _PROMPT if body.get(name)}
+        self._packed: _Packed | None = None
+
+    def fields(self) -> Json:
+        if self._packed is None:
+            return _PROMPT | completed(self._fields)
+        lines = decompress(self._packed.data).split(b"\n")
+        return dict(zip(_PROMPT, map(Written, lines), strict=True))
+
+    def put_away(self) -> None:
+        """Keeps the fields compressed from now on, or not at all if they are very large."""
+        if not self._fields:
+            return
+        data, self._fields = b"\n".join(map(dumps, self.fields().values())), {}
+        if len(data) <= _LARGEST_PROMPT_BYTES:
+            data = compress(data)
+            if len(data) <= _LARGEST_PACKED_BYTES:
+                self._packed = _IN_USE.setdefault(data, _Packed(data))
