@@ -1,5 +1,6 @@
 """Reads loosely typed JSON, in which providers send null or another type where they please."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gateway.core.jsontext import Json
@@ -30,3 +31,16 @@ def without(fields: Json, *names: str) -> Json:
 def present(**fields: Any) -> Json:
     """The fields that have a value."""
     return {name: value for name, value in fields.items() if value is not None and value != ""}
+
+
+def merged(fields: Json, over: Json, spelling: Callable[[Json, str], str] | None = None) -> Json:
+    """A copy with `over` on top. Objects are merged at every depth, and other values replaced.
+
+    `spelling` finds the name under which an object already has a field.
+    """
+    result = dict(fields)
+    for given, value in over.items():
+        name = spelling(result, given) if spelling else given
+        both = type(value) is dict and type(result.get(name)) is dict
+        result[name] = merged(result[name], value, spelling) if both else value
+    return result

@@ -166,6 +166,7 @@ class Prompt(Struct):
     max_tokens: int | None = None
     # By their Chat names: temperature, top_p, top_k, seed, stop, the penalties, verbosity.
     settings: dict[str, Any] = {}
+    configured: tuple[str, ...] = ()  # the settings that the config gave, and not the client
     choices: int = 1
     effort: str | None = None
     thinking_budget: int | None = None

@@ -49,6 +49,8 @@ class Wire(Struct, frozen=True, kw_only=True):
     forwarded_headers: tuple[str, ...] = ()  # prefixes, passed on from a client of the same wire
     beta_header: str = ""  # it holds a list of flags
     operation: str = "chat"  # OpenTelemetry's name for generating on this wire
+    # For a wire that takes several spellings of a field: the one that an object has.
+    spelling: Callable[[Json, str], str] | None = None
     has_choices: bool = False
     has_other_routes: bool = False  # embeddings, audio, files and so on, as OpenAI has them
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from gateway.core.fields import present
+from gateway.core.fields import mapping, present
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss
 from gateway.core.prompt import Prompt, Tool, ToolChoice
@@ -41,6 +41,9 @@ def _thinking(prompt: Prompt) -> Json | None:
         return {"type": "disabled"}
     if effort is None and not prompt.wants_reasoning:
         return None
+    own = mapping(prompt.body.get("thinking"))
+    if own.get("type") == "adaptive" and not prompt.thinking_budget:
+        return own  # the effort beside it says how much
     budget = prompt.thinking_budget or BUDGETS.get(effort or "medium", BUDGETS["medium"])
     if prompt.max_tokens:  # the budget counts towards the cap
         budget = max(_LEAST_BUDGET, min(budget, prompt.max_tokens * 3 // 4))

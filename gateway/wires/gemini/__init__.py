@@ -7,6 +7,7 @@ from gateway.core.prompt import HistoryRules
 from gateway.wires.gemini import endpoints
 from gateway.wires.gemini.edit_request import apply_edits
 from gateway.wires.gemini.errors import write_error
+from gateway.wires.gemini.field_names import own_name
 from gateway.wires.gemini.read_reply import GeminiReader
 from gateway.wires.gemini.read_request import read_request
 from gateway.wires.gemini.write_reply import GeminiWriter
@@ -40,6 +41,7 @@ WIRE = Wire(
     key_header="x-goog-api-key",
     forwarded_headers=("x-server-timeout",),
     operation="generate_content",
+    spelling=own_name,
     has_choices=True,
 )
 

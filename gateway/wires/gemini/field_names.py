@@ -40,4 +40,5 @@ def camel(fields: Json) -> Json:
 
 def own_name(fields: Json, name: str) -> str:
     """The spelling of a field that the client used."""
-    return next((key for key in fields if camel_name(key) == name), name)
+    wanted = camel_name(name)
+    return next((key for key in fields if camel_name(key) == wanted), name)

@@ -27,11 +27,20 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     _write_cap(body, prompt, context)
     reasoning = _write_reasoning(body, prompt, context)
     _write_tools(body, prompt, context, reasoning)
-    settings.apply_settings(body, prompt, context, SETTINGS, reasoning=reasoning, most_stops=4)
+    settings.apply_settings(
+        body, prompt, context, _setting_names(prompt), reasoning=reasoning, most_stops=4
+    )
     for name, other_name in quirks.renamed_fields.items():
         if name in body:
             body[other_name] = body.pop(name)
     return settings.drop_refused(body, context)
+
+
+def _setting_names(prompt: Prompt) -> dict[str, str]:
+    """Only some servers take `top_k` and `verbosity`. Whoever configures one knows that theirs does."""
+    if not prompt.configured:
+        return SETTINGS
+    return SETTINGS | {name: name for name in prompt.configured}
 
 
 def _write_reasoning(body: Json, prompt: Prompt, context: AttemptContext) -> bool:

@@ -20,6 +20,7 @@ from gateway.core.prompt import (
 )
 from gateway.wires.openai_responses.read_request import SETTINGS
 from gateway.wires.shared import media, openai_reading, openai_writing, settings
+from gateway.wires.shared.edits import put_inside
 
 _LEAST_CAP = 16
 _COUNTED = (
@@ -44,8 +45,18 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     _write_reasoning(body, effort, prompt, context)
     _write_tools(body, prompt, context)
     reasoning = settings.is_reasoning(effort, context)
-    settings.apply_settings(body, prompt, context, SETTINGS, reasoning=reasoning)
+    _write_settings(body, prompt, context, reasoning)
     return settings.drop_refused(body, context)
+
+
+def _write_settings(body: Json, prompt: Prompt, context: AttemptContext, reasoning: bool) -> None:
+    """Only some models take `verbosity`, so it crosses from another wire only if it is configured."""
+    if context.same_wire or "verbosity" not in prompt.configured:
+        settings.apply_settings(body, prompt, context, SETTINGS, reasoning=reasoning)
+        return
+    names = {**SETTINGS, "verbosity": "verbosity"}
+    settings.apply_settings(body, prompt, context, names, reasoning=reasoning)
+    put_inside(body, "text", "verbosity", body.pop("verbosity", None))
 
 
 def count_request(body: Json) -> Json:

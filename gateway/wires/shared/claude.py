@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.core.fields import mapping, string
+from gateway.core.fields import count, mapping, string
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import (
@@ -44,7 +44,8 @@ def plan_thinking(prompt: Prompt, context: AttemptContext) -> Thinking:
         context.ledger.repair(Repair.SETTING_ADJUSTED)
         plan.config = _translated(prompt, context, plan)
     kind = (plan.config or {}).get("type")
-    if kind == "enabled" and (quirks.thinking or not context.same_wire):
+    has_lower_cap = plan.max_tokens < count(prompt.body.get("max_tokens"))
+    if kind == "enabled" and (quirks.thinking or not context.same_wire or has_lower_cap):
         _fit_budget(prompt, context, plan)
     elif kind == "enabled":
         plan.on = True
