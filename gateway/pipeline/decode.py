@@ -256,6 +256,8 @@ class ReplyDecoder:
                 elif _is_token(event):
                     self.generated_size += len(event.arguments) if type(event) is Fragment else 0
                     self.generating = True
+                if self._reader.single_document:
+                    self._stages.text.expect_whole_text()
                 if self._irregular:
                     self._stages.text.join_surrogates()
                 self._stages.feed(event, out)

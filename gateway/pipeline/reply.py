@@ -34,6 +34,11 @@ class ReplyPipeline:
         self._seen = seen
         encoder.begin_attempt(context.budget, continues=earlier is not None)
 
+    @property
+    def has_content(self) -> bool:
+        """Whether the bytes that it has given out hold text, reasoning or a call."""
+        return self._encoder.has_content
+
     def feed(self, data: bytes) -> bytes:
         return self._encode(self.decoder.feed(data), len(data))
 

@@ -30,6 +30,7 @@ class ReplyOptions(Struct, omit_defaults=True):
     compacting: bool = False
     markup: bool = True
     think_tags: bool = True
+    prompted_thinking: bool = False  # the prompt speaks of <thinking>, so its author may parse it
     bare_json_calls: bool = False
     live_calls: bool = False
     pass_invalid: bool = False
@@ -74,6 +75,7 @@ class Stages:
             markup=options.markup,
             bare_json_calls=options.bare_json_calls,
             pass_invalid=options.pass_invalid,
+            prompted_thinking=options.prompted_thinking,
         )
         self.text = TextStages(toolbox, text_rules, ledger, budget)
         self.calls = Calls(toolbox, rules, ledger, budget)

@@ -93,6 +93,10 @@ class Downstream(ABC):
             return self._write(data)
         return self._send(data, _Sent.CONTENT if content else _Sent.FILLER)
 
+    def send_at_once(self, data: bytes) -> bool:
+        """Sends more of a stream if that needs no waiting. If it says no, use `send`."""
+        return self.seen is _CONTENT_SENT and self._write_at_once(data)
+
     async def end(self, data: bytes = b"") -> None:
         """Sends the last part of a stream."""
         await self._send(data, _Sent.END)
@@ -122,6 +126,9 @@ class Downstream(ABC):
             self.status = head.status
             await self._write_head(head)
         await (self._write_last(data) if sent is _Sent.END else self._write(data))
+
+    def _write_at_once(self, data: bytes) -> bool:
+        return False
 
     @abstractmethod
     async def _write_whole(self, head: Head, body: bytes) -> None: ...

@@ -1,7 +1,5 @@
 """The operation that gets a model's reply, streamed or not."""
 
-import time
-from collections.abc import Callable
 from functools import partial
 
 from msgspec import Struct
@@ -12,12 +10,13 @@ from gateway.core.events import ClientEvent, Finish, Start, Usage
 from gateway.core.jsontext import dumps
 from gateway.pipeline.decode import ReplyDecoder
 from gateway.pipeline.encode import ReplyEncoder
-from gateway.pipeline.estimate import BYTES_PER_TOKEN, estimate_tokens
+from gateway.pipeline.estimate import BYTES_PER_TOKEN
 from gateway.pipeline.reply import ReplyPipeline
 from gateway.pipeline.stages import Continuation
 from gateway.proxy.capabilities import with_capabilities
 from gateway.proxy.client_stream import ClientStream
 from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
+from gateway.proxy.kept_prompt import KeptPrompt
 from gateway.proxy.prompts import (
     ClientPrompt,
     account_of,
@@ -25,6 +24,7 @@ from gateway.proxy.prompts import (
     remedy_for,
     write_prompt,
 )
+from gateway.proxy.pump import Pump
 from gateway.proxy.reply_options import recorder_for, reply_options, review_rules
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
@@ -35,11 +35,6 @@ from gateway.upstream.transport import UpstreamResponse
 from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
 from gateway.wires.interface import PathRequest
-
-# After a finish reason, how long an upstream that stays open may take to send its usage.
-LINGER_SECONDS = 2.0
-_CHARGED_STEP_BYTES = 2**18
-_COPIES_OF_A_REPLY = 3
 
 
 async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Generate":
@@ -67,8 +62,7 @@ class Generate(Operation):
 
     def __init__(self, asked: ClientPrompt, exchange: Exchange) -> None:
         self.route, self.conversation = asked.route, asked.conversation
-        self._asked: ClientPrompt | None = asked
-        self._unpack: Callable[[], ClientPrompt] | None = None  # once it has been put away
+        self._prompt = KeptPrompt(asked, exchange)
         self._stored = asked.stored
         self._exchange = exchange
         stream = exchange.observer.record.stream = asked.prompt.stream
@@ -77,9 +71,6 @@ class Generate(Operation):
         )
         self._client = ClientStream(self._encoder, exchange, self.route.options.keepalive)
         self._continuation: Continuation | None = None
-        self._may_ask_again = False
-        self._sent_size = self._reply_charge = 0
-        self._input_tokens = 0  # an estimate, made if the prompt is let go of altogether
 
     async def run(self, attempt: Attempt) -> Outcome:
         self._client.decoder = None
@@ -117,7 +108,8 @@ class Generate(Operation):
     async def close(self) -> None:
         self._client.stop_keepalives()
         # An error's traceback may keep this object for a while, so it lets go of what is large.
-        self._asked = self._unpack = self._continuation = self._client.decoder = None
+        self._prompt.forget()
+        self._continuation = self._client.decoder = None
 
     async def _ask(self, attempt: Attempt) -> _Reading | Outcome:
         """Sends the translated request. An Outcome says what to do about a refusal.
@@ -125,7 +117,7 @@ class Generate(Operation):
         It is a separate function so that the request's body is freed before the reply streams.
         """
         exchange, earlier = self._exchange, self._continuation
-        asked = self._asked or (self._unpack and self._unpack())
+        asked = self._prompt.get()
         assert asked is not None
         attempt = await with_capabilities(attempt, asked.prompt, exchange)
         if (
@@ -138,7 +130,7 @@ class Generate(Operation):
         is_remote = written.prompt.partial and not (asked.resolved and asked.resolved.body)
         takes_one_call = self._encoder.writer.takes_one_call
         review = review_rules(written, attempt, takes_one_call=takes_one_call, is_remote=is_remote)
-        self._may_ask_again = review.may_ask_again
+        self._prompt.may_ask_again = review.may_ask_again
         options = reply_options(written, exchange, attempt, review)
         recorder = recorder_for(written, options, exchange, attempt)
         context, wire = written.context, WIRES[written.context.wire]
@@ -146,7 +138,7 @@ class Generate(Operation):
             written.outgoing.body, context
         )
         data, response, refusal = dumps(body), None, None
-        self._sent_size = len(data)
+        self._prompt.sent_size = len(data)
         try:
             response = await send(exchange, attempt, wire, path, data, recorder=recorder)
         except GatewayError as error:
@@ -172,9 +164,10 @@ class Generate(Operation):
         pipeline, response, decoder = reading.pipeline, reading.response, reading.pipeline.decoder
         if response is None:
             return pipeline.close(reading.refusal)
+        pump = Pump(pipeline, reading.recorder, self._prompt, attempt, self._exchange)
         try:
             with self._exchange.deadlines:
-                return await self._pump(attempt, response, pipeline, reading.recorder)
+                return await pump.run(response)
         except GatewayError as interruption:
             if interruption.fault is Fault.UNAVAILABLE:
                 raise
@@ -192,86 +185,10 @@ class Generate(Operation):
             if decoder.generating and not decoder.done:  # the client left, and no count will come
                 record.usage, record.usage_estimated = self._estimated_usage(decoder), True
 
-    async def _pump(
-        self,
-        attempt: Attempt,
-        response: UpstreamResponse,
-        pipeline: ReplyPipeline,
-        recorder: Recorder | None,
-    ) -> bytes:
-        """Moves the reply along, one write for each read."""
-        downstream, deadlines = self._exchange.downstream, self._exchange.deadlines
-        decoder, encoder, record = pipeline.decoder, self._encoder, attempt.record
-        idle_limit, signs_of_life = (
-            attempt.route.options.idle_timeout,
-            self._exchange.health.signs_of_life,
-        )
-        name, unsent = attempt.target.name, 0
-        while data := await response.read():
-            unsent += len(data)
-            if unsent > _CHARGED_STEP_BYTES:
-                await self._charge_for_reply(unsent)
-                unsent = 0
-            if recorder:
-                recorder.add(data)
-            out = pipeline.feed(data)
-            if not record.accepted and decoder.generating:
-                self._saw_first_token(attempt)
-            if decoder.done:
-                return out
-            if out:
-                unsent = 0
-                if self._asked and encoder.has_content:
-                    self._let_go_of_prompt(self._asked, decoder)
-                with deadlines.paused:
-                    await downstream.send(out, content=encoder.has_content)
-                deadlines.client_was_written_to()
-            if decoder.made_progress:
-                signs_of_life[name] += decoder.generating
-                if decoder.complete_if_silent:
-                    deadlines.await_next_event(min(LINGER_SECONDS, idle_limit))
-                elif decoder.generating:  # until then, the first-token deadline stands
-                    deadlines.await_next_event(idle_limit)
-        return pipeline.close()
-
-    async def _charge_for_reply(self, size: int) -> None:
-        """Waits for memory for more of a reply that is being held, as bytes, values and events."""
-        memory = self._exchange.memory
-        self._reply_charge += size
-        if (
-            self._reply_charge <= self._exchange.config.limits.held_bytes
-        ):  # past that, it is not held
-            with self._exchange.deadlines.paused:
-                await memory.grow_to(memory.size + _COPIES_OF_A_REPLY * size)
-
     def _estimated_usage(self, decoder: ReplyDecoder) -> Usage:
         usage = decoder.usage or Usage()
         output = max(usage.output, -(-decoder.generated_size // BYTES_PER_TOKEN))
-        return replace(usage, input=usage.input or self._estimated_input(), output=output)
-
-    def _estimated_input(self) -> int:
-        asked = self._asked or (self._unpack and self._unpack())
-        return estimate_tokens(asked.prompt) if asked else self._input_tokens
-
-    def _let_go_of_prompt(self, asked: ClientPrompt, decoder: ReplyDecoder) -> None:
-        """Content has left, so only a re-ask can need the prompt again."""
-        memory, kept = self._exchange.memory, self._stored.begun_size if self._stored else 0
-        may_need = self._may_ask_again and (asked.prompt.tools or not decoder.has_only_text)
-        if may_need and memory.can_spare(kept + self._sent_size):
-            self._unpack = asked.packed(self._exchange.request.dialect)
-            kept += self._sent_size
-        else:
-            self._input_tokens = estimate_tokens(asked.prompt)
-            decoder.forgo_asking_again()
-        self._asked = None
-        memory.shrink_to(kept + _COPIES_OF_A_REPLY * self._reply_charge)
-
-    def _saw_first_token(self, attempt: Attempt) -> None:
-        exchange = self._exchange
-        attempt.record.accepted = True
-        if exchange.downstream.may_retry():
-            exchange.observer.record.first_token = time.monotonic()
-        exchange.health.answered(attempt.target.name)
+        return replace(usage, input=usage.input or self._prompt.estimated_tokens(), output=output)
 
     def _report(
         self, attempt: Attempt, recorder: Recorder | None, error: GatewayError | None

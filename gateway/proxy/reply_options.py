@@ -5,6 +5,7 @@ from gateway.pipeline.stages import ReplyOptions
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.prompts import Written, is_on
 from gateway.reconcile.reply.review.rules import ReviewRules
+from gateway.reconcile.reply.think import asks_for_thinking_tags
 from gateway.telemetry.captures.format import Capture
 from gateway.telemetry.captures.recorder import Recorder
 
@@ -15,12 +16,14 @@ def reply_options(
     prompt, quirks, options = written.prompt, written.context.quirks, attempt.route.options
     emulated, may_write_markup = quirks.tools == "emulated", not quirks.native_calls
     markup = emulated or is_on(options.markup, may_write_markup)
+    think_tags = is_on(options.think_tags, may_write_markup)
     return ReplyOptions(
         stream=prompt.stream,
         choices=prompt.choices,
         compacting=prompt.compacting and not written.context.same_wire,
         markup=markup,
-        think_tags=is_on(options.think_tags, may_write_markup),
+        think_tags=think_tags,
+        prompted_thinking=think_tags and asks_for_thinking_tags(prompt),
         bare_json_calls=emulated
         or review.mode == "required"
         or (markup and quirks.bare_json_calls),

@@ -1,5 +1,6 @@
 """Joins aiohttp to a request's life: it makes the `Request`, and is its `Downstream`."""
 
+import asyncio
 from collections.abc import Awaitable
 from functools import partial
 
@@ -47,6 +48,7 @@ class HttpDownstream(Downstream):
         self._request = request
         self._more_headers = more_headers
         self._runtime = runtime
+        self._chunked_socket: asyncio.Transport | None = None
 
     async def _write_whole(self, head: Head, body: bytes) -> None:
         headers = head.headers | self._more_headers
@@ -71,10 +73,19 @@ class HttpDownstream(Downstream):
         if self._request.version < HttpVersion11:  # with no chunks, only closing ends a stream
             self.response.force_close()
         await self.response.prepare(self._request)
+        if self.response.headers.get("transfer-encoding") == "chunked":
+            self._chunked_socket = self._request.transport
 
     def _write(self, data: bytes) -> Awaitable[None]:
         assert self.response is not None
         return self.response.write(data)
+
+    def _write_at_once(self, data: bytes) -> bool:
+        socket = self._chunked_socket
+        if socket is None or socket.is_closing() or socket.get_write_buffer_size():
+            return False
+        socket.write(b"%x\r\n%b\r\n" % (len(data), data))
+        return True
 
     async def _write_last(self, data: bytes) -> None:
         assert self.response is not None

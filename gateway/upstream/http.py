@@ -6,7 +6,7 @@ import math
 import os
 import ssl
 import traceback
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
@@ -23,7 +23,8 @@ from gateway.core.errors import Fault, GatewayError, out_of_files
 from gateway.core.inflate import ENCODINGS
 from gateway.upstream.credentials import Credentials
 from gateway.upstream.inflated import InflatedResponse
-from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
+from gateway.upstream.shortcut import Shortcut
+from gateway.upstream.transport import Pushing, UpstreamRequest, UpstreamResponse
 
 _END_OF_BODY_SECONDS = 1
 _STALE_SECONDS = 2
@@ -62,7 +63,7 @@ class _Connector(aiohttp.TCPConnector):
         return connection
 
 
-class HttpResponse:
+class HttpResponse(Pushing):
     """An `UpstreamResponse` that aiohttp is reading."""
 
     def __init__(self, response: aiohttp.ClientResponse, lease: _Lease) -> None:
@@ -86,6 +87,13 @@ class HttpResponse:
             return data
         message = "The connection to the provider broke before its reply was complete."
         raise GatewayError(Fault.CONNECTION, 502, message, code="upstream_disconnected")
+
+    async def push(self, take: Callable[[bytes], bool]) -> None:
+        socket, body = self._lease.socket, self._content
+        if socket and not (
+            self._broken or body.is_eof() or body.exception() or socket.is_closing()
+        ):
+            await Shortcut(socket, body, take).run()
 
     def close(self, *, complete: bool = False) -> None:
         if complete and not self._content.is_eof():

@@ -1,6 +1,7 @@
 """The seam between a request's life and the network. Whatever sends requests is a Transport."""
 
-from collections.abc import Awaitable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 
 from msgspec import Struct
@@ -34,6 +35,14 @@ class UpstreamResponse(Protocol):
 
     def close(self, *, complete: bool = False) -> None:
         """Ends the exchange. With `complete`, the connection may serve another request."""
+
+
+class Pushing(ABC):
+    """An `UpstreamResponse` that can also hand its bytes on as they come, which costs less."""
+
+    @abstractmethod
+    async def push(self, take: Callable[[bytes], bool]) -> None:
+        """Calls `take` with each read until it returns False, or the rest is for `read` to give."""
 
 
 class Transport(Protocol):

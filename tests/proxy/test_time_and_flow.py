@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from gateway.core.prompt import Prompt
-from gateway.proxy import generate
+from gateway.proxy import pump
 from tests.support.conversations import CONVERSATIONS
 from tests.support.gateways import eventually
 from tests.support.provider import HANG, RESET, Raw, failure
@@ -18,7 +18,7 @@ TOOLS = [{"type": "function", "function": {"name": "now"}}]
 
 @pytest.fixture(autouse=True)
 def short_linger(monkeypatch):
-    monkeypatch.setattr(generate, "LINGER_SECONDS", 0.1)
+    monkeypatch.setattr(pump, "LINGER_SECONDS", 0.1)
 
 
 @pytest.mark.parametrize("wire", WIRES)

@@ -4,6 +4,7 @@ import re
 
 from gateway.core.events import Break, Finish, ProviderEvent, ReasoningDelta, TextDelta
 from gateway.core.ledger import Ledger, Repair
+from gateway.core.prompt import Prompt, Text
 
 THINK_TAGS = {
     "<think>": "</think>",
@@ -26,6 +27,16 @@ _PROMPTED = ("<thinking>", "</thinking>")  # a prompt may ask for these, and its
 _MOST_LEADING_SPACE = 16
 
 LONGEST_TAG = max(map(len, _TAGS))
+
+
+def asks_for_thinking_tags(prompt: Prompt) -> bool:
+    """Whether the instructions or the user's own words name the <thinking> tag."""
+    return any(
+        type(part) is Text and _PROMPTED[0] in part.text
+        for message in prompt.messages
+        if message.role != "assistant"
+        for part in message.parts
+    )
 
 
 class ThinkTags:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from gateway.core.events import ReasoningDelta, TextDelta
@@ -10,8 +12,9 @@ from tests.reconcile.reply.markup_samples import (
     events_of,
     said,
 )
+from tests.support.gateways import QUESTION
 from tests.support.offline_pipeline import TOOLS, Run
-from tests.support.replies import DONE, chunk, fragment
+from tests.support.replies import DONE, Turn, chunk, fragment
 
 
 def test_a_draft_is_not_run_when_an_answer_follows():
@@ -182,3 +185,21 @@ def test_a_draft_is_not_run_when_the_cut_came_before_a_lone_think_end(draft):
     run = both_ways(f"I could try {draft} but that would", finish="length")
     assert (run.calls, run.reasoning) == ([], draft)
     assert both_ways(f"{draft}\nNext I will", finish="length").calls == [CALL]
+
+
+async def test_a_reply_that_came_whole_is_split_at_a_lone_think_end(gateway, provider):
+    provider.play(Turn("Six sevens.</think>42"))
+    message = json.loads((await gateway.ask()).data)["choices"][0]["message"]
+    assert (message["reasoning_content"], message["content"]) == ("Six sevens.", "42")
+
+
+@pytest.mark.parametrize(
+    ("instructions", "answer"),
+    [("Be brief.", "42"), ("Reason in <thinking> tags.", "<thinking>Hm.</thinking>42")],
+)
+async def test_thinking_tags_stay_text_for_a_prompt_that_names_them(
+    gateway, provider, instructions, answer
+):
+    provider.play(Turn("<thinking>Hm.</thinking>42"))
+    reply = await gateway.ask(messages=[{"role": "system", "content": instructions}, *QUESTION])
+    assert json.loads(reply.data)["choices"][0]["message"]["content"] == answer
