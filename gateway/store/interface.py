@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
+from gateway.config.schema import Limits
 from gateway.core.errors import Fault, GatewayError
+from gateway.store.bookings import Booking, Level
 
 ENTRY_BYTES = 400  # about what an entry costs beside its value
 
@@ -31,7 +33,7 @@ class StoreError(GatewayError):
 
 
 class Store(ABC):
-    """Keeps bytes by kind, owner and key. Any method may raise StoreError.
+    """Keeps bytes by kind, owner and key, and counts for quotas. Any call may raise StoreError.
 
     An owner is a name from `auth.keys`, or "" for callers without one, who are told apart by a
     digest in the key. When a kind is full, the owner who has the most of it loses the entries that
@@ -52,6 +54,28 @@ class Store(ABC):
     @abstractmethod
     async def delete(self, kind: Kind, owner: str, key: str) -> bool:
         """Removes an entry, and says whether there was one."""
+
+    @abstractmethod
+    async def reserve(self, booking: Booking, limits: Mapping[str, int]) -> list[Level] | None:
+        """Writes a booking, unless a counter has reached its limit. Then it returns their levels."""
+
+    @abstractmethod
+    async def book(self, bookings: Sequence[Booking]) -> None:
+        """Renews or settles bookings, whatever the limits."""
+
+    @abstractmethod
+    async def levels(self, counters: Sequence[str]) -> list[Level]: ...
+
+    @abstractmethod
+    def configure(self, limits: Limits) -> None:
+        """Applies other limits, at the latest with the next write."""
+
+    @abstractmethod
+    def expire(self) -> None:
+        """Frees what has grown too old. It is called twice a second, and does not wait."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Lets go of its file or its connections."""
 
     async def get(self, kind: Kind, owner: str, key: str) -> bytes | None:
         return (await self.get_many(kind, owner, [key]))[0]

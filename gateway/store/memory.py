@@ -1,15 +1,19 @@
 """The store of a single process."""
 
 import contextlib
+import itertools
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from cachetools import TLRUCache
+from cachetools import LRUCache, TLRUCache
 
 from gateway.config.schema import Limits
+from gateway.store.bookings import Booking, Counters, Level
 from gateway.store.interface import ENTRY_BYTES, Kind, Store
+
+_MOST_ENDED_BOOKINGS = 10_000
 
 
 class _Entry(NamedTuple):
@@ -25,23 +29,55 @@ def _expiry(key: str, entry: _Entry, now: float) -> float:
     return now + entry.age
 
 
+class _Counters(Counters):
+    def __init__(self) -> None:
+        self._levels: dict[str, tuple[Level, int]] = {}  # each with its expiry
+        self._open: dict[str, tuple[Booking, float]] = {}  # in the order in which their leases end
+        self._ended: LRUCache[str, Booking] = LRUCache(_MOST_ENDED_BOOKINGS)
+
+    def expire(self, now: float) -> None:
+        for counter in [name for name, (_, expires) in self._levels.items() if expires <= now]:
+            del self._levels[counter]
+
+    def _level(self, counter: str) -> Level:
+        return self._levels[counter][0] if counter in self._levels else Level()
+
+    def _set_level(self, counter: str, level: Level, expires: int) -> None:
+        self._levels[counter] = level, expires
+
+    def _load(self, booking_id: str) -> Booking | None:
+        found = self._open.get(booking_id)
+        return found[0] if found else self._ended.get(booking_id)
+
+    def _save(self, booking: Booking, lease_ends: float | None, expires: float) -> None:
+        self._open.pop(booking.id, None)
+        if lease_ends is None:
+            self._ended[booking.id] = booking
+        else:
+            self._open[booking.id] = booking, lease_ends
+
+    def _leases_ending(self, due: float) -> list[Booking]:
+        ending = itertools.takewhile(lambda lease: lease[1] <= due, self._open.values())
+        return [booking for booking, _ in ending]
+
+
 class MemoryStore(Store):
     """A `Store` in memory."""
 
     def __init__(self, limits: Limits, clock: Callable[[], float] = time.time) -> None:
         self._limits = limits
         self._clock = clock
+        self._counters = _Counters()
         # By kind, and then by owner, of whom there are few.
         self._tables: dict[Kind, dict[str, TLRUCache[str, _Entry]]] = {kind: {} for kind in Kind}
 
     def configure(self, limits: Limits) -> None:
-        """Applies other limits, and keeps what fits them."""
         self._limits = limits
         for kind in Kind:
             self._make_room(kind)
 
     def expire(self) -> None:
-        """Frees what has grown too old."""
+        self._counters.expire(self._clock())
         for tables in self._tables.values():
             for owner, table in list(tables.items()):
                 table.expire()
@@ -73,6 +109,15 @@ class MemoryStore(Store):
     async def delete(self, kind: Kind, owner: str, key: str) -> bool:
         table = self._tables[kind].get(owner)
         return table is not None and table.pop(key, None) is not None
+
+    async def reserve(self, booking: Booking, limits: Mapping[str, int]) -> list[Level] | None:
+        return self._counters.reserve(booking, limits, self._clock())
+
+    async def book(self, bookings: Sequence[Booking]) -> None:
+        self._counters.book(bookings, self._clock())
+
+    async def levels(self, counters: Sequence[str]) -> list[Level]:
+        return self._counters.levels(counters, self._clock())
 
     def _make_room(self, kind: Kind) -> None:
         tables = self._tables[kind].values()

@@ -1,12 +1,18 @@
 """What every back end of the store does."""
 
+import asyncio
+import contextlib
 import math
 
 import pytest
 
 from gateway.config.schema import Limits
+from gateway.store.bookings import LEASE_SECONDS, Booking, Level, Line
 from gateway.store.interface import Kind
 from gateway.store.memory import MemoryStore
+from gateway.store.sqlite import SqliteStore
+from gateway.store.valkey import ValkeyStore
+from tests.support.valkey import ValkeyServer, needs_valkey
 
 VALUE = b"x" * 600  # an entry of 1,000 bytes
 RESPONSES, CACHE = Kind.RESPONSES, Kind.CACHE
@@ -24,9 +30,18 @@ def clock():
     return Clock()
 
 
-@pytest.fixture
-def store(clock):
-    return MemoryStore(Limits(), clock)
+@pytest.fixture(params=["memory", "sqlite", pytest.param("valkey", marks=needs_valkey)])
+async def store(request, clock, tmp_path):
+    async with contextlib.AsyncExitStack() as stack:
+        if request.param == "memory":
+            store = MemoryStore(Limits(), clock)
+        elif request.param == "sqlite":
+            store = SqliteStore(tmp_path / "state.db", Limits(), print, clock)
+        else:
+            server = await stack.enter_async_context(ValkeyServer(tmp_path))
+            store = ValkeyStore(server.url, Limits(), print, clock)
+        stack.push_async_callback(store.close)
+        yield store
 
 
 async def kept(store, kind=RESPONSES):
@@ -76,6 +91,7 @@ async def test_the_entry_that_was_used_longest_ago_makes_room(store):
 async def test_a_reload_keeps_what_fits_the_new_limit(store):
     await store.put_many(RESPONSES, "one", dict.fromkeys("abc", VALUE))
     store.configure(Limits(stored_bytes=2000))
+    await store.put(RESPONSES, "one", "c", VALUE)
     assert await kept(store) == ["b", "c"]
 
 
@@ -88,3 +104,103 @@ async def test_an_owner_or_a_kind_that_fills_the_store_loses_only_its_own(store,
     assert await store.get_many(kind, owner, ["0", "19"]) == [None, VALUE]
     await store.put(kind, owner, "large", b"x" * 4500)
     assert await kept(store) == ["a"]
+
+
+async def test_odd_owners_and_keys_stay_apart(store):
+    names = [("a:b", "c"), ("a", "b:c"), ("", "\ud800"), ("", "\ud801"), (" é'", "k" * 100_000)]
+    for number, (owner, key) in enumerate(names):
+        await store.put(RESPONSES, owner, key, b"x" * number)
+    found = [await store.get(RESPONSES, owner, key) for owner, key in names]
+    assert found == [b"x" * number for number in range(len(names))]
+
+
+async def test_a_value_that_can_never_fit_only_removes_the_one_before_it(store):
+    store.configure(Limits(stored_bytes=2000))
+    await store.put_many(RESPONSES, "one", {"a": VALUE, "b": VALUE})
+    await store.put(RESPONSES, "one", "a", VALUE * 9)
+    assert await kept(store) == ["b"]
+
+
+async def test_what_has_expired_makes_room_first(store, clock):
+    store.configure(Limits(stored_bytes=2000))
+    await store.put(RESPONSES, "one", "a", VALUE)
+    await store.put(RESPONSES, "one", "b", VALUE, 10)
+    clock.now += 11
+    assert not await store.delete(RESPONSES, "one", "b")
+    await store.put(RESPONSES, "one", "c", VALUE)
+    assert await kept(store) == ["a", "c"]
+
+
+TOMORROW = int(Clock.now) + 86400
+
+
+def holding(booking_id, amount=7, counters=("day",)):
+    return Booking(booking_id, [Line(c, TOMORROW, held=amount, if_lapsed=2) for c in counters])
+
+
+def spending(booking_id, amount):
+    return Booking(booking_id, [Line("day", TOMORROW, spent=amount)], settled=True)
+
+
+async def level(store):
+    return (await store.levels(["day"]))[0]
+
+
+async def test_bookings_at_the_same_time_stop_at_the_limit(store):
+    refusals = await asyncio.gather(
+        *(store.reserve(holding(str(number)), {"day": 98}) for number in range(50))
+    )
+    assert refusals.count(None) == 14 and refusals.count([Level(0, 98)]) == 36
+
+
+async def test_a_refused_booking_adds_to_none_of_its_counters(store):
+    await store.book([spending("first", 10)])
+    both = holding("second", counters=["other", "day"])
+    assert await store.reserve(both, {"other": 99, "day": 10}) == [Level(), Level(10, 0)]
+    assert await store.levels(["other", "day"]) == [Level(), Level(10, 0)]
+
+
+async def test_a_write_that_is_repeated_counts_once(store):
+    for _ in range(2):
+        assert await store.reserve(holding("a"), {"day": 5}) is None
+    assert await level(store) == Level(0, 7)
+    await store.book([spending("a", 3), spending("a", 3)])
+    assert await level(store) == Level(3, 0)
+
+
+async def test_a_hold_that_arrives_after_its_settlement_is_ignored(store):
+    await store.book([spending("a", 3)])
+    await store.reserve(holding("a"), {"day": 99})
+    await store.book([holding("a")])
+    assert await level(store) == Level(3, 0)
+
+
+async def test_only_a_hold_that_is_not_renewed_lapses(store, clock):
+    await store.book([holding("alive", 100), holding("dead")])
+    for _ in range(3):
+        clock.now += LEASE_SECONDS - 1
+        await store.book([holding("alive", 100)])
+    assert await level(store) == Level(2, 100)
+
+
+@pytest.mark.parametrize(
+    ("late", "result"), [(spending("a", 5), Level(5, 0)), (holding("a"), Level(0, 7))]
+)
+async def test_a_process_that_was_only_cut_off_corrects_its_lapsed_hold(store, clock, late, result):
+    await store.book([holding("a")])
+    clock.now += 1000
+    assert await level(store) == Level(2, 0)
+    await store.book([late])
+    assert await level(store) == result
+
+
+async def test_large_amounts_stay_exact(store):
+    await store.book([holding("a", 10**15 + 1), spending("b", 10**15 + 3)])
+    await store.book([spending("a", 1)])
+    assert await level(store) == Level(10**15 + 4, 0)
+
+
+async def test_a_counter_whose_time_is_over_is_not_begun_again(store, clock):
+    clock.now = TOMORROW
+    await store.book([spending("a", 3)])
+    assert await level(store) == Level()

@@ -1,0 +1,107 @@
+"""How quotas are counted in a store.
+
+A counter has two sums: what has been spent, and what open requests hold. Each request has one
+booking, which says what it adds to each counter. Writing a booking replaces the one with the same
+id, so a write whose answer was lost can be repeated:
+
+    open ── written again ──> open       a sign of life, which renews its lease
+    open ── lease runs out ─> lapsed     its process has died: it spends `if_lapsed`, holds nothing
+    lapsed ─ written again ─> open       its process was only cut off
+    any ─── settled ────────> settled    later writes are ignored
+
+`quotas.lua` does the same inside Valkey.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+LEASE_SECONDS = 15
+LAPSED_SECONDS = 86400  # for which a lapsed booking can still be corrected
+SETTLED_SECONDS = 900  # for which a settled one is known again
+
+
+class Line(Struct, frozen=True, array_like=True):
+    """What a booking adds to one counter."""
+
+    counter: str
+    expires: int  # when the counter may be forgotten, in Unix seconds
+    spent: int = 0
+    held: int = 0
+    if_lapsed: int = 0  # what it has spent if its lease runs out
+
+
+class Booking(Struct, frozen=True):
+    """What one request adds to all its counters."""
+
+    id: str
+    lines: Sequence[Line]
+    settled: bool = False
+
+
+class Level(NamedTuple):
+    """A counter's sums."""
+
+    spent: int = 0
+    held: int = 0
+
+
+class Counters(ABC):
+    """The rules above, for a back end in this process. A subclass keeps the data."""
+
+    def reserve(
+        self, booking: Booking, limits: Mapping[str, int], now: float
+    ) -> list[Level] | None:
+        levels = self.levels(list(limits), now)
+        is_full = any(sum(at) >= most for at, most in zip(levels, limits.values(), strict=True))
+        if is_full and self._load(booking.id) is None:
+            return levels
+        self.book([booking], now)
+        return None
+
+    def book(self, bookings: Sequence[Booking], now: float) -> None:
+        for booking in bookings:
+            old = self._load(booking.id)
+            if old and old.settled:
+                continue
+            self._replace(old.lines if old else (), booking.lines, now)
+            if booking.settled:
+                self._save(Booking(booking.id, (), settled=True), None, now + SETTLED_SECONDS)
+            else:
+                self._save(booking, now + LEASE_SECONDS, now + LAPSED_SECONDS)
+
+    def levels(self, counters: Sequence[str], now: float) -> list[Level]:
+        self.lapse(now, now)
+        return [self._level(counter) for counter in counters]
+
+    def lapse(self, due: float, now: float) -> None:
+        """Ends the bookings whose leases run out by `due`."""
+        for booking in self._leases_ending(due):
+            lines = [Line(line.counter, line.expires, line.if_lapsed) for line in booking.lines]
+            self._replace(booking.lines, lines, now)
+            self._save(Booking(booking.id, lines), None, now + LAPSED_SECONDS)
+
+    def _replace(self, old: Iterable[Line], new: Iterable[Line], now: float) -> None:
+        for sign, lines in ((-1, old), (1, new)):
+            for line in lines:
+                if line.expires > now:
+                    spent, held = self._level(line.counter)
+                    level = Level(spent + sign * line.spent, held + sign * line.held)
+                    self._set_level(line.counter, level, line.expires)
+
+    @abstractmethod
+    def _level(self, counter: str) -> Level: ...
+
+    @abstractmethod
+    def _set_level(self, counter: str, level: Level, expires: int) -> None: ...
+
+    @abstractmethod
+    def _load(self, booking_id: str) -> Booking | None: ...
+
+    @abstractmethod
+    def _save(self, booking: Booking, lease_ends: float | None, expires: float) -> None: ...
+
+    @abstractmethod
+    def _leases_ending(self, due: float) -> list[Booking]: ...

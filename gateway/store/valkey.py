@@ -1,0 +1,97 @@
+"""The store in Valkey or Redis, which replicas share. Each call is one Lua script, and so atomic."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from msgspec.structs import astuple
+from valkey import exceptions
+from valkey.asyncio import Valkey
+
+from gateway.config.schema import Limits
+from gateway.core.jsontext import dumps
+from gateway.store.bookings import LAPSED_SECONDS, LEASE_SECONDS, SETTLED_SECONDS, Booking, Level
+from gateway.store.external import FORMAT_VERSION, ExternalStore, Report, digest_of
+from gateway.store.interface import ENTRY_BYTES, Kind
+
+_PREFIX = f"gateway:{FORMAT_VERSION}:"
+_LONGEST_AGE = 2**31  # stands for "for ever"
+
+
+class ValkeyStore(ExternalStore):
+    """A `Store` on a server. It connects when it is first used."""
+
+    failures = (exceptions.ValkeyError, OSError)
+
+    def __init__(
+        self, url: str, limits: Limits, report: Report, clock: Callable[[], float] = time.time
+    ) -> None:
+        super().__init__(limits, report, clock)
+        # Every script may be repeated, so a connection that has gone stale gets one more try.
+        self._client = Valkey.from_url(
+            url,
+            retry_on_error=[exceptions.ConnectionError],
+            socket_timeout=None,  # the whole call has a limit
+        )
+        self._entries_script, self._quotas_script = (
+            self._client.register_script(Path(__file__).with_name(name).read_text())
+            for name in ("entries.lua", "quotas.lua")
+        )
+
+    async def get_many(self, kind: Kind, owner: str, keys: Sequence[str]) -> list[bytes | None]:
+        return list(
+            await self._entries(kind, "get", owner, int(kind.renews), *map(digest_of, keys))
+        )
+
+    async def put_many(
+        self, kind: Kind, owner: str, values: Mapping[str, bytes], age: float | None = None
+    ) -> None:
+        age = float(min(self._limits.stored_age if age is None else age, _LONGEST_AGE))
+        entries: list[object] = []
+        for key, value in values.items():
+            entries += digest_of(key), len(value) + ENTRY_BYTES, value
+        await self._entries(kind, "put", owner, int(self._limits.stored_bytes), age, *entries)
+
+    async def delete(self, kind: Kind, owner: str, key: str) -> bool:
+        return bool(await self._entries(kind, "delete", owner, digest_of(key)))
+
+    async def reserve(self, booking: Booking, limits: Mapping[str, int]) -> list[Level] | None:
+        return await self._quotas([booking], limits.items()) or None
+
+    async def book(self, bookings: Sequence[Booking]) -> None:
+        await self._quotas(bookings, ())
+
+    async def levels(self, counters: Sequence[str]) -> list[Level]:
+        return await self._quotas((), [(counter, 0) for counter in counters])
+
+    def expire(self) -> None:
+        """The server does that."""
+
+    async def close(self) -> None:
+        await super().close()
+        await self._client.aclose()
+
+    async def _probe(self) -> None:
+        await self._client.set(f"{_PREFIX}probe", "", ex=1)
+
+    async def _entries(self, kind: Kind, action: str, owner: str, *more: Any) -> Any:
+        arguments = [f"{_PREFIX}{kind}:", self._clock(), action, quote(owner), *more]
+        return await self._call(lambda: self._entries_script(args=arguments))
+
+    async def _quotas(
+        self, bookings: Sequence[Booking], limits: Iterable[tuple[str, int]]
+    ) -> list[Level]:
+        arguments: list[Any] = [
+            *(f"{_PREFIX}quotas:", self._clock(), LEASE_SECONDS, LAPSED_SECONDS, SETTLED_SECONDS),
+            dumps([_written(booking) for booking in bookings]),
+            dumps([(counter, str(most)) for counter, most in limits]),
+        ]
+        levels = await self._call(lambda: self._quotas_script(args=arguments))
+        return [Level(int(spent), int(held)) for spent, held in levels or ()]
+
+
+def _written(booking: Booking) -> list[object]:
+    lines = [[str(field) for field in astuple(line)] for line in booking.lines]
+    return [booking.id, lines, "settled" if booking.settled else "open"]
