@@ -4,7 +4,11 @@ import sys
 
 from tests.support.installs import CACHE, python_environment
 
-PACKAGES = {"litellm": ["litellm[proxy]==1.108.22"], "tensorzero": ["tensorzero==2026.6.0"]}
+PACKAGES = {
+    "litellm": ["litellm[proxy]==1.108.22"],
+    "llmshim": ["llmshim==0.29.0"],
+    "tensorzero": ["tensorzero==2026.6.0"],
+}
 
 
 def folder_of(name):
