@@ -165,6 +165,16 @@ class WireSpecific(Struct, gc=False):
     content: bool = False  # it is output, and not metadata
 
 
+class Bill(Struct, frozen=True, gc=False):
+    """What a provider says of a reply's price, beside its token counts."""
+
+    dollars: float | None = None
+    service_tier: str = ""
+    is_fast: bool = False
+    hour_cache_write: int = 0  # of the tokens written to the cache, those kept for an hour
+    web_searches: int = 0
+
+
 @final
 class Usage(Struct, gc=False):
     """Token counts. `input` includes cached tokens, and `output` includes reasoning."""
@@ -175,6 +185,7 @@ class Usage(Struct, gc=False):
     cache_write: int = 0
     reasoning: int = 0
     raw: Json | None = None
+    bill: Bill | None = None
 
 
 @final

@@ -84,6 +84,12 @@ class ReplyDecoder:
         return self.done and not self.error and Loss.REASONING_CUT not in self._ledger.losses
 
     @property
+    def has_final_usage(self) -> bool:
+        """The provider has counted all that it generated."""
+        was_stopped = Loss.REASONING_CUT in self._ledger.losses
+        return self.usage is not None and self._reader.has_finish_reason and not was_stopped
+
+    @property
     def tools(self) -> list[str]:
         """The names of the calls that have passed."""
         so_far = [stages.review.so_far for stages in self._choices.values()]

@@ -21,6 +21,7 @@ from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
+from gateway.wires.shared.bills import read_bill
 from gateway.wires.shared.errors import provider_error
 from gateway.wires.shared.finishes import read_finish
 from gateway.wires.shared.reader import (
@@ -269,6 +270,7 @@ class MessagesReader(Reader):
         thinking = count(mapping(usage.get("output_tokens_details")).get("thinking_tokens"))
         event = Usage(reasoning=thinking, raw=usage if self.same_wire else None)
         _add_counts(event, usage)
+        event.bill = read_bill(usage)
         if self.same_wire:  # the client gets the provider's own figures, so this is for metrics
             for step in objects(usage.get("iterations")):
                 if step.get("type") == "compaction":

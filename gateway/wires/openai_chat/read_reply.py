@@ -26,6 +26,7 @@ from gateway.wires.openai_chat.read_calls import ChatCalls
 from gateway.wires.openai_chat.read_content import read_parts, reasoning_in, unknown_fields
 from gateway.wires.openai_chat.reasoning_details import MessageState
 from gateway.wires.shared import openai_usage
+from gateway.wires.shared.bills import read_bill
 from gateway.wires.shared.errors import provider_error
 from gateway.wires.shared.finishes import KNOWN_FINISHES, read_finish
 from gateway.wires.shared.reader import Reader, Saw, refuse_conflicting_keys, second_reply
@@ -105,6 +106,7 @@ class ChatReader(Reader):
         if type(usage) is dict:
             read = openai_usage.read_usage(usage, "prompt_tokens", "completion_tokens", self.ledger)
             read.raw = usage if self.same_wire else None
+            read.bill = read_bill(usage, document.get("service_tier"))
             out.append(read)
             self._has_usage = True
         if self.single_document and not self.streamed:

@@ -32,6 +32,7 @@ from gateway.wires.openai_responses.reply_items import (
     text_of_part,
 )
 from gateway.wires.shared import openai_usage
+from gateway.wires.shared.bills import read_bill
 from gateway.wires.shared.errors import provider_error
 from gateway.wires.shared.finishes import read_finish
 from gateway.wires.shared.reader import Reader, Saw, refuse_conflicting_keys, second_reply
@@ -317,6 +318,7 @@ class ResponsesReader(Reader):
         if usage := mapping(response.get("usage")):
             read = openai_usage.read_usage(usage, "input_tokens", "output_tokens", self.ledger)
             read.raw = usage if self.same_wire else None
+            read.bill = read_bill(usage, response.get("service_tier"))
             out.append(read)
         reason: FinishReason = "tool_calls" if self._latest.keys() & set(CALLS) else "stop"
         cause = mapping(response.get("incomplete_details")).get("reason")
