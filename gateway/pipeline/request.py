@@ -77,7 +77,7 @@ def translate(
 def _adapted(prompt: Prompt, context: AttemptContext, failed_turns: Sequence[FailedTurn]) -> Prompt:
     """Runs the passes that the target's quirks call for. With none, it is the same prompt."""
     quirks, emulated = context.quirks, context.quirks.tools == "emulated"
-    if quirks.output_schema != "native":
+    if prompt.output:
         prompt = schema_in_prompt(prompt, context)
     if emulated:
         prompt = emulate_tools(prompt, context)

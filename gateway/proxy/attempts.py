@@ -79,7 +79,7 @@ async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Outc
         readable = outcome.error if record.same_wire else outcome.error.changed(body=None)
         return replace(outcome, error=redact_error(readable, secrets_of(exchange, attempt)))
     except (asyncio.CancelledError, ConnectionError):  # the client has left
-        is_silent = health.signs_of_life[target.name] == signs_of_life
+        is_silent = health.signs_of_life[target.name] == signs_of_life and not record.accepted
         if is_silent and operation.failures_count and health.now() - began >= options.stalled_after:
             health.failed(target.name, options)
         raise

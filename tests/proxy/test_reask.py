@@ -33,8 +33,8 @@ def without_cache_points(messages):
     return json.dumps(messages).replace(', {"cachePoint": {"type": "default"}}', "")
 
 
-async def calls_of(gateway, **fields):
-    reply = await gateway.ask(tools=TOOLS, **fields)
+async def calls_of(gateway, tools=TOOLS, **fields):
+    reply = await gateway.ask(tools=tools, **fields)
     assert reply.status == 200, reply.data
     calls = json.loads(reply.data)["choices"][0]["message"].get("tool_calls", [])
     return [(c["function"]["name"], json.loads(c["function"]["arguments"])) for c in calls]
@@ -99,6 +99,29 @@ async def test_an_accepted_call_that_comes_back_in_other_words_does_not_run_twic
         Turn(calls=[("d", *OSLO)]),
     )
     assert await calls_of(gateway) == [LIMA, OSLO]
+
+
+async def test_a_tool_whose_call_was_accepted_does_not_stand_in_for_another(gateway, provider):
+    provider.play(
+        Turn(calls=[("a", *LIMA), ("b", "clock", '{"zone": "U')]),
+        Turn(calls=[("c", "weather", {"city": "Lima, Peru"})]),
+        Turn(calls=[("d", "clock", {"zone": "UTC"})]),
+    )
+    tools = [*TOOLS, {"type": "function", "function": {"name": "clock"}}]
+    assert await calls_of(gateway, tools=tools) == [LIMA, ("clock", {"zone": "UTC"})]
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("wire", DIALECTS)
+async def test_a_server_that_numbers_calls_anew_gives_no_id_twice(
+    enforcing, provider, wire, stream
+):
+    provider.play(Turn(calls=[("same", *LIMA), WRONG]), Turn(calls=[("same", *OSLO)]))
+    conversation = CONVERSATIONS[wire]()
+    assert (await conversation.turn(enforcing.url, wire, stream)).calls == [LIMA, OSLO]
+    kept = str(conversation.history)
+    assert kept.count("'same'") == 2  # one call, and its result
+    assert kept.count("fc_same") <= 1
 
 
 async def test_another_target_follows_if_nothing_has_left(serve, provider):

@@ -25,8 +25,11 @@ TYPE_NAMES: dict[type, tuple[str, ...]] = {
 }
 ANY_TYPE = frozenset(names[0] for names in TYPE_NAMES.values())
 
-_HOLD_ONE_OR_MORE = (*BRANCHES, "items", "prefixItems", "additionalProperties", "not")
-_HOLD_BY_NAME = ("properties", "$defs", "definitions", "patternProperties")
+_HOLD_ONE_OR_MORE = (
+    *(*BRANCHES, "not", "if", "then", "else"),
+    *("items", "prefixItems", "contains", "additionalProperties", "propertyNames"),
+)
+_HOLD_BY_NAME = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
 _MOST_NODES = 256  # references may form a loop
 _LONGEST_REFERENCE = 1000
 

@@ -15,8 +15,6 @@ A reply that was asked for again continues the first one: the client gets the fi
 reasoning, and then each call that passed, once.
 """
 
-from collections import Counter
-
 from msgspec.structs import replace
 
 from gateway.core.errors import Fault, GatewayError, broken_call
@@ -35,6 +33,7 @@ from gateway.core.events import (
     ToolCall,
     WireSpecific,
 )
+from gateway.core.fields import without
 from gateway.core.ledger import Ledger, Loss, Repair
 from gateway.core.turns import FailedTurn
 from gateway.reconcile.reply.calls.arguments import fingerprint
@@ -54,7 +53,9 @@ class ReplySoFar:
         self.turns: list[FailedTurn] = []
         self.sent: list[ToolCall] = []  # the client has them
         self.held: list[ToolCall] = []  # they passed, and leave when the reply succeeds
+        self.ids: set[str] = set()  # of both, as the provider gave them
         self.owed = 0  # how many calls a re-ask must bring
+        self.broken_tools: set[str] = set()  # their names; "" where the tool is not known
         self.has_answer = False  # the client has had text, or other output
         self.has_failed = False  # without a good re-ask, the reply is an error
         self.excuse: Loss | None = None  # the lesser fault that it has been asked again for
@@ -68,6 +69,7 @@ class Review:
     ) -> None:
         self.so_far = so_far
         self.failure: GatewayError | None = None  # set if the reply is to be asked for again
+        self._toolbox = toolbox
         self._rules = rules
         self._ledger = ledger
         self._judge = Judge(toolbox, rules, ledger)
@@ -78,11 +80,11 @@ class Review:
         self._broken = 0
         self._has_other_output = False  # such as a tool that the provider ran
         self._live: list[str] | None = None
-        self._repeatable: Counter[tuple[str, str, str]] | None = None
+        self._accepted = set(map(_identity, so_far.sent + so_far.held))  # by earlier attempts
         # A call that has left cannot be taken back when a second one turns up.
         self._holds_calls = self._continues or (self._enforces_one_call and rules.may_ask_again)
         if self._continues:
-            self._repeatable = Counter(map(_identity, so_far.sent + so_far.held))
+            toolbox.contents.used_ids |= so_far.ids  # some servers number each reply's calls anew
             ledger.repair(Repair.ASKED_AGAIN)
 
     @property
@@ -100,7 +102,7 @@ class Review:
                 self._call(event, out)
             elif type(event) is BrokenCall:
                 self._turn.calls.append(("" if event.written_as_text else event.name, event.text))
-                self._reject(event.problem)
+                self._reject(event.problem, self._tool_named(event.name))
             elif type(event) is Finish:
                 self._finish(event, promised_call, out)
             else:
@@ -126,6 +128,7 @@ class Review:
         elif type(event) is CallOpen:
             self._live = []
             self.so_far.sent.append(event.call)
+            self.so_far.ids.add(event.call.own_id or event.call.id)
         elif type(event) is CallText and self._live is not None:
             self._live.append(event.text)
         elif type(event) is CallClose:
@@ -150,13 +153,16 @@ class Review:
         self._turn.calls.append((call.name, call.arguments))
         if problem := self._judge.problem_of(call):
             self._ledger.uncount(call.outcome)
-            self._reject(problem)
-        elif self._repeatable and self._repeatable[_identity(call)]:
+            self._reject(problem, self._tool_named(call.name))
+        elif self._accepted and _identity(call) in self._accepted:
             self._ledger.uncount(call.outcome)
             self._ledger.repair(Repair.CALL_DUPLICATE)
         else:
             if self._rules.one_call and (self._new or self.so_far.sent or self.so_far.held):
                 self._note_second_call(call)
+            if self._continues and call.raw:  # an item's id is bound to reasoning that stays behind
+                call.raw = without(call.raw, "id")
+            self.so_far.ids.add(call.own_id or call.id)
             self._new.append(call)
             if not self._holds_calls:
                 out.append(call)
@@ -167,11 +173,16 @@ class Review:
         if not self._enforces_one_call and self._rules.schemas != "ignore":
             self._judge.note(call, "nonconforming")
 
-    def _reject(self, problem: str) -> None:
+    def _tool_named(self, name: str) -> str:
+        tool = self._toolbox.find(name)
+        return tool.name if tool else ""
+
+    def _reject(self, problem: str, tool: str) -> None:
         if not self._rules.may_ask_again:
             raise broken_call(problem)
         self._ledger.calls.append("invalid")
         self._turn.problems.append(problem)
+        self.so_far.broken_tools.add(tool)
         self._broken += 1
 
     def _finish(self, finish: Finish, promised_call: bool, out: list[ClientEvent]) -> None:
@@ -200,13 +211,8 @@ class Review:
         problem = ""
         if self._enforces_one_call and len(earlier) + len(new) + self._broken > 1:
             problem, so_far.held, so_far.owed = _ONLY_ONE, [], 1
-        elif (
-            self._continues
-            and len(new) > so_far.owed
-            and {c.name for c in new} & {c.name for c in earlier}
-        ):
-            # One of them may be an accepted call in other words, which must not run twice.
-            problem = "More calls came than were asked for, and some may repeat accepted ones."
+        elif self._continues and self._may_repeat(earlier):
+            problem = "Other calls came than were asked for, and some may repeat accepted ones."
         if problem:
             new.clear()
         elif not cut:
@@ -218,6 +224,13 @@ class Review:
         if problem and (cut or not self._rules.may_ask_again):
             raise broken_call(problem)
         self._turn.problems += [problem] if problem else []
+
+    def _may_repeat(self, accepted: list[ToolCall]) -> bool:
+        """Whether a re-ask's call may be an accepted one in other words, and so would run twice."""
+        so_far = self.so_far
+        again = {call.name for call in self._new} & {call.name for call in accepted}
+        were_owed = "" in so_far.broken_tools or again <= so_far.broken_tools
+        return bool(again) and (len(self._new) > so_far.owed or not were_owed)
 
     def _lacks_something(self, promised_call: bool) -> bool:
         """Handles a reply with no call. True if it is to be asked for again."""
@@ -252,6 +265,7 @@ class Review:
         if self._rules.may_ask_again and self._live is None:
             if self._rules.mode != "none":
                 self.so_far.owed = max(self.so_far.owed - len(self._new), self._broken + 1)
+            self.so_far.broken_tools.add("")
             self.so_far.has_failed = True
             self._turn.problems.append(error.message)
             self._ask_again(error)

@@ -55,7 +55,7 @@ def emulate_tools(prompt: Prompt, context: AttemptContext) -> Prompt:
         return prompt
     as_json = context.quirks.output_schema == "native"
     demand = Message("user", [Text(tool_prompt.demand_call(list(choice.names), as_json))])
-    allowed = [tool for tool in tools if not choice.names or tool.name in choice.names]
+    allowed = _chosen(tools, choice)
     output = OutputFormat(_calls_schema(allowed, parallel and not choice.only), "tool_call")
     return replace(
         prompt, messages=merged([*prompt.messages, demand]), output=output if as_json else None
@@ -66,13 +66,17 @@ def _described(prompt: Prompt, context: AttemptContext) -> list[Tool]:
     """The tools that the client runs. A forced choice hides none, which keeps the prefix stable."""
     choice = prompt.tool_choice or ToolChoice()
     tools = [tool for tool in prompt.tools if tool.kind != "hosted"]
+    named = set(choice.names)
     for tool in (tool for tool in prompt.tools if tool.kind == "hosted"):
-        if not tools or tool.name in choice.names:
+        if not tools or tool.name in named:
             raise unsupported(f"the tool '{tool.name[:64]}'", "tools")
         context.ledger.lose(Loss.HOSTED_TOOL_DROPPED, tool.name)
-    if choice.mode == "auto" and choice.names:
-        return [tool for tool in tools if tool.name in choice.names]
-    return tools
+    return _chosen(tools, choice) if choice.mode == "auto" else tools
+
+
+def _chosen(tools: list[Tool], choice: ToolChoice) -> list[Tool]:
+    named = set(choice.names)
+    return [tool for tool in tools if not named or tool.name in named]
 
 
 def _schema_of(tool: Tool) -> Json:

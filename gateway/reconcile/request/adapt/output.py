@@ -5,14 +5,21 @@ from msgspec.structs import replace
 from gateway.core.jsontext import text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext, OutputFormat, Prompt
+from gateway.core.quirks import Quirks
 from gateway.reconcile.request.adapt.turns import with_system_text
 
 _ONLY_JSON = "Answer with one JSON value and nothing else: no code fence, and no explanation."
 
 
+def output_mode(prompt: Prompt, quirks: Quirks) -> str:
+    """How the output's schema is given. A server that enforced it would rule out emulated calls."""
+    return "prompt" if quirks.tools == "emulated" and prompt.tools else quirks.output_schema
+
+
 def schema_in_prompt(prompt: Prompt, context: AttemptContext) -> Prompt:
-    output, has_json_mode = prompt.output, context.quirks.output_schema == "json_mode"
-    if output is None or (has_json_mode and not output.schema):
+    output, mode = prompt.output, output_mode(prompt, context.quirks)
+    has_json_mode = mode == "json_mode"
+    if output is None or mode == "native" or (has_json_mode and not output.schema):
         return prompt
     context.ledger.repair(Repair.SCHEMA_IN_PROMPT)
     context.ledger.lose(Loss.SCHEMA_NOT_ENFORCED, "response_format")

@@ -7,14 +7,14 @@ import re
 
 from gateway.core.jsontext import Json, is_object, text_of
 
-# Inside a result, these would end its wrapper or pass for the model's own call.
-_OWN_TAGS = re.compile(r"<(?=\s*/?\s*(?:tool_response|tool_call|tools)\b)", re.IGNORECASE)
+# Inside a result, a call or a tool, these would end its wrapper or pass for the model's own call.
+_OWN_TAGS = re.compile(r"<(?=\s*+/?\s*+(?:tool_response|tool_call|tools)\b)", re.IGNORECASE)
 
 
 def describe_tools(functions: list[Json], parallel: bool) -> str:
     """The addition to the system prompt. Each function has a name, description and parameters."""
     listed = "\n".join(
-        text_of({"type": "function", "function": function}) for function in functions
+        _without_tags(text_of({"type": "function", "function": function})) for function in functions
     )
     several = "Write one such block for each call." if parallel else "Make one call at a time."
     return (
@@ -34,8 +34,14 @@ def demand_call(names: list[str], as_json: bool) -> str:
 
 def write_call(name: str, arguments: str) -> str:
     given = arguments if is_object(arguments) else text_of(arguments)
-    return f'<tool_call>\n{{"name": {text_of(name)}, "arguments": {given}}}\n</tool_call>'
+    call = _without_tags(f'{{"name": {text_of(name)}, "arguments": {given}}}')
+    return f"<tool_call>\n{call}\n</tool_call>"
 
 
 def write_result(text: str) -> str:
     return f"<tool_response>\n{_OWN_TAGS.sub('&lt;', text)}\n</tool_response>"
+
+
+def _without_tags(json_text: str) -> str:
+    """The same JSON value, spelled so that no string in it reads as one of the tags."""
+    return _OWN_TAGS.sub(r"\\u003c", json_text)
