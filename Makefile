@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint schema test-local-model test-agents eval soak fuzz bench
+.PHONY: run test lint schema rules test-local-model test-agents eval soak fuzz bench
 
 run: .venv/installed
 	@$(BIN)/gateway serve $(ARGS)
@@ -18,6 +18,12 @@ lint: .venv/installed-dev
 
 schema: .venv/installed
 	$(BIN)/python -m gateway.config.json_schema > docs/config.schema.json
+
+# The Prometheus Operator takes the alerts only inside a resource of its own.
+rules:
+	{ printf '%s\n' '# Written by `make rules` from deploy/prometheus/alerts.yml.' \
+		'apiVersion: monitoring.coreos.com/v1' 'kind: PrometheusRule' 'metadata:' '  name: gateway' 'spec:'; \
+		sed 's/^./  &/' deploy/prometheus/alerts.yml; } > deploy/kubernetes/prometheus-operator/rules.yaml
 
 # The rest take minutes or download programs, and keep what they install in .cache/.
 

@@ -42,11 +42,15 @@ defaults:
   connect_timeout: 10s
   first_token_timeout: 10m
   idle_timeout: 5m                # reset by real events, not by an upstream's pings
+  stalled_after: 20s              # a client that leaves a silent target this late counts against it
   keepalive: 15s
   breaker_failures: 5
   breaker_cooldown: 30s
   tool_calls: whole               # or live: argument fragments as they arrive
   invalid_arguments: error        # or pass
+  schemas: fit                    # or enforce: refuse calls that break their schema; or ignore
+  reask: on                       # tell the model what was wrong with its reply, and ask again
+  adapt: on                       # work around what a provider refuses, and remember it
   markup: auto                    # on, except for presets whose models always call natively
   think_tags: auto
   signatures: carry               # or drop: call ids always stay short
@@ -57,6 +61,9 @@ limits:
   request_bytes: 128MB
   event_bytes: 32MB
   held_bytes: 32MB
+  open_bytes: 192MB               # for all open requests together
+  header_timeout: 60s             # for a client to send its headers
+  write_timeout: 5m               # for a client that has stopped reading
   concurrent_requests: 10000
   stored_bytes: 64MB
   stored_age: 1h

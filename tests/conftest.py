@@ -17,7 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_OUTSIDE = ("OTEL_", "AWS_", "AZURE_", "GOOGLE_", "OPENAI_", "ANTHROPIC_", "GATEWAY_")
+_OUTSIDE = ("OTEL_", "AWS_", "AZURE_", "GOOGLE_", "OPENAI_", "ANTHROPIC_", "GATEWAY_", "OLLAMA_")
 
 
 @pytest.fixture(autouse=True)

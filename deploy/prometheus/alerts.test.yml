@@ -102,3 +102,89 @@ tests:
           - exp_labels: {severity: warning, instance: a, outcome: failed}
             exp_annotations: {summary: "a refused a new config, and kept the old one."}
       - {alertname: GatewayConfigReloadFailed, eval_time: 30m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="gateway"}', values: 1+0x10 stale}
+      - {series: 'up{job="kubernetes-pods"}', values: 1+0x30}
+    alert_rule_test:
+      - {alertname: GatewayNotScraped, eval_time: 15m}
+      - alertname: GatewayNotScraped
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gateway}
+            exp_annotations: {summary: Prometheus has no target in the job named gateway.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gateway_requests_total{instance="a", outcome="unavailable", code="429"}', values: 0+5x30}
+      - {series: 'gateway_requests_total{instance="b", outcome="rate_limit", code="429"}', values: 0+5x30}
+      - {series: 'gateway_requests_total{instance="c", outcome="unavailable", code="429"}', values: 0+0x7 5+0x30}
+    alert_rule_test:
+      - alertname: GatewayFull
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: a refuses requests at limits.concurrent_requests or limits.open_bytes.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gateway_requests_total{outcome="auth", code="401"}', values: 0+0x15 1+1x15}
+      - {series: 'gateway_requests_total{route="a", provider="a", outcome="auth", code="401"}', values: 0+9x30}
+    alert_rule_test:
+      - {alertname: GatewayClientKeyRefused, eval_time: 15m}
+      - alertname: GatewayClientKeyRefused
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A client keeps calling with a key that is not in auth.keys.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gateway_requests_total{outcome="bad_request", code="404"}', values: 0+0x15 1+1x15}
+      - {series: 'gateway_requests_total{route="a", outcome="bad_request", code="404"}', values: 0+9x30}
+    alert_rule_test:
+      - {alertname: GatewayUnknownModel, eval_time: 15m}
+      - alertname: GatewayUnknownModel
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A client keeps asking for a model or path that has no route. The log names it.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gateway_requests_total{route="old", provider="a", model="m", code="404"}', values: 0+9x30}
+      - {series: 'gateway_requests_total{route="new", provider="a", model="n", code="404"}', values: 0+1x30}
+      - {series: 'gateway_requests_total{route="new", provider="a", model="n", code="200"}', values: 0+9x30}
+    alert_rule_test:
+      - alertname: GatewayModelNotFound
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, route: old, provider: a, model: m}
+            exp_annotations: {summary: "a answers 404 for old. Its model is retired, or its base_url is wrong."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gateway_upstream_attempts_total{provider="a", model="m", outcome="rate_limit"}', values: 0+9x30}
+      - {series: 'gateway_upstream_attempts_total{provider="b", model="m", outcome="ok"}', values: 0+9x30}
+      - {series: 'gateway_upstream_attempts_total{provider="b", model="m", outcome="timeout"}', values: 0+1x30}
+      - {series: 'gateway_upstream_attempts_total{provider="c", model="m", outcome="bad_request"}', values: 0+9x30}
+      - {series: 'gateway_requests_total{provider="c", model="m", outcome="bad_request"}', values: 0+9x30}
+    alert_rule_test:
+      - alertname: GatewayTargetFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, provider: a, model: m}
+            exp_annotations: {summary: Over 90% of attempts at a/m fail.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gateway_telemetry_dropped_total{instance="a", kind="capture"}', values: 0+0x5 1+0x30}
+      - {series: 'gateway_telemetry_dropped_total{instance="a", kind="log"}', values: 0+0x35}
+    alert_rule_test:
+      - alertname: GatewayTelemetryDropped
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, kind: capture}
+            exp_annotations: {summary: a could not write every capture.}
+      - {alertname: GatewayTelemetryDropped, eval_time: 30m}

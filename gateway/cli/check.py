@@ -1,7 +1,9 @@
 """`gateway check`: validates the config, and prints its providers and routes."""
 
+import sys
 from argparse import Namespace
 
+from gateway.cli.notices import describe_source
 from gateway.cli.tables import table
 from gateway.config.load import load
 from gateway.config.providers import DEMO_URL, Provider
@@ -9,14 +11,16 @@ from gateway.routing.table import targets_of
 
 
 def main(arguments: Namespace) -> int:
-    config = load(arguments.config, arguments.listen)
+    config = load(arguments.config, arguments.listen, secrets=arguments.secrets)
+    print(describe_source(config))
     clients = ", ".join(config.client_keys) or "no key needed"
     print(f"The config is valid. It listens on {config.listen}; clients: {clients}.\n")
     providers = [("PROVIDER", "WIRES", "URL", "KEY")]
     for name, provider in config.providers.items():
-        url = next(iter(provider.base_urls.values()))
+        url = next(iter(provider.base_urls.values()), "not checked")
         place = "(a simulator)" if url == DEMO_URL else url
-        providers.append((name, ", ".join(provider.base_urls), place, _key_source(provider)))
+        key = _key_source(provider) if arguments.secrets else "not checked"
+        providers.append((name, ", ".join(provider.base_urls), place, key))
     routes = [("MODEL", "STRATEGY", "TARGETS")]
     for name, route in config.routes.items():
         targets = [
@@ -24,8 +28,10 @@ def main(arguments: Namespace) -> int:
         ]
         routes.append((name, route.strategy, ", ".join(targets)))
     routes.append(("PROVIDER/MODEL", "ordered", "that provider"))
-    print(table([*providers]), table([*routes]), sep="\n\n")
-    return 0
+    print(table([*providers]), table([*routes]), sep="\n\n", flush=True)
+    for warning in config.warnings:
+        print(f"gateway: warning: {warning}", file=sys.stderr)
+    return 1 if arguments.strict and config.warnings else 0
 
 
 def _key_source(provider: Provider) -> str:

@@ -34,6 +34,13 @@ def _parser() -> argparse.ArgumentParser:
             default=os.environ.get("GATEWAY_LISTEN"),
             help="HOST:PORT or unix:PATH (default: $GATEWAY_LISTEN, else the config's)",
         )
+    check.add_argument(
+        "--no-secrets",
+        dest="secrets",
+        action="store_false",
+        help="for CI: need no key or key file",
+    )
+    check.add_argument("--strict", action="store_true", help="fail on warnings too")
     probe.add_argument("target", metavar="MODEL", help="a route's name, or PROVIDER/MODEL")
     probe.add_argument("--timeout", type=float, default=120, help="seconds for each request")
     replay.add_argument("file", metavar="FILE", help="a capture, or a bare body; - reads stdin")
@@ -55,7 +62,8 @@ def main(argv: list[str] | None = None) -> int:
     try:
         status: int = import_module(f"gateway.cli.{arguments.command}").main(arguments)
     except ConfigError as error:
-        print(f"gateway: {error}", file=sys.stderr)
+        for line in str(error).splitlines():
+            print(f"gateway: {line}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gateway import __version__
+from gateway.cli.notices import describe_source
 from gateway.config.load import Address, Config, load
 
 
@@ -35,7 +36,7 @@ def _no_system_certificates() -> Iterator[None]:
 
 def _announce(config: Config, address: Address) -> None:
     origin = str(address) if address.socket_path else f"http://{address}"
-    lines = [f"gateway {__version__} is listening on {origin}"]
+    lines = [f"gateway {__version__} is listening on {origin}", describe_source(config)]
     if config.admin_listen:
         lines.append(f"metrics and probes: {config.admin_listen}")
     lines.append(f"providers: {', '.join(config.providers) or 'none'}")

@@ -33,6 +33,7 @@ class Preset(msgspec.Struct, forbid_unknown_fields=True):
     quirks: dict[str, Any] = {}
     cloud: Literal["", "azure", "vertex", "bedrock"] = ""
     url_variables: list[str] = []
+    host_variables: list[str] = []
     region_variables: list[str] = []
 
 

@@ -29,22 +29,29 @@ ANYONE = Client("")  # every caller of a gateway that has no keys
 class ClientBuilder:
     """Builds each Client of a config, with errors that point at the line."""
 
-    def __init__(self, document: Document, folder: Path) -> None:
+    def __init__(self, document: Document, folder: Path, secrets: bool) -> None:
         self._document = document
+        self._secrets = secrets  # without them, no key file is read
         self._folder = folder
         self.files: list[Path] = []  # those that were read
 
     def build_all(self, specs: dict[str, str | list[str] | ClientSpec]) -> dict[str, Client]:
-        clients = {name: self._build(name, spec) for name, spec in specs.items()}
+        clients = {}
+        for name, spec in specs.items():
+            with self._document.collecting():
+                clients[name] = self._build(name, spec)
         owners: dict[str, str] = {}
         for name, client in clients.items():
             for key in client.keys:
                 owner = owners.setdefault(key, name)
+                if owner == name:
+                    continue
+                path, problem = ("auth", "keys", name), f"'{owner}' has the same key"
                 # Two plain keys may be equal, as neither has limits for the other to lift.
-                plain = isinstance(specs[name], str) and isinstance(specs[owner], str)
-                if owner != name and not plain:
-                    problem = f"'{owner}' has the same key. Give each its own."
-                    raise self._document.error(("auth", "keys", name), problem)
+                if isinstance(specs[name], str) and isinstance(specs[owner], str):
+                    self._document.warn(path, f"{problem}, so both count as '{name}'.")
+                else:
+                    self._document.report(path, f"{problem}. Give each its own.")
         return clients
 
     def _build(self, name: str, given: str | list[str] | ClientSpec) -> Client:
@@ -70,7 +77,7 @@ class ClientBuilder:
 
     def _keys(self, spec: ClientSpec, path: tuple[str, ...]) -> list[str]:
         if spec.key_file and spec.key is None:
-            return self._read(spec.key_file, (*path, "key_file"))
+            return self._read(spec.key_file, (*path, "key_file")) if self._secrets else []
         keys = [
             key.strip() for key in ([spec.key] if isinstance(spec.key, str) else spec.key or ())
         ]

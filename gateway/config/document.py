@@ -1,15 +1,17 @@
 """Reads YAML into the schema's types, with errors that give the line, the key and a likely fix."""
 
-import difflib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import msgspec
 import yaml
 from msgspec import inspect
 
+from gateway.config.hints import did_you_mean, key_hint
+from gateway.config.references import holds_secret, is_reference, names_a_variable
 from gateway.config.schema import Seconds, Size
 
 T = TypeVar("T")
@@ -20,30 +22,35 @@ _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
 _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w.*/\"'-]+:)?\xa0", re.MULTILINE)
 _MERGE = "tag:yaml.org,2002:merge"
 _YAML_HINTS = {
+    r"^```": "remove the Markdown code fence",
     r"[\[{].*\$\{": 'inside braces or brackets, a variable needs quotes: "${NAME}"',
     r"(^|[\s\[,])\*": 'a name that begins with * needs quotes: "*"',
+    r"%\w+%|`.+`$": "for a variable, write ${NAME}",
     r"\t": "indent with spaces, not tabs",
-    r"^```": "remove the Markdown code fence",
 }
 
 
 class ConfigError(Exception):
     """A fault in the config or the command line, worded for the person who can mend it."""
 
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    names = list(choices)
-    close = difflib.get_close_matches(word.lower(), names, 1)
-    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names) or 'none'}."
+    path: Path = ()  # of the key at fault
 
 
 class Document:
     """A parsed YAML file that knows the line of each key.
 
     Scalars stay text until the schema says what they are, so `no` and `007` mean themselves.
+    Errors are collected, and a wrong value is left out, so that one run finds them all.
+    Without `secrets`, a value whose variable is not set goes unchecked.
     """
 
-    def __init__(self, name: str, data: bytes, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, name: str, data: bytes, environ: Mapping[str, str], secrets: bool = True
+    ) -> None:
+        self.warnings: list[str] = []
+        self._errors: list[ConfigError] = []
+        self._settled: list[Path] = []  # keys of which no more is to be said
+        self._secrets = secrets
         self._name = name
         self._environ = environ
         self._lines: dict[Path, int] = {}
@@ -59,11 +66,50 @@ class Document:
             raise ConfigError(f"{name}: nested too deeply, or an alias holds itself.") from None
 
     def error(self, path: Path, problem: str) -> ConfigError:
+        error = ConfigError(self._placed(path, problem))
+        error.path = path
+        return error
+
+    def report(self, path: Path, problem: str) -> None:
+        """Notes an error, and goes on."""
+        self._note(self.error(path, problem))
+
+    def warn(self, path: Path, problem: str) -> None:
+        if (warning := self._placed(path, problem)) not in self.warnings:
+            self.warnings.append(warning)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Notes an error that ends the block, and goes on after the block."""
+        try:
+            yield
+        except ConfigError as error:
+            self._note(error)
+
+    def raise_errors(self) -> None:
+        """Raises all that were noted as one, a line for each, in the file's order."""
+        if self._errors:
+            ordered = sorted(self._errors, key=lambda error: self._line(error.path))
+            raise ConfigError("\n".join(map(str, ordered)))
+
+    def is_sound(self, path: Path) -> bool:
+        """Whether all at and under this key could be read."""
+        return not any(other[: len(path)] == path for other in self._settled)
+
+    def _note(self, error: ConfigError) -> None:
+        if self.is_sound(error.path):  # or else it only follows from an earlier one
+            self._errors.append(error)
+            self._settled.append(error.path)
+
+    def _line(self, path: Path) -> int:
         known = (self._lines.get(path[:length]) for length in range(len(path), 0, -1))
-        line = next(filter(None, known), None)
+        return next(filter(None, known), 0)
+
+    def _placed(self, path: Path, problem: str) -> str:
+        line = self._line(path)
         key = "".join(f"[{step}]" if type(step) is int else f".{step}" for step in path)[1:]
         place = f"{self._name}:{line}" if line else self._name
-        return ConfigError(f"{place}: {key}: {problem}" if key else f"{place}: {problem}")
+        return f"{place}: {key}: {problem}" if key else f"{place}: {problem}"
 
     def _refuse_odd_spaces(self, data: bytes) -> None:
         """Text pasted from a web page has them, and YAML would take them for part of a word."""
@@ -88,6 +134,8 @@ class Document:
 
     def _plain(self, node: yaml.Node, path: Path) -> Any:
         self._lines.setdefault(path, node.start_mark.line + 1)
+        if node.tag.startswith("!"):
+            self.report(path, "YAML tags are not read. For a variable, write ${NAME}.")
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, (*path, at)) for at, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
@@ -99,7 +147,8 @@ class Document:
         merged: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise self.error(path, "a key must be a plain name.")
+                self.report(path, "a key must be a plain name. For a variable, write ${NAME}.")
+                continue
             if key.tag == _MERGE:
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if not isinstance(source, yaml.MappingNode):
@@ -109,7 +158,7 @@ class Document:
             inner = (*path, key.value)
             earlier, self._lines[inner] = self._lines.get(inner), key.start_mark.line + 1
             if key.value in own:
-                raise self.error(inner, f"duplicate key, first set on line {earlier}. Keep one.")
+                self.report(inner, f"duplicate key, first set on line {earlier}. Keep one.")
             own[key.value] = self._plain(value, inner)
         return {**merged, **own}
 
@@ -120,11 +169,31 @@ class Document:
                 return found[0][1:]
             value = self._environ.get(name) or default
             if value is None:
-                fix = f"Export it, or give a default: ${{{name}:-value}}"
-                raise self.error(path, f"the variable {name} is not set. {fix}")
+                self._unset(name, path)
+                return f"unset-{name}"
             return value
 
-        return _VARIABLE.sub(value_of, text)
+        expanded = _VARIABLE.sub(value_of, text)
+        if "$${" not in text:
+            self._check_for_reference(expanded, path)
+        return expanded
+
+    def _check_for_reference(self, value: str, path: Path) -> None:
+        # The value is not shown, as it may be a real key after all.
+        problem = "this looks like a reference, but only ${NAME} and ${NAME:-default} are replaced."
+        if holds_secret(path) and is_reference(value, self._environ):
+            self.report(path, f"{problem} If it is the key itself, put it in a key file.")
+        elif names_a_variable(value) and not holds_secret(path):
+            self.warn(path, problem)
+
+    def _unset(self, name: str, path: Path) -> None:
+        if self._secrets:
+            fix = f"Export it, or give a default: ${{{name}:-value}}"
+            self._errors.append(self.error(path, f"the variable {name} is not set. {fix}"))
+        elif not holds_secret(path):
+            self.warn(path, f"not checked, as the variable {name} is not set.")
+        if not holds_secret(path):  # any text will do for a key, so no other error follows
+            self._settled.append(path)
 
     def convert(self, value: Any, kind: type[T], path: Path = ()) -> T:
         return cast(T, self._convert(value, inspect.type_info(kind), path))
@@ -135,17 +204,25 @@ class Document:
 
     def _fields(self, value: Any, kind: inspect.StructType, path: Path) -> dict[str, Any]:
         known = {field.name: field for field in kind.fields}
-        given = self._shaped(value, dict, path)
-        for name in given.keys() - known.keys():
-            raise self.error((*path, name), f"unknown key. {did_you_mean(name, known)}")
+        wanted = {}
+        for name, item in self._shaped(value, dict, path).items():
+            if name not in known:
+                self.report((*path, name), f"unknown key. {key_hint(name, known)}")
+            elif item is not None or _alternatives(known[name].type)[-1] == inspect.NoneType():
+                wanted[name] = (item, known[name].type)
+        fields = self._each(wanted, path)
         for name, field in known.items():
-            if field.required and given.get(name) is None:
+            if field.required and name not in fields:
                 raise self.error(path, f"the key '{name}' is missing.")
-        return {
-            name: self._convert(item, known[name].type, (*path, name))
-            for name, item in given.items()
-            if item is not None or _alternatives(known[name].type)[-1] == inspect.NoneType()
-        }
+        return fields
+
+    def _each(self, items: dict[Any, tuple[Any, inspect.Type]], path: Path) -> dict[Any, Any]:
+        """Converts each value to its type, and leaves out those that are wrong."""
+        converted = {}
+        for step, (value, kind) in items.items():
+            with self.collecting():
+                converted[step] = self._convert(value, kind, (*path, step))
+        return converted
 
     def _shaped(self, value: Any, shape: type[T], path: Path) -> T:
         if value is None:
@@ -164,11 +241,11 @@ class Document:
             return kind.cls(**self._fields(value, kind, path))
         if isinstance(kind, inspect.DictType):
             items = self._shaped(value, dict, path).items()
-            return {key: self._convert(item, kind.value_type, (*path, key)) for key, item in items}
+            return self._each({key: (item, kind.value_type) for key, item in items}, path)
         if isinstance(kind, inspect.ListType | inspect.VarTupleType):
             listed = self._shaped([value] if isinstance(value, str) else value, list, path)
-            converted = (self._convert(x, kind.item_type, (*path, i)) for i, x in enumerate(listed))
-            return (list if isinstance(kind, inspect.ListType) else tuple)(converted)
+            converted = self._each({i: (x, kind.item_type) for i, x in enumerate(listed)}, path)
+            return (list if isinstance(kind, inspect.ListType) else tuple)(converted.values())
         try:
             return _scalar(self._shaped(value, str, path), kind)
         except ValueError as error:

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from gateway.config import catalog
 from gateway.config.clients import Client, ClientBuilder
-from gateway.config.document import ConfigError, Document, did_you_mean
+from gateway.config.document import ConfigError, Document
+from gateway.config.hints import did_you_mean
+from gateway.config.ignored import find_ignored
 from gateway.config.providers import Provider, ProviderBuilder, discover, read_quirks
 from gateway.config.schema import (
     Auth,
@@ -78,6 +80,7 @@ class Config(Struct):
     log: Log
     capture: CaptureSettings
     files: list[Path]  # a change to any of them reloads the config
+    warnings: list[str] = []  # of settings that will not do what they seem to
 
     @property
     def client_keys(self) -> dict[str, tuple[str, ...]]:
@@ -85,24 +88,33 @@ class Config(Struct):
 
 
 def load(
-    path: str | None = None, listen: str | None = None, environ: Mapping[str, str] = os.environ
+    path: str | None = None,
+    listen: str | None = None,
+    environ: Mapping[str, str] = os.environ,
+    secrets: bool = True,
 ) -> Config:
+    """Raises a ConfigError with a line for each error.
+
+    Without `secrets`, no key need be at hand, and the result is only good for showing.
+    """
     try:
         data = Path(path).read_bytes() if path else b""
     except OSError as error:
         raise ConfigError(f"{path}: cannot read it: {error.strerror}.") from None
-    document = Document(path or "the environment", data, environ)
+    document = Document(path or "the environment", data, environ, secrets)
     file = document.convert(document.values, File)
     folder = Path(path).parent if path else Path()
     builder = ProviderBuilder(document, environ, folder)
-    client_builder = ClientBuilder(document, folder)
-    specs = discover(environ) if file.providers is None else file.providers
-    providers = {name: builder.build(name, spec or ProviderSpec()) for name, spec in specs.items()}
+    client_builder = ClientBuilder(document, folder, secrets)
+    specs = file.providers
+    if specs is None:
+        specs = discover(environ) | ({} if secrets else _presets_named(file))
+    providers = _providers(document, builder, specs, secrets)
     defaults, capture = file.defaults or Options(), file.capture or CaptureSettings()
-    _check_options(document, defaults, ("defaults",))
+    _check_options(document, asdict(defaults), ("defaults",))
     capture.dir = capture.dir and str(folder / os.path.expanduser(capture.dir))
     address = _address(document, "listen", listen or file.listen)
-    return Config(
+    config = Config(
         listen=address,
         admin_listen=_address(document, "admin_listen", file.admin_listen)
         if file.admin_listen
@@ -110,10 +122,7 @@ def load(
         clients=_clients(document, file, address, client_builder),
         providers=providers,
         routes=_routes(document, file, defaults, providers),
-        model_quirks={
-            pattern: read_quirks(document, quirks, ("model_quirks", pattern))
-            for pattern, quirks in file.model_quirks.items()
-        },
+        model_quirks=_model_quirks(document, file),
         passthrough_provider=_passthrough(document, file, providers),
         defaults=defaults,
         limits=file.limits or Limits(),
@@ -122,31 +131,83 @@ def load(
         log=file.log or Log(),
         capture=capture,
         files=[Path(path), *builder.files, *client_builder.files] if path else [],
+        warnings=document.warnings,
     )
+    document.raise_errors()
+    for place, problem in find_ignored(config, on_this_machine=secrets):
+        document.warn(place, problem)
+    return config
+
+
+def _presets_named(file: File) -> dict[str, ProviderSpec | None]:
+    """The presets that the file counts on finding a key for."""
+    names = [file.passthrough_provider or ""]
+    for route in (file.models or {}).values():
+        for target in _targets_given(route):
+            names.append((target if isinstance(target, str) else target.to).partition("/")[0])
+    return dict.fromkeys(name for name in names if name in catalog.presets())
+
+
+def _targets_given(route: str | list[str | TargetSpec] | RouteSpec) -> list[str | TargetSpec]:
+    if isinstance(route, RouteSpec):
+        return route.targets
+    return [route] if isinstance(route, str) else route
+
+
+def _providers(
+    document: Document,
+    builder: ProviderBuilder,
+    specs: dict[str, ProviderSpec | None],
+    secrets: bool,
+) -> dict[str, Provider]:
+    providers = {}
+    for name, given in specs.items():
+        spec = given or ProviderSpec()
+        if not secrets and not spec.api_key and not spec.forward_client_key:
+            spec = replace(spec, api_key="unchecked", api_key_file=None)
+        with document.collecting():
+            providers[name] = builder.build(name, spec)
+    return providers
+
+
+def _is_faulty_provider(document: Document, name: str) -> bool:
+    """Whether it has an error of its own, which those who name it need not repeat."""
+    misshapen = not isinstance((document.values or {}).get("providers") or {}, dict)
+    return misshapen or not document.is_sound(("providers", name))
+
+
+def _model_quirks(document: Document, file: File) -> dict[str, dict[str, Any]]:
+    quirks = {}
+    for pattern, given in file.model_quirks.items():
+        with document.collecting():
+            quirks[pattern] = read_quirks(document, given, ("model_quirks", pattern))
+    return quirks
 
 
 def _address(document: Document, key: str, text: str) -> Address:
     try:
         return Address.parse(text)
     except ValueError as error:
-        raise document.error((key,), str(error)) from None
+        document.report((key,), str(error))
+        return Address("127.0.0.1")
 
 
 def _clients(
     document: Document, file: File, listen: Address, builder: ClientBuilder
 ) -> dict[str, Client]:
     keys = builder.build_all(file.auth.keys) if isinstance(file.auth, Auth) else {}
-    if not keys and file.auth != "none" and (file.auth or not listen.is_local):
+    needed = file.auth != "none" and (file.auth or not listen.is_local)
+    if needed and not keys and document.is_sound(("auth",)):
         why = "it has no keys" if file.auth else f"{listen} is open to other machines"
         problem = f"{why}. Add `auth: {{keys: {{my-app: KEY}}}}`, or `auth: none` to let anyone in."
-        raise document.error(("auth" if file.auth else "listen",), problem)
+        document.report(("auth" if file.auth else "listen",), problem)
     return keys
 
 
-def _check_options(document: Document, options: Options, path: tuple[str, ...]) -> None:
+def _check_options(document: Document, options: dict[str, Any], path: tuple[str, ...]) -> None:
     for name in ("connect_timeout", "first_token_timeout", "idle_timeout", "keepalive"):
-        if getattr(options, name) == 0:
-            raise document.error((*path, name), "must be above 0. For no limit, write `off`.")
+        if options.get(name) == 0:
+            document.report((*path, name), "must be above 0. For no limit, write `off`.")
 
 
 def _routes(
@@ -159,14 +220,18 @@ def _routes(
     routes = {}
     for name, spec in models.items():
         path = ("models", name)
-        given: dict[str, Any] = {"targets": [spec] if isinstance(spec, str) else spec}
+        given: dict[str, Any] = {"targets": _targets_given(spec)}
         if isinstance(spec, RouteSpec):
             given = document.fields_of(document.values["models"][name], RouteSpec, path)
         route = routes[name] = RouteSpec(**{**asdict(defaults), **given})
-        _check_options(document, route, path)
+        _check_options(document, given, path)
         if not route.targets:
-            raise document.error(path, "has no target. Write provider/model.")
-        route.targets = [_target(document, target, providers, path) for target in route.targets]
+            document.report(path, "has no target. Write provider/model.")
+        place = (*path, "targets") if isinstance(spec, RouteSpec) else path
+        route.targets = [
+            _target(document, target, providers, (*place, at) if len(route.targets) > 1 else place)
+            for at, target in enumerate(route.targets)
+        ]
     return routes
 
 
@@ -174,25 +239,25 @@ def _target(
     document: Document,
     target: str | TargetSpec,
     providers: dict[str, Provider],
-    path: tuple[str, ...],
+    path: tuple[str | int, ...],
 ) -> TargetSpec:
     spec = TargetSpec(to=target) if isinstance(target, str) else target
     spec.to = spec.to.strip()
     provider, _, model = spec.to.partition("/")
     if not model:
-        raise document.error(path, "expected provider/model, or provider/* to keep the name.")
-    if provider not in providers:
+        document.report(path, "expected provider/model, or provider/* to keep the name.")
+    elif provider not in providers and not _is_faulty_provider(document, provider):
         hint = did_you_mean(provider, providers)
         if catalog.preset_name(provider):
             hint = f"Add `{provider}: {{}}` under providers."
-        raise document.error(path, f"no provider is named '{provider}'. {hint}")
+        document.report(path, f"no provider is named '{provider}'. {hint}")
     return spec
 
 
 def _passthrough(document: Document, file: File, providers: dict[str, Provider]) -> Provider | None:
     name = file.passthrough_provider
     usable = [n for n, provider in providers.items() if provider.wire_for_other_routes]
-    if name and name not in usable:
+    if name and name not in usable and not _is_faulty_provider(document, name):
         problem = f"'{name}' is not a provider with an OpenAI wire. {did_you_mean(name, usable)}"
-        raise document.error(("passthrough_provider",), problem)
-    return providers[name] if name else None
+        document.report(("passthrough_provider",), problem)
+    return providers.get(name) if name else None

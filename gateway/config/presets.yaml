@@ -5,6 +5,7 @@
 #   wire_since  the first `api_version` that has a wire
 #   key         variables to look in, in order; `local` presets work without one
 #   header_variables  by header, the variable that sets it
+#   host_variables    those that move `base_url`, in the form of OLLAMA_HOST
 #   serves      names that go to it when the config has no `models`
 #   quirks      see gateway/core/quirks.py; those of single models are in models.yaml
 
@@ -138,6 +139,7 @@ huggingface:
 # Local servers. Their chat templates often allow one system message, at the start.
 ollama:
   base_url: http://localhost:11434/v1
+  host_variables: [OLLAMA_HOST]
   key: [OLLAMA_API_KEY]
   local: true
   quirks:

@@ -14,7 +14,9 @@ from msgspec import Struct
 
 from gateway.config import catalog
 from gateway.config.catalog import Preset
-from gateway.config.document import ConfigError, Document, did_you_mean
+from gateway.config.document import ConfigError, Document
+from gateway.config.hints import did_you_mean
+from gateway.config.ollama import ollama_url
 from gateway.config.schema import ProviderSpec
 from gateway.core.quirks import Quirks, WireName
 from gateway.wires import WIRES
@@ -97,16 +99,24 @@ class ProviderBuilder:
         if not re.fullmatch(r"[\w.-]+", name):
             raise self._error("", "a provider's name may hold only letters, digits, . _ and -")
         preset = self._preset(spec)
-        provider = Provider(name, preset, {}, self._keys(spec, preset), spec.forward_client_key)
-        provider.headers = self._headers(self._account_headers(provider) | spec.headers)
-        provider.quirks = read_quirks(self._document, spec.quirks, ("providers", name, "quirks"))
-        provider.ca_file = self._ca_file(spec)
+        provider = Provider(name, preset, {}, forward_client_key=spec.forward_client_key)
         provider.api_version = spec.api_version or ""
-        self._locate(provider, spec)
-        wires = [spec.wire] if isinstance(spec.wire, str) else spec.wire or _wires_of(provider)
-        provider.base_urls = {wire: self._base_url(provider, spec, wire) for wire in wires}
-        if provider.uses_vendor_credentials:
-            self._check_extra(*_EXTRAS[preset.cloud])
+        collecting = self._document.collecting  # an error in one step hides none in the next
+        with collecting():
+            provider.keys = self._keys(spec, preset)
+            if provider.uses_vendor_credentials:
+                self._check_extra(*_EXTRAS[preset.cloud])
+        with collecting():
+            provider.headers = self._headers(self._account_headers(provider) | spec.headers)
+        with collecting():
+            path = ("providers", name, "quirks")
+            provider.quirks = read_quirks(self._document, spec.quirks, path)
+        with collecting():
+            provider.ca_file = self._ca_file(spec)
+        with collecting():
+            self._locate(provider, spec)
+            wires = [spec.wire] if isinstance(spec.wire, str) else spec.wire or _wires_of(provider)
+            provider.base_urls = {wire: self._base_url(provider, spec, wire) for wire in wires}
         return provider
 
     def _preset(self, spec: ProviderSpec) -> Preset:
@@ -196,6 +206,7 @@ class ProviderBuilder:
     def _base_url(self, provider: Provider, spec: ProviderSpec, wire: str) -> str:
         preset = provider.preset
         given = (spec.base_url or _first_set(preset.url_variables, self._environ)).strip()
+        given = given or self._host_from_environment(preset)
         if not given:
             default = _cloud_origin(preset.cloud, provider.region) or preset.base_url
             if not default:
@@ -214,6 +225,16 @@ class ProviderBuilder:
         if url.username or url.query or url.fragment:
             raise self._error("base_url", "may hold no password or query. Use api_key or headers.")
         return f"{url.scheme}://{url.netloc}{_base_path(url.path, wire, preset.cloud)}"
+
+    def _host_from_environment(self, preset: Preset) -> str:
+        """The variable may be meant for another program, so a bad one stops nothing."""
+        host = _first_set(preset.host_variables, self._environ)
+        try:
+            return host and ollama_url(host)
+        except ValueError:
+            problem = f"{preset.host_variables[0]} is ignored, as it is not HOST[:PORT] or a URL."
+            self._document.warn(("providers", self._name), problem)
+            return ""
 
     def _check_extra(self, module: str, extra: str, package: str) -> None:
         try:

@@ -49,6 +49,13 @@ class Reloader:
             self._loaded = self._stamps()
         runtime.telemetry.metrics.reloads["ok",].inc()
         runtime.telemetry.logs.event("info", "config_reloaded")
+        log_warnings(runtime)
+
+
+def log_warnings(runtime: Runtime) -> None:
+    """Logs what `gateway check` would warn of in the config that now serves."""
+    for warning in runtime.setup.config.warnings:
+        runtime.telemetry.logs.event("warning", "config_warning", message=warning)
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

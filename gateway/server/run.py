@@ -12,7 +12,7 @@ from collections.abc import Callable
 from gateway.config.load import Address, Config
 from gateway.proxy.runtime import Runtime
 from gateway.server.listeners import Listeners
-from gateway.server.reload import Reloader
+from gateway.server.reload import Reloader, log_warnings
 from gateway.telemetry.observer import Telemetry
 from gateway.upstream.demo import DemoTransport
 from gateway.upstream.http import HttpTransport
@@ -57,6 +57,7 @@ async def _serve(load: Callable[[], Config], announce: Announce) -> None:
     try:
         await listeners.open()
         announce(runtime.setup.config, listeners.address)
+        log_warnings(runtime)
         # What exists now lives for good, and a large request makes many objects but no cycles.
         gc.freeze()
         gc.set_threshold(10_000, 2, 2)

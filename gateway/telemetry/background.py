@@ -1,5 +1,6 @@
 """A bounded queue in front of a thread, so that a slow disk or reader never stalls a request."""
 
+import contextlib
 import threading
 import time
 from collections import deque
@@ -40,9 +41,13 @@ class Background(Generic[T]):
         while self._wake.wait():
             time.sleep(_BATCH_SECONDS)
             self._wake.clear()
-            batch = [self._queue.popleft() for _ in range(len(self._queue))]
+            self._write_queued()
+
+    def _write_queued(self) -> None:
+        batch = [self._queue.popleft() for _ in range(len(self._queue))]
+        with contextlib.suppress(Exception):  # a batch may be lost, but never the thread
             self._write([item for item, _ in batch])
-            self._written += sum(size for _, size in batch)
+        self._written += sum(size for _, size in batch)
 
     def flush(self, seconds: float = 2) -> None:
         deadline = time.monotonic() + seconds

@@ -28,7 +28,9 @@ def run(capsys):
 async def test_check_prints_the_route_table_and_no_key(run, monkeypatch):
     monkeypatch.setenv("GATEWAY_CONFIG", str(ROOT / "config.example.yaml"))
     status, out = await run("check")
-    assert status == 1 and re.fullmatch(r"gateway: \S+yaml:\d+: .*_API_KEY is not set.*\n", out)
+    assert status == 1 and re.fullmatch(
+        r"(gateway: \S+yaml:\d+: .*_API_KEY is not set.*\n){2}", out
+    )
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.setenv(name, "sk-secret")
     status, out = await run("check")

@@ -105,8 +105,8 @@ def test_a_key_file_beside_the_config_is_a_pool(loaded, tmp_path, encoding):
         ("defaults:\n  retires: 1", ":2: defaults.retires: unknown key. Did you mean 'retries'?"),
         ("models:\n  a: x/y\n  a: x/z", ":3: models.a: duplicate key, first set on line 2"),
         (
-            "providers:\n  p:\n    api_key: ${NOPE}",
-            ":3: providers.p.api_key: the variable NOPE is not set",
+            "providers:\n  groq:\n    api_key: ${NOPE}",
+            ":3: providers.groq.api_key: the variable NOPE is not set",
         ),
         ("providers:\n  groq: {}", ":2: providers.groq: the variable GROQ_API_KEY is not set"),
         (

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -24,8 +25,9 @@ def needs(program):
 
 
 def loaded(text, folder):
-    (folder / "openai").write_text("key")
-    (folder / "c.yaml").write_text(text.replace("/run/gateway-keys", str(folder)))
+    for name in ("openai", "APP_KEY"):
+        (folder / name).write_text("key")
+    (folder / "c.yaml").write_text(re.sub(r"/run/gateway-\w+", str(folder), text))
     return load(str(folder / "c.yaml"), environ={"APP_KEY": "a", "GATEWAY_KEY": "b"})
 
 
@@ -58,6 +60,36 @@ def test_kustomize_builds(kind, more):
     assert len(list(yaml.safe_load_all(built))) == 3 + more and b"toolstream-gateway:0.1.0" in built
 
 
+def test_the_operators_rules_are_the_alerts_and_its_monitor_gives_their_job():
+    folder = DEPLOY / "kubernetes/prometheus-operator"
+    alerts = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())
+    assert yaml.safe_load((folder / "rules.yaml").read_text())["spec"] == alerts, "make rules"
+    monitor = yaml.safe_load((folder / "monitor.yaml").read_text())["spec"]
+    (job,) = monitor["podMetricsEndpoints"][0]["relabelings"]
+    assert f'{job["targetLabel"]}="{job["replacement"]}"' in alerts["groups"][0]["rules"][0]["expr"]
+    for kind in ("sidecar", "shared"):
+        deployment = yaml.safe_load((DEPLOY / "kubernetes" / kind / "deployment.yaml").read_text())
+        labels = deployment["spec"]["template"]["metadata"]["labels"]
+        assert monitor["selector"]["matchLabels"].items() <= labels.items()
+
+
+def test_every_alert_has_a_rule_test():
+    alerts = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
+    tests = yaml.safe_load((DEPLOY / "prometheus/alerts.test.yml").read_text())["tests"]
+    checks = [check for test in tests for check in test["alert_rule_test"]]
+    fired = {check["alertname"] for check in checks if check.get("exp_alerts")}
+    assert fired == {rule["alert"] for rule in alerts}
+
+
+@needs("kubectl")
+def test_kustomize_takes_the_operators_component(tmp_path):
+    shutil.copytree(DEPLOY / "kubernetes", tmp_path, dirs_exist_ok=True)
+    file = tmp_path / "sidecar/kustomization.yaml"
+    file.write_text(file.read_text().replace("# components:", "components:"))
+    built = yaml.safe_load_all(subprocess.check_output(["kubectl", "kustomize", file.parent]))
+    assert {"PodMonitor", "PrometheusRule"} <= {resource["kind"] for resource in built}
+
+
 @needs("systemd-analyze")
 def test_systemd_accepts_the_unit(tmp_path):
     unit = (DEPLOY / "systemd/gateway.service").read_text()
@@ -86,7 +118,9 @@ def test_promtool(command):
 async def test_every_dashboard_query_returns_data_from_a_real_prometheus(serve, provider, tmp_path):
     admin, address = (f"127.0.0.1:{free_port()}" for _ in range(2))
     models = {"m": ["anthropic/down", "openai-chat/up"], "broken": "gemini/down"}
-    gateway = await serve(process=True, admin_listen=admin, models=models)
+    auth = {"keys": {"app": "client-key"}}
+    gateway = await serve(process=True, admin_listen=admin, models=models, auth=auth)
+    gateway.http.headers["Authorization"] = "Bearer client-key"
     replies = [
         Turn("Hi.", calls=[CALL]),
         Raw(frames("openai-chat", Turn(calls=[CALL, CALL]), stream=False)),
@@ -110,6 +144,7 @@ async def test_every_dashboard_query_returns_data_from_a_real_prometheus(serve, 
 
     async def has_data(query):
         filled = query.replace("$__rate_interval", "1m").replace("$job", "gateway")
+        filled = re.sub(r"\$(route|provider|client)\b", ".*", filled)
         with contextlib.suppress(aiohttp.ClientError):
             async with gateway.http.get(
                 f"http://{address}/api/v1/query", params={"query": filled}
@@ -125,6 +160,7 @@ async def test_every_dashboard_query_returns_data_from_a_real_prometheus(serve, 
             for text in ("a", "ab"):
                 await gateway.ask("m", stream=True, messages=[{"role": "user", "content": text}])
             await gateway.ask("broken", logit_bias={"1": 1})
+            await gateway.ask("unknown")
             empty = [query for query in empty if not await has_data(query)]
             if not empty:
                 break

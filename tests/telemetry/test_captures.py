@@ -65,14 +65,15 @@ async def test_a_capture_is_private_holds_no_prompt_and_replays_alike(
 
 
 async def test_the_folder_is_bounded_and_other_files_are_left_alone(serve, provider):
-    gateway = await serve(capture={"dir": "captures", "max_bytes": "4KB"})
+    gateway = await serve(capture={"dir": "captures", "max_bytes": "16KB"})
     (gateway.folder / "captures").mkdir()
     (mine := gateway.folder / "captures/mine.json").write_text("x" * 9000)
     provider.play(BROKEN)
-    for _ in range(12):
+    for _ in range(24):
         await gateway.ask()
     files = saved(gateway)
-    assert 3000 < sum(path.stat().st_size for path in files) <= 4096 and mine.exists()
+    on_disk = sum(max(path.stat().st_size, path.stat().st_blocks * 512) for path in files)
+    assert 12 * 1024 <= on_disk <= 16 * 1024 and mine.exists()
     assert files[-1].name == gateway.log_lines()[-1]["capture"]
 
 

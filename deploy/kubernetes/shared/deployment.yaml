@@ -7,7 +7,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: gateway}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: gateway}
+      labels: {app.kubernetes.io/name: gateway, toolstream-gateway/metrics: "true"}
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9484"
@@ -21,8 +21,6 @@ spec:
           image: toolstream-gateway
           # A draining gateway refuses new requests, so it waits until the Service has let go of it.
           lifecycle: {preStop: {exec: {command: [sleep, "10"]}}}
-          envFrom:
-            - secretRef: {name: gateway-clients}
           env:
             - {name: GATEWAY_CONFIG, value: /etc/gateway/gateway.yaml}
           ports:
@@ -33,7 +31,7 @@ spec:
           readinessProbe: {httpGet: {path: /readyz, port: admin}, periodSeconds: 5}
           resources:
             requests: {cpu: 500m, memory: 256Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 768Mi}   # fits the default `limits` of the config
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -43,6 +41,8 @@ spec:
           volumeMounts:
             - {name: gateway-config, mountPath: /etc/gateway, readOnly: true}
             - {name: gateway-keys, mountPath: /run/gateway-keys, readOnly: true}
+            - {name: gateway-clients, mountPath: /run/gateway-clients, readOnly: true}
       volumes:
         - {name: gateway-config, configMap: {name: gateway-config}}
         - {name: gateway-keys, secret: {secretName: gateway-keys}}
+        - {name: gateway-clients, secret: {secretName: gateway-clients}}

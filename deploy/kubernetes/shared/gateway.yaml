@@ -2,7 +2,7 @@ listen: 0.0.0.0:8484
 admin_listen: 0.0.0.0:9484
 auth:
   keys:
-    app: ${APP_KEY}
+    app: {key_file: /run/gateway-clients/APP_KEY}
 providers:
   openai: {api_key_file: /run/gateway-keys/openai}
 drain_timeout: 60s

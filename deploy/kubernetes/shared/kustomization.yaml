@@ -1,6 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [deployment.yaml, service.yaml]
+# components: [../prometheus-operator]
 images:
   - {name: toolstream-gateway, newName: toolstream-gateway, newTag: 0.1.0}   # the one that you pushed
 configMapGenerator:
@@ -8,7 +9,7 @@ configMapGenerator:
 secretGenerator:
   # Placeholders: replace them, or make the Secret some other way.
   - {name: gateway-keys, literals: [openai=replace-me]}
-  # Empty, so that the gateway refuses to start until you have chosen a key.
+  # One key on each line. It is empty, so that no client gets in until you have chosen a key.
   - {name: gateway-clients, literals: [APP_KEY=]}
 # With fixed names, a change reaches running pods, and the gateway reloads without a restart.
 generatorOptions: {disableNameSuffixHash: true}

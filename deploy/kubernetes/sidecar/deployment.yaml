@@ -9,7 +9,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: my-app}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: my-app}
+      labels: {app.kubernetes.io/name: my-app, toolstream-gateway/metrics: "true"}
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9484"
@@ -29,7 +29,7 @@ spec:
           readinessProbe: {httpGet: {path: /readyz, port: admin}, periodSeconds: 5}
           resources:
             requests: {cpu: 50m, memory: 96Mi}
-            limits: {memory: 512Mi}
+            limits: {memory: 768Mi}   # fits the default `limits` of the config
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true

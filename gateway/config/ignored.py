@@ -1,0 +1,87 @@
+"""Finds settings that are valid, but will not do what their writer expects."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gateway.config import catalog
+from gateway.config.schema import RouteSpec, TargetSpec
+
+if TYPE_CHECKING:
+    from gateway.config.load import Config
+
+# Each is a key's place in the file, and what is the matter with it.
+Findings = Iterator[tuple[tuple[str, ...], str]]
+
+
+def find_ignored(config: "Config", on_this_machine: bool) -> Findings:
+    """`on_this_machine` is false for a config that will run elsewhere, with other folders."""
+    for check in _CHECKS:
+        yield from check(config)
+    if on_this_machine:
+        yield from _clients_with_no_key(config)
+        yield from _unwritable_captures(config)
+
+
+def _targets(route: RouteSpec) -> list[TargetSpec]:
+    return [target for target in route.targets if isinstance(target, TargetSpec)]
+
+
+def _unused_weights(config: "Config") -> Findings:
+    for name, route in config.routes.items():
+        if route.strategy == "ordered" and any(t.weight != 1 for t in _targets(route)):
+            yield ("models", name), "its weights are ignored. Add `strategy: weighted`."
+
+
+def _hidden_patterns(config: "Config") -> Findings:
+    patterns = [name for name in config.routes if "*" in name]
+    for at, name in enumerate(patterns):
+        if wider := next((p for p in patterns[:at] if catalog.matches(p, name)), None):
+            yield ("models", name), f"never used, as '{wider}' comes first. Move it above that."
+
+
+def _quirks_for_routes(config: "Config") -> Findings:
+    served = {
+        name: [target.to.replace("*", name) for target in _targets(route)]
+        for name, route in config.routes.items()
+    }
+    targets = [target for of_route in served.values() for target in of_route]
+    models = [*targets, *(target.partition("/")[2] for target in targets)]
+    for pattern in config.model_quirks:
+        route = next((name for name in served if catalog.matches(pattern, name)), None)
+        if route and not any(catalog.matches(pattern, model) for model in models):
+            problem = f"quirks go by a target's model, and '{route}' is a route."
+            yield ("model_quirks", pattern), f"{problem} Write '{served[route][0]}'."
+
+
+def _clients_with_no_key(config: "Config") -> Findings:
+    for name, client in config.clients.items():
+        if not client.keys:
+            yield ("auth", "keys", name), "its key file is empty, so this client cannot get in."
+
+
+def _unwritable_captures(config: "Config") -> Findings:
+    if not config.capture.dir:
+        return
+    folder = Path(config.capture.dir).absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not os.path.isdir(nearest):
+        yield ("capture", "dir"), f"no capture will be saved, as {nearest} is not a folder."
+    elif not os.access(nearest, os.W_OK | os.X_OK):
+        yield ("capture", "dir"), f"no capture will be saved, as {nearest} cannot be written."
+
+
+def _origins_that_never_match(config: "Config") -> Findings:
+    for origin in config.cors_origins:
+        scheme, _, host = origin.partition("://")
+        if origin not in ("*", "null") and (not scheme or not host or "/" in host or "*" in host):
+            yield ("cors_origins",), f"'{origin}' matches no page. Write SCHEME://HOST[:PORT]."
+
+
+_CHECKS = (
+    _unused_weights,
+    _hidden_patterns,
+    _quirks_for_routes,
+    _origins_that_never_match,
+)
