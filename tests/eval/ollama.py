@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 
-from tests.eval.install import MODEL, OLLAMA
+from tests.eval.install import MODEL, OLLAMA, OLLAMA_PACKAGE, REPOSITORY
 from tests.support.gateways import free_port
 from tests.support.installs import clean_environment
 
@@ -18,6 +18,7 @@ SETTINGS = {
     "OLLAMA_CONTEXT_LENGTH": "4096",
     "OLLAMA_NUM_PARALLEL": "1",
     "OLLAMA_KEEP_ALIVE": "1h",
+    "OLLAMA_LOAD_TIMEOUT": "30m",
 }
 
 # Ollama refuses `tools` for a model whose template never mentions them.
@@ -51,6 +52,12 @@ def native_template():
         for end in ("prefix", "suffix")
     )
     return NATIVE_TEMPLATE.replace("BEFORE_TOOLS", before).replace("AFTER_TOOLS", after)
+
+
+def model_setup():
+    """What decides a reply, besides the request."""
+    context = SETTINGS["OLLAMA_CONTEXT_LENGTH"]
+    return [OLLAMA_PACKAGE, REPOSITORY, context, native_template(), NO_TOOLS_TEMPLATE]
 
 
 def wait_until_listening(server, port, log_file):

@@ -8,7 +8,6 @@ from tests.eval.scoring import breaks_schema, is_right
 NATIVE_DIRECT = "Native tools, direct"
 NATIVE_DEFAULTS = "Native tools, gateway"
 NATIVE_ENFORCE = "Native tools, gateway with `schemas: enforce`"
-NATIVE_AGAIN = "Native tools, direct again"
 NO_TOOLS_DIRECT = "No tools, direct"
 NO_TOOLS_GATEWAY = "No tools, gateway"
 
@@ -54,20 +53,13 @@ def differences(results, row):
     return worse, better
 
 
-def unsteady_cases(results):
-    """Where the same direct request got different calls. Such a case says nothing of the gateway."""
-    pairs = zip(results[NATIVE_DIRECT], results[NATIVE_AGAIN], strict=True)
-    return [first.case.id for first, again in pairs if first.calls != again.calls]
-
-
 def report(results):
-    lines = [table({row: answers for row, answers in results.items() if row != NATIVE_AGAIN}), ""]
-    for row in (NO_TOOLS_GATEWAY, NATIVE_DEFAULTS, NATIVE_ENFORCE):
+    lines = [table(results), ""]
+    for row in (row for row in results if row not in (NATIVE_DIRECT, NO_TOOLS_DIRECT)):
         worse, better = differences(results, row)
         lines.append(row)
         lines.append(f"  worse than native tools direct: {listed(worse)}")
         lines.append(f"  better: {listed(better)}")
-    lines.append(f"Changed when asked directly again: {listed(unsteady_cases(results))}")
     return "\n".join(lines)
 
 

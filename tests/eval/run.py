@@ -7,23 +7,41 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
 
 from tests.eval import cases, report
-from tests.eval.ollama import NATIVE, NO_TOOLS, running_ollama
+from tests.eval.ollama import NATIVE, NO_TOOLS, model_setup, running_ollama
+from tests.eval.saved_replies import PATIENT, saving_replies
 from tests.eval.scoring import read_calls
 from tests.support.gateways import Process
 from tests.support.installs import CACHE
 from tests.support.offline import is_offline
 
-OUTPUT = CACHE / "eval/results"
+OUTPUT, SAVED_REPLIES = CACHE / "eval/results", CACHE / "eval/replies"
+
+
+class Row(NamedTuple):
+    title: str
+    server: str
+    model: str
+
+
+ROWS = {
+    "direct": Row(report.NATIVE_DIRECT, "ollama", NATIVE),
+    "defaults": Row(report.NATIVE_DEFAULTS, "gateway", "defaults"),
+    "enforce": Row(report.NATIVE_ENFORCE, "gateway", "enforce"),
+    "refused": Row(report.NO_TOOLS_DIRECT, "ollama", NO_TOOLS),
+    "emulated": Row(report.NO_TOOLS_GATEWAY, "gateway", "emulated"),
+}
 
 
 def gateway_config(ollama_url):
     """Says nothing of what either model can do, so the gateway has to find out."""
     return {
         "providers": {"ollama": {"base_url": f"{ollama_url}/v1"}},
+        "defaults": {"first_token_timeout": "1h"},  # a busy machine must not change a score
         "models": {
             "defaults": f"ollama/{NATIVE}",
             "enforce": {"targets": [f"ollama/{NATIVE}"], "schemas": "enforce"},
@@ -32,52 +50,36 @@ def gateway_config(ollama_url):
     }
 
 
-def rows(ollama_url, gateway_url):
-    """The server and the model of each row, in the order that they are asked."""
-    return {
-        report.NATIVE_DIRECT: (ollama_url, NATIVE),
-        report.NATIVE_DEFAULTS: (gateway_url, "defaults"),
-        report.NATIVE_ENFORCE: (gateway_url, "enforce"),
-        report.NATIVE_AGAIN: (ollama_url, NATIVE),
-        report.NO_TOOLS_DIRECT: (ollama_url, NO_TOOLS),
-        report.NO_TOOLS_GATEWAY: (gateway_url, "emulated"),
-    }
-
-
-async def ask(http, url, model, case, **settings):
-    async with http.post(
-        f"{url}/v1/chat/completions", json=case.request(model) | settings
-    ) as reply:
+async def ask(http, url, model, case):
+    async with http.post(f"{url}/v1/chat/completions", json=case.request(model)) as reply:
         body = await reply.text()
     calls = read_calls(json.loads(body)["choices"][0]["message"]) if reply.status == 200 else []
     return report.Result(case, reply.status, calls, body)
 
 
-async def measure(sample, ollama_url, gateway_url, replies):
-    servers = rows(ollama_url, gateway_url)
-    results = {row: [] for row in servers}
-    async with aiohttp.ClientSession() as http:
+async def measure(sample, rows, urls, replies):
+    results = {row.title: [] for row in rows}
+    async with aiohttp.ClientSession(timeout=PATIENT) as http:
         for number, case in enumerate(sample, 1):
             print(f"{number}/{len(sample)} {case.id}", file=sys.stderr)
-            # A cached prompt is rounded differently from a fresh one, which can change a reply even
-            # at temperature 0. So the cache is filled first, and every native row starts from it.
-            await ask(http, ollama_url, NATIVE, case, max_tokens=1)
-            for row, (url, model) in servers.items():
-                result = await ask(http, url, model, case)
-                results[row].append(result)
-                line = {"case": case.id, "row": row, "right": result.right, "reply": result.body}
+            for title, server, model in rows:
+                result = await ask(http, urls[server], model, case)
+                results[title].append(result)
+                line = {"case": case.id, "row": title, "right": result.right, "reply": result.body}
                 print(json.dumps(line), file=replies, flush=True)
     return results
 
 
-async def evaluate(sample, home, output):
+async def evaluate(sample, rows, home, output):
     with running_ollama(home) as ollama_url, (output / "replies.jsonl").open("w") as replies:
-        gateway = Process(output, gateway_config(ollama_url))
-        try:
-            await gateway.start()
-            return await measure(sample, ollama_url, gateway.url, replies)
-        finally:
-            await gateway.stop()
+        async with saving_replies(ollama_url, SAVED_REPLIES, model_setup()) as relay_url:
+            gateway = Process(output, gateway_config(relay_url))
+            try:
+                await gateway.start()
+                urls = {"ollama": relay_url, "gateway": gateway.url}
+                return await measure(sample, rows, urls, replies)
+            finally:
+                await gateway.stop()
 
 
 def main():
@@ -85,6 +87,9 @@ def main():
     parser.add_argument("--sample", choices=cases.SAMPLES, default="reporting")
     parser.add_argument(
         "--per-set", type=int, default=20, help="how many cases to take of each set"
+    )
+    parser.add_argument(
+        "--rows", nargs="+", choices=ROWS, default=ROWS, help="`direct` is always among them"
     )
     options = parser.parse_args()
     if not is_offline():
@@ -94,8 +99,9 @@ def main():
     shutil.rmtree(output, ignore_errors=True)
     output.mkdir(parents=True)
     sample = cases.load(options.sample, options.per_set)
+    rows = [row for name, row in ROWS.items() if name == "direct" or name in options.rows]
     with tempfile.TemporaryDirectory() as home:
-        results = asyncio.run(evaluate(sample, Path(home), output))
+        results = asyncio.run(evaluate(sample, rows, Path(home), output))
     print(report.report(results))
     print(f"Every reply and the gateway's log are in {output}")
 

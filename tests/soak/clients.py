@@ -4,6 +4,9 @@ import contextlib
 import json
 from dataclasses import dataclass, field
 
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+WEATHER = {"name": "weather", "parameters": SCHEMA}
+
 
 @dataclass
 class Got:
@@ -17,7 +20,7 @@ def request_for(dialect, model, stream, text):
     messages, head = [{"role": "user", "content": text}], {"model": model, "stream": stream}
     if dialect == "gemini":
         method = "streamGenerateContent?alt=sse" if stream else "generateContent"
-        tools = [{"functionDeclarations": [{"name": "weather"}]}]
+        tools = [{"functionDeclarations": [WEATHER]}]
         return f"/v1/models/{model}:{method}", {
             "contents": [{"parts": [{"text": text}]}],
             "tools": tools,
@@ -25,17 +28,25 @@ def request_for(dialect, model, stream, text):
     return {
         "openai-chat": (
             "/v1/chat/completions",
-            {**head, "messages": messages, "tools": [{"function": {"name": "weather"}}]},
+            {**head, "messages": messages, "tools": [{"type": "function", "function": WEATHER}]},
         ),
         "openai-responses": (
             "/v1/responses",
-            {**head, "input": text, "tools": [{"type": "function", "name": "weather"}]},
+            {**head, "input": text, "tools": [{"type": "function", **WEATHER}]},
         ),
         "anthropic": (
             "/v1/messages",
-            {**head, "messages": messages, "tools": [{"name": "weather"}]},
+            {**head, "messages": messages, "tools": [{"name": "weather", "input_schema": SCHEMA}]},
         ),
     }[dialect]
+
+
+def with_settings(dialect, body):
+    """Adds a temperature and an output cap, for a choosy server to refuse."""
+    if dialect == "gemini":
+        return {**body, "generationConfig": {"temperature": 0.5, "maxOutputTokens": 4000}}
+    cap = "max_output_tokens" if dialect == "openai-responses" else "max_tokens"
+    return {**body, "temperature": 0.5, cap: 4000}
 
 
 def read_reply(dialect, stream, status, data):
