@@ -8,6 +8,7 @@ from gateway.reconcile.reply.review.rules import ReviewRules
 from gateway.reconcile.reply.think import asks_for_thinking_tags
 from gateway.telemetry.captures.format import Capture
 from gateway.telemetry.captures.recorder import Recorder
+from gateway.wires import WIRES
 
 
 def reply_options(
@@ -17,13 +18,14 @@ def reply_options(
     emulated, may_write_markup = quirks.tools == "emulated", not quirks.native_calls
     markup = emulated or is_on(options.markup, may_write_markup)
     think_tags = is_on(options.think_tags, may_write_markup)
+    keeps_thinking_tag = WIRES[written.context.wire].thinking_tag_is_text
     return ReplyOptions(
         stream=prompt.stream,
         choices=prompt.choices,
         compacting=prompt.compacting and not written.context.same_wire,
         markup=markup,
         think_tags=think_tags,
-        prompted_thinking=think_tags and asks_for_thinking_tags(prompt),
+        prompted_thinking=think_tags and (keeps_thinking_tag or asks_for_thinking_tags(prompt)),
         bare_json_calls=emulated
         or review.mode == "required"
         or (markup and quirks.bare_json_calls),

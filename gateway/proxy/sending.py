@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from gateway.core.errors import GatewayError
+from gateway.core.errors import Fault, GatewayError
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.telemetry.captures.recorder import Recorder
 from gateway.upstream.failures import read_failure
@@ -11,6 +11,7 @@ from gateway.upstream.headers import headers_for, is_header_text
 from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
 from gateway.upstream.urls import url_of
 from gateway.wires.interface import Wire
+from gateway.wires.shared.errors import without_echoes
 
 _PASSED_ON = ("traceparent", "tracestate", "via")
 
@@ -50,8 +51,8 @@ async def send(
         error, data = await read_failure(response, secrets_of(exchange, attempt))
     finally:
         response.close()
-    if recorder:
-        recorder.add(data)
+    if recorder:  # the refusal of a broken call quotes the model, which a replay needs
+        recorder.add(data if error.fault is Fault.BROKEN_CALL else without_echoes(data))
     if (
         response.status == 404
         and not error.code

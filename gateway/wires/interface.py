@@ -52,6 +52,7 @@ class Wire(Struct, frozen=True, kw_only=True):
     # For a wire that takes several spellings of a field: the one that an object has.
     spelling: Callable[[Json, str], str] | None = None
     has_choices: bool = False
+    thinking_tag_is_text: bool = False  # its applications expect <thinking> in the text
     has_other_routes: bool = False  # embeddings, audio, files and so on, as OpenAI has them
 
 

@@ -236,7 +236,10 @@ NAMED = {"type": "function", "function": {"name": "weather"}}
         ({"reasoning_effort": "max"}, "reasoning_effort 'max' is not supported."),
         ({"service_tier": "flex"}, "service_tier flex is not supported."),
         ({"stream_options": {"!": 1}, "stream": True}, "Unknown field stream_options.!"),
-        ({"response_format": FORMAT}, "Invalid schema for response_format: 'not' is not supported."),
+        (
+            {"response_format": FORMAT},
+            "Invalid schema for response_format: 'not' is not supported.",
+        ),
         ({"tools": TOOLS}, "This model does not support tools of type custom."),
         ({"tools": TOOLS}, "Function calling is not supported with a response format."),
         ({"tools": TOOLS, "tool_choice": NAMED}, "A tool_choice object is not supported."),
@@ -244,7 +247,9 @@ NAMED = {"type": "function", "function": {"name": "weather"}}
         ({"messages": EARLIER_IMAGE}, "This model does not support images larger than 5 MB."),
     ],
 )
-async def test_a_refusal_of_one_requests_details_teaches_nothing(gateway, provider, fields, message):
+async def test_a_refusal_of_one_requests_details_teaches_nothing(
+    gateway, provider, fields, message
+):
     provider.play(failure(400, message), Turn(call("Oslo")))
     assert (await gateway.ask(**fields)).status == 200
     assert gateway.log_lines("quirks_learned") == []

@@ -82,3 +82,30 @@ async def test_a_folder_that_cannot_be_written_costs_only_the_capture(serve, pro
     assert (await gateway.ask()).status == 200
     gateway.runtime.telemetry.captures.drain()
     assert await gateway.metric("gateway_telemetry_dropped_total", kind="capture") == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"detail": [{"msg": "Field required", "loc": ["body"], "input": {"a": "my secret"}}]},
+        {"error": {"message": "Field required in 'my secret plan'", "request": "my secret"}},
+        b"Field required: {'content': 'my secret'}",
+    ],
+)
+async def test_an_error_is_saved_without_what_it_quotes(serve, provider, body):
+    gateway = await serve(capture={"dir": "captures"})
+    provider.play(Raw([body], 422))
+    await gateway.ask()
+    (path,) = saved(gateway)
+    assert "Field required" in path.read_text() and "secret" not in path.read_text()
+    assert replays_alike(path)
+
+
+async def test_an_outage_does_not_push_out_the_capture_of_a_call(serve, provider):
+    gateway = await serve(capture={"dir": "captures", "max_bytes": "64KB"})
+    provider.play(REPAIRED, failure(503))
+    for _ in range(40):
+        await gateway.ask(tools=TOOLS)
+        saved(gateway)
+    assert saved(gateway)[0].name == gateway.log_lines()[0]["capture"]
+    assert len(saved(gateway)) < 40

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from gateway.telemetry.metrics import MOST_WILDCARD_MODELS
-from tests.support.gateways import Process, every_wire, free_port
+from tests.support.gateways import Process, eventually, every_wire, free_port
 from tests.support.provider import Raw, failure
 from tests.support.replies import DONE, Turn, chunk, fragment
 
@@ -136,3 +136,15 @@ async def test_a_stalled_log_reader_does_not_stall_requests(provider, tmp_path):
         await gateway.stop()
         os.close(unread)
         os.close(log)
+
+
+async def test_the_gauge_of_an_open_breaker_recovers_with_no_request(serve, provider):
+    gateway = await serve(defaults={"breaker_failures": 1, "breaker_cooldown": "300ms"})
+    provider.play(failure(500))
+    await gateway.ask()
+
+    async def is_up():
+        return await gateway.metric("gateway_target_up", provider="openai-chat")
+
+    assert not await is_up()
+    await eventually(is_up)

@@ -33,4 +33,5 @@ WIRE = Wire(
     endpoints=Endpoints(generate=_generate),
     base_path=lambda path: path or "/v1",
     key_header="authorization",
+    thinking_tag_is_text=True,  # Amazon Nova writes it unasked, before a call
 )

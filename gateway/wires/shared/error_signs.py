@@ -40,8 +40,14 @@ class Signs(Struct, frozen=True):
         )
 
 
+def before_echo(message: str) -> str:
+    """A message up to where it may begin to quote the request."""
+    echo = _ECHO.search(_INNER_MESSAGE.sub(lambda found: " " * len(found[0]), message))
+    return message[: echo.start()] if echo else message
+
+
 def signs_of(error: Json, message: str, header_type: str) -> Signs:
-    own = _ECHO.split(_INNER_MESSAGE.sub(" ", message), maxsplit=1)[0]
+    own = _INNER_MESSAGE.sub(" ", before_echo(message))
     holders = [error, mapping(error.get("details")), *objects(error.get("details"))]
     given = [holder.get(name) for holder in holders for name in _CODE_FIELDS]
     codes = [str(code) for code in given if isinstance(code, str | int)]

@@ -6,7 +6,7 @@ from typing import Any
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import Json, dumps, loads, too_deep
-from gateway.wires.shared.error_signs import STATUS_BY_NAME, Signs, signs_of
+from gateway.wires.shared.error_signs import STATUS_BY_NAME, Signs, before_echo, signs_of
 
 _LONGEST_MESSAGE = 8000
 
@@ -14,6 +14,12 @@ _LONGEST_MESSAGE = 8000
 # Groq has no spare capacity.
 _TRUE_STATUS = {424: 502, 498: 503}
 _MARKUP = re.compile(r"<(script|style)\b.*?</\1>|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+# The fields in which a provider describes a failure. Any other may repeat the request.
+_OWN_FIELDS = {
+    *("error", "message", "Message", "msg", "detail", "details", "metadata", "raw", "reasons"),
+    *("code", "error_code", "type", "__type", "status", "status_code", "reason", "param", "loc"),
+    *("violations", "quotaId", "retryDelay", "request_id"),
+}
 
 
 def http_error(status: int, body: bytes, name: str = "") -> GatewayError:
@@ -27,6 +33,23 @@ def http_error(status: int, body: bytes, name: str = "") -> GatewayError:
     if not isinstance(document, dict):
         document = {"message": document if isinstance(document, str) else ""}
     return provider_error({"__type": name, **document} if name else document, status)
+
+
+def without_echoes(body: bytes) -> bytes:
+    """An error's body without what it may quote of the request."""
+    try:
+        document = loads(body)
+    except ValueError:
+        return before_echo(body[:_LONGEST_MESSAGE].decode(errors="replace")).encode()
+    return dumps({} if too_deep(document) else _own_words(document))
+
+
+def _own_words(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _own_words(item) for name, item in value.items() if name in _OWN_FIELDS}
+    if isinstance(value, list):
+        return [_own_words(item) for item in value]
+    return before_echo(value[:_LONGEST_MESSAGE]) if isinstance(value, str) else value
 
 
 def provider_error(document: Json, status: int | None = None) -> GatewayError:

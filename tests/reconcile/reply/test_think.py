@@ -203,3 +203,9 @@ async def test_thinking_tags_stay_text_for_a_prompt_that_names_them(
     provider.play(Turn("<thinking>Hm.</thinking>42"))
     reply = await gateway.ask(messages=[{"role": "system", "content": instructions}, *QUESTION])
     assert json.loads(reply.data)["choices"][0]["message"]["content"] == answer
+
+
+async def test_thinking_tags_stay_text_on_bedrock(gateway, provider):
+    provider.play(Turn("<thinking>Hm.</thinking>42"))
+    message = json.loads((await gateway.ask("bedrock")).data)["choices"][0]["message"]
+    assert message["content"] == "<thinking>Hm.</thinking>42"
