@@ -9,10 +9,10 @@ from gateway.core.quirks import WireName
 
 
 class Seconds(float):
-    """250ms, 10s, 5m, 1h, or a number of seconds. `off` is no limit."""
+    """250ms, 10s, 5m, 1h, 7d, or a number of seconds. `off` is no limit."""
 
-    PATTERN = r"^\s*(\d+\.?\d*|\.\d+)\s*(ms|s|sec|m|min|h)?\s*$"
-    UNITS = {"ms": 0.001, None: 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+    PATTERN = r"^\s*(\d+\.?\d*|\.\d+)\s*(ms|s|sec|m|min|h|d)?\s*$"
+    UNITS = {"ms": 0.001, None: 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
     @classmethod
     def parse(cls, text: str) -> "Seconds":
@@ -22,6 +22,9 @@ class Seconds(float):
         if not found:
             raise ValueError("expected a duration such as 250ms, 10s or 5m")
         return cls(float(found[1]) * cls.UNITS[found[2]])
+
+
+OFF = Seconds("inf")
 
 
 class Size(int):
@@ -60,6 +63,7 @@ class Options(Section):
     idle_timeout: Annotated[Seconds, _about("Between real events; pings do not count.")] = Seconds(
         300
     )
+    deadline: Annotated[Seconds, _about("For all attempts together, until content flows.")] = OFF
     stalled_after: Annotated[
         Seconds,
         _about("A client that leaves a silent target this late counts towards its breaker."),
@@ -91,6 +95,7 @@ class Options(Section):
     cache_marks: Annotated[
         Switch, _about("Mark Claude prompts for caching; `auto` does for translated tool use.")
     ] = "auto"
+    cache: Annotated[Seconds, _about("How long a reply serves equal requests, or off.")] = OFF
     max_reasoning_tokens: (
         Annotated[int, _about("Stop a model that reasons for longer.", ge=1)] | None
     ) = None

@@ -85,3 +85,11 @@ class Charge:
     def can_spare(self, size: int) -> bool:
         """Whether the request may go on holding this much for something that it can do without."""
         return self._memory.total - self.size + size <= self._memory.limit // 2
+
+    def try_resize(self, size: int) -> bool:
+        """Holds this much for something that the request can do without, if it can be spared."""
+        return self.can_spare(size) and self._memory.grant(self, size)
+
+    def another(self) -> "Charge":
+        """An empty charge on the same budget, for something with a life of its own."""
+        return Charge(self._memory)

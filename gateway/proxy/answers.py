@@ -23,6 +23,8 @@ def reply_headers(record: RequestRecord, content_type: str = "application/json")
         last = record.attempts[-1]
         headers["x-gateway-target"] = _quoted(f"{last.provider}/{last.model}")
         headers["x-gateway-attempts"] = str(len(record.attempts))
+        if last.cache:
+            headers["x-gateway-cache"] = last.cache
         for name, value in last.headers.items():
             if name.lower().startswith(_RATE_LIMIT_HEADERS) and is_header_text(value):
                 headers[name] = value

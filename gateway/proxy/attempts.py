@@ -5,6 +5,7 @@ import time
 
 from msgspec.structs import replace
 
+from gateway.config.schema import OFF
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import without
 from gateway.core.ledger import Ledger
@@ -24,11 +25,17 @@ async def run_attempts(operation: Operation, exchange: Exchange) -> None:
     """Runs an operation until an attempt succeeds. Raises the error that the client should get."""
     plan = Plan(operation.route, exchange.health, operation.conversation)
     may_retry, record = exchange.downstream.may_retry, exchange.observer.record
+    options, deadlines = operation.route.options, exchange.deadlines
     errors: list[GatewayError] = []
+    if options.deadline != OFF:
+        deadlines.await_content(options.deadline, may_retry)
 
     async def try_each() -> None:
         """Goes on for as long as the plan has an attempt that needs no wait."""
         while error := (outcome := await _attempt(operation, exchange, plan)).error:
+            if deadlines.is_overdue:
+                errors.append(error)
+                raise error.changed()
             if outcome.remedy and plan.adapt(outcome.remedy):
                 continue
             errors.append(error)
@@ -45,7 +52,7 @@ async def run_attempts(operation: Operation, exchange: Exchange) -> None:
         try:
             await try_each()
         except GatewayError as failure:
-            await retry(try_each, failure, plan, operation.route.options, may_retry)
+            await retry(try_each, failure, plan, options, may_retry, deadlines.time_left)
     except GatewayError as last:
         raise (_most_useful(errors) if may_retry() else last) from None
     finally:
@@ -58,7 +65,7 @@ async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Outc
     attempt, health = _next_attempt(operation, exchange, plan), exchange.health
     target, record = attempt.target, attempt.record
     options = operation.route.options
-    health.begin(target.name, options)
+    is_probe = health.begin(target.name, options)
     began, signs_of_life = health.now(), health.signs_of_life[target.name]
     try:
         try:
@@ -73,21 +80,33 @@ async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Outc
                 _remember(plan.remedies, target, exchange)
             return outcome
         record.outcome = outcome.error.fault.value
-        if operation.failures_count and not outcome.remedy:
+        if exchange.deadlines.is_overdue:  # the time may have gone on other targets
+            _give_up(operation, exchange, attempt, began, signs_of_life)
+        elif operation.failures_count and outcome.from_provider and not outcome.remedy:
             plan.learn(outcome.error)
         # Only a client of the provider's own wire can read the provider's own error body.
         readable = outcome.error if record.same_wire else outcome.error.changed(body=None)
         return replace(outcome, error=redact_error(readable, secrets_of(exchange, attempt)))
     except (asyncio.CancelledError, ConnectionError):  # the client has left
-        is_silent = health.signs_of_life[target.name] == signs_of_life and not record.accepted
-        if is_silent and operation.failures_count and health.now() - began >= options.stalled_after:
-            health.failed(target.name, options)
+        _give_up(operation, exchange, attempt, began, signs_of_life)
         raise
     finally:
-        if record.outcome == "ok" and record.status:
+        if record.is_cached and is_probe:
+            health.forgo_probe(target.name)
+        if record.outcome == "ok" and record.status and not record.is_cached:
             health.signs_of_life[target.name] += 1
         health.end(target.name)
         exchange.observer.attempt_ended(record, health.is_up(target.name))
+
+
+def _give_up(
+    operation: Operation, exchange: Exchange, attempt: Attempt, began: float, signs_of_life: int
+) -> None:
+    """Counts an abandoned attempt against a target that has long answered nobody."""
+    health, name, options = exchange.health, attempt.target.name, attempt.route.options
+    is_silent = health.signs_of_life[name] == signs_of_life and not attempt.record.accepted
+    if is_silent and operation.failures_count and health.now() - began >= options.stalled_after:
+        health.failed(name, options)
 
 
 def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attempt:

@@ -43,6 +43,18 @@ class Deadlines:
         self._deadline = math.inf
         self._keepalive_at = self._keepalive_seconds = math.inf
         self._on_keepalive: Callable[[], None] | None = None
+        self._content_due = self._content_seconds = math.inf
+        self._lacks_content: Callable[[], bool] | None = None
+        self.is_overdue = False  # the request has been interrupted for its `deadline`
+
+    def await_content(self, seconds: float, is_lacking: Callable[[], bool]) -> None:
+        """Sets the deadline for all attempts together, which `lift` leaves in place."""
+        self._content_seconds, self._lacks_content = seconds, is_lacking
+        self._content_due = self._loop.time() + seconds
+        self._arm()
+
+    def time_left(self) -> float:
+        return 0 if self.is_overdue else self._content_due - self._loop.time()
 
     def await_first_token(self, seconds: float) -> None:
         self._limit("first_token_timeout", seconds)
@@ -77,7 +89,7 @@ class Deadlines:
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = self._task = None
+        self._timer = self._task = self._lacks_content = None
         self.stop_keepalives()
         self.lift()
 
@@ -88,7 +100,7 @@ class Deadlines:
             self._arm()
 
     def _arm(self) -> None:
-        due = min(self._deadline, self._keepalive_at)
+        due = min(self._deadline, self._keepalive_at, self._content_due)
         if due < self._fires_at:
             if self._timer:
                 self._timer.cancel()
@@ -102,13 +114,23 @@ class Deadlines:
             self._fires_at = now + _PAUSED_SECONDS
             self._timer = self._loop.call_later(_PAUSED_SECONDS, self._fire)
             return
-        if now >= self._deadline:
+        if now >= self._content_due:
+            self._check_content()
+        elif now >= self._deadline:
             message = f"The provider sent nothing for {self._seconds:g} s ({self._setting})."
             self.interrupt(GatewayError(Fault.TIMEOUT, 504, message, code=self._setting))
         elif now >= self._keepalive_at and self._on_keepalive:
             self.client_was_written_to()
             self._on_keepalive()
         self._arm()
+
+    def _check_content(self) -> None:
+        self._content_due = math.inf
+        if self._lacks_content and self._lacks_content():
+            self.is_overdue = True
+            message = f"No provider answered within {self._content_seconds:g} s (deadline)."
+            late = GatewayError(Fault.TIMEOUT, 504, message, code="deadline")
+            self.interrupt(self._interruption or late)
 
     def __enter__(self) -> None:
         pass

@@ -13,6 +13,7 @@ from gateway.pipeline.encode import ReplyEncoder
 from gateway.pipeline.estimate import BYTES_PER_TOKEN
 from gateway.pipeline.reply import ReplyPipeline
 from gateway.pipeline.stages import Continuation
+from gateway.proxy.caching import cache_entry
 from gateway.proxy.capabilities import with_capabilities
 from gateway.proxy.client_stream import ClientStream
 from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
@@ -29,7 +30,9 @@ from gateway.proxy.reply_options import recorder_for, reply_options, review_rule
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
 from gateway.reconcile.request.adapt.images import has_images
+from gateway.store.interface import Store
 from gateway.telemetry.captures.recorder import Recorder
+from gateway.upstream.cache import CacheEntry
 from gateway.upstream.redact import redact
 from gateway.upstream.transport import UpstreamResponse
 from gateway.upstream.urls import endpoints_of
@@ -43,7 +46,7 @@ async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Gene
     references = exchange.request.dialect.references
     if asked.stored and references and references.wants_stored(asked.prompt.body):
         asked.stored.begin(asked.prompt.body, asked.conversation.seed)
-    return Generate(asked, exchange)
+    return Generate(asked, exchange, setup.store)
 
 
 class _Reading(Struct, frozen=True):
@@ -60,10 +63,12 @@ class Generate(Operation):
 
     name = "chat"
 
-    def __init__(self, asked: ClientPrompt, exchange: Exchange) -> None:
+    def __init__(self, asked: ClientPrompt, exchange: Exchange, store: Store | None = None) -> None:
         self.route, self.conversation = asked.route, asked.conversation
         self._prompt = KeptPrompt(asked, exchange)
         self._stored = asked.stored
+        self._store = store
+        self._cache: CacheEntry | None = None  # the latest attempt's
         self._exchange = exchange
         stream = exchange.observer.record.stream = asked.prompt.stream
         self._encoder = ReplyEncoder(
@@ -74,6 +79,7 @@ class Generate(Operation):
 
     async def run(self, attempt: Attempt) -> Outcome:
         self._client.decoder = None
+        self._close_cache()
         self._continuation = self._continuation if attempt.asks_again else None
         reading = await self._ask(attempt)
         if isinstance(reading, Outcome):
@@ -81,15 +87,19 @@ class Generate(Operation):
         decoder = self._client.decoder = reading.pipeline.decoder
         last = await self._read(attempt, reading)
         self._report(attempt, reading.recorder, decoder.error)
+        if self._cache:
+            await self._cache.settle(accepted=decoder.error is None)
+        is_live = not attempt.record.is_cached
         if decoder.error is None:
             attempt.record.accepted = True
             await self._complete(last, attempt, decoder.start)
-            return ANSWERED
+            return ANSWERED if is_live else Outcome(from_provider=False)
         if last:
             await self._client.send(last)
         if decoder.continuation:
             self._continuation = decoder.continuation
-        return Outcome(error=decoder.error, ask_again=decoder.continuation is not None)
+        ask_again = decoder.continuation is not None
+        return Outcome(error=decoder.error, ask_again=ask_again, from_provider=is_live)
 
     async def settle_for_earlier_reply(self, error: GatewayError) -> bool:
         earlier, decoder = self._continuation, self._client.decoder
@@ -110,6 +120,12 @@ class Generate(Operation):
         # An error's traceback may keep this object for a while, so it lets go of what is large.
         self._prompt.forget()
         self._continuation = self._client.decoder = None
+        self._close_cache()
+
+    def _close_cache(self) -> None:
+        if self._cache:
+            self._cache.close()
+            self._cache = None
 
     async def _ask(self, attempt: Attempt) -> _Reading | Outcome:
         """Sends the translated request. An Outcome says what to do about a refusal.
@@ -139,8 +155,12 @@ class Generate(Operation):
         )
         data, response, refusal = dumps(body), None, None
         self._prompt.sent_size = len(data)
+        if self._store and not written.prompt.partial:  # what the provider holds may have changed
+            self._cache = cache_entry(self._store, exchange, attempt)
         try:
-            response = await send(exchange, attempt, wire, path, data, recorder=recorder)
+            response = await send(
+                exchange, attempt, wire, path, data, recorder=recorder, cache=self._cache
+            )
         except GatewayError as error:
             if not attempt.record.status:
                 raise
@@ -182,7 +202,9 @@ class Generate(Operation):
                 decoder.synthesized,
                 decoder.tools,
             )
-            if decoder.generating and not decoder.done:  # the client left, and no count will come
+            if record.is_cached:  # no tokens were used
+                record.usage = None
+            elif decoder.generating and not decoder.done:  # the client left, and no count will come
                 record.usage, record.usage_estimated = self._estimated_usage(decoder), True
 
     def _estimated_usage(self, decoder: ReplyDecoder) -> Usage:

@@ -34,6 +34,7 @@ class Pump:
         self._attempt = attempt
         self._exchange = exchange
         self._idle_seconds = attempt.route.options.idle_timeout
+        self._is_live = not attempt.record.is_cached  # else it says nothing of the target's health
         self._out = b""  # for the client, and not yet sent
         self._uncharged = 0  # bytes read since the last write, or the last charge for memory
 
@@ -89,13 +90,15 @@ class Pump:
         self._attempt.record.accepted = True
         if exchange.downstream.may_retry():
             exchange.observer.record.first_token = time.monotonic()
-        exchange.health.answered(self._attempt.target.name)
+        if self._is_live:
+            exchange.health.answered(self._attempt.target.name)
 
     def _note_progress(self) -> None:
         """Moves the deadline on, if the last read was more than a ping."""
         decoder, exchange = self._decoder, self._exchange
         if decoder.made_progress:
-            exchange.health.signs_of_life[self._attempt.target.name] += decoder.generating
+            if self._is_live:
+                exchange.health.signs_of_life[self._attempt.target.name] += decoder.generating
             if decoder.complete_if_silent:
                 exchange.deadlines.await_next_event(min(LINGER_SECONDS, self._idle_seconds))
             elif decoder.generating:  # until then, the first-token deadline stands

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from gateway.core.errors import Fault, GatewayError
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.telemetry.captures.recorder import Recorder
+from gateway.upstream.cache import CacheEntry
 from gateway.upstream.failures import read_failure
 from gateway.upstream.headers import headers_for, is_header_text
 from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
@@ -26,6 +27,7 @@ async def send(
     method: str = "POST",
     more_headers: Mapping[str, str] | None = None,
     recorder: Recorder | None = None,
+    cache: CacheEntry | None = None,
     repeatable: bool = True,
 ) -> UpstreamResponse:
     """Starts the first-token deadline and sends. Raises unless the status is 2xx."""
@@ -41,7 +43,12 @@ async def send(
         repeatable=repeatable,
     )
     exchange.deadlines.await_first_token(options.first_token_timeout)
-    response = await exchange.transport.send(request)
+    if cache:
+        record.cache = "miss"
+        response = await cache.send(exchange.transport, request)
+        record.cache = "hit" if cache.hit else "miss"
+    else:
+        response = await exchange.transport.send(request)
     record.status, record.headers = response.status, response.headers
     if recorder:
         recorder.capture.status = response.status

@@ -59,11 +59,18 @@ class Health:
     def rest_key(self, target: str, key: str, seconds: float) -> None:
         self._resting_keys[target, key] = self.now() + seconds
 
-    def begin(self, target: str, options: Options) -> None:
+    def begin(self, target: str, options: Options) -> bool:
+        """Counts an attempt as open, and says whether it is an open breaker's probe."""
         self.in_flight[target] = self.in_flight.get(target, 0) + 1
         self.signs_of_life.setdefault(target, 0)
-        if self._is_open(target) and self.admits(target):  # this request is the probe
+        if is_probe := self._is_open(target) and self.admits(target):
             self._breakers[target].open_until = self.now() + options.breaker_cooldown
+        return is_probe
+
+    def forgo_probe(self, target: str) -> None:
+        """The probe never reached the target, so the next request takes its place."""
+        if self._is_open(target):
+            self._breakers[target].open_until = self.now()
 
     def end(self, target: str) -> None:
         self.in_flight[target] -= 1

@@ -1,5 +1,6 @@
 """The retry round: whether to try again once every target has failed, and after what wait."""
 
+import math
 import random
 from collections.abc import Awaitable, Callable
 
@@ -43,6 +44,16 @@ class _StopIfHintExceeds(stop_base):
         return self._plan.hinted_wait() > self._seconds
 
 
+class _StopBeforeDeadline(stop_base):
+    """A wait that would outlast the request's deadline is not begun."""
+
+    def __init__(self, time_left: Callable[[], float]) -> None:
+        self._time_left = time_left
+
+    def __call__(self, retry_state: RetryCallState) -> bool:
+        return retry_state.upcoming_sleep >= self._time_left()
+
+
 class _WaitForHintOrBackoff(wait_base):
     def __init__(self, plan: Plan, longest: float) -> None:
         self._plan = plan
@@ -59,6 +70,7 @@ async def retry(
     plan: Plan,
     options: Options,
     is_unseen: Callable[[], bool],
+    time_left: Callable[[], float] = lambda: math.inf,
 ) -> None:
     """Repeats `attempt`, which has ended in `failure`, until it succeeds or the rules stop it.
 
@@ -71,6 +83,7 @@ async def retry(
         stop=stop_any(
             _StopWhenSpent(plan),
             _StopIfHintExceeds(plan, options.max_retry_wait),
+            _StopBeforeDeadline(time_left),
         ),
         wait=_WaitForHintOrBackoff(plan, options.max_retry_wait),
         before_sleep=lambda _: plan.take_soonest(),

@@ -25,7 +25,7 @@ class ExternalStore(Store):
     After one failure no request waits for it again, until a probe in the background has succeeded.
     """
 
-    failures: tuple[type[Exception], ...]  # what its library raises
+    failures: tuple[type[Exception], ...]  # what its library raises, and TimeoutError
 
     def __init__(self, limits: Limits, report: Report, clock: Callable[[], float] = time.time):
         self._limits = limits
@@ -52,7 +52,7 @@ class ExternalStore(Store):
                 try:
                     async with asyncio.timeout(TIMEOUT_SECONDS):
                         return await work()
-                except (TimeoutError, *self.failures) as error:
+                except self.failures as error:
                     self._went_down(error)
         raise StoreError
 
@@ -66,7 +66,7 @@ class ExternalStore(Store):
             await asyncio.sleep(_PROBE_SECONDS)
             try:
                 await asyncio.wait_for(self._probe(), TIMEOUT_SECONDS)
-            except (TimeoutError, *self.failures):
+            except self.failures:
                 continue
             self._recovery = None
             self._report(None)

@@ -118,6 +118,8 @@ def _add_attempts(fields: Json, record: RequestRecord) -> None:
         fields["tokens"] = _tokens(usages)
     if last.usage_estimated:
         fields["tokens_estimated"] = True
+    if last.cache:
+        fields["cache"] = last.cache
     if last.tools:
         fields["tools"] = [name[:_LONGEST_TEXT] for name in last.tools[:_MOST_TOOLS]]
     if last.adapted:

@@ -86,6 +86,9 @@ class Metrics:
         self._synthesized = counter(
             "gateway_streams_synthesized_total", "provider", "Streams made from a plain reply."
         )
+        self._cache = counter(
+            "gateway_cache_lookups_total", "route result", "Attempts on routes that have a cache."
+        )
         self._duration = timing("gen_ai_server_request_duration_seconds", "Time to the last byte.")
         self._first_token = timing(
             "gen_ai_server_time_to_first_token_seconds", "Time to a stream's first token."
@@ -146,6 +149,10 @@ class Metrics:
             self._set_up(labels, target, is_up(target))
 
     def attempt_ended(self, attempt: AttemptRecord, request: RequestRecord, up: bool) -> None:
+        if attempt.cache:
+            self._cache[request.route, attempt.cache].inc()
+            if attempt.is_cached:  # the rest tells of providers
+                return
         provider, model, ledger = attempt.provider, self._model(attempt), attempt.ledger
         self._attempts[provider, model, attempt.outcome].inc()
         self._set_up((provider, model), f"{provider}/{attempt.model}", up)
@@ -173,7 +180,7 @@ class Metrics:
         self._requests[(*labels, str(request.status))].inc()
         if request.client:
             self._by_client[request.client, request.route, request.outcome].inc()
-        if last is None:
+        if last is None or last.is_cached:
             return
         target = (request.route, provider, model)
         self._duration[target].observe(request.ended - request.started)

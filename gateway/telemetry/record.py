@@ -33,6 +33,12 @@ class AttemptRecord(Struct, kw_only=True):
     usage_estimated: bool = False
     cost: float | None = None  # an estimate in US dollars, if there is a price
     tools: list[str] = []  # the names of the calls that the client was sent
+    cache: str = ""  # hit or miss, if its route has a cache
+
+    @property
+    def is_cached(self) -> bool:
+        """Whether its reply came out of the cache, so that the provider had no part in it."""
+        return self.cache == "hit"
 
 
 class RequestRecord(Struct):

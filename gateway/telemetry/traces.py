@@ -89,6 +89,8 @@ class RequestTrace:
             span.update_name(f"{operation} {attempt.model}")
         span.set_attribute("gateway.repairs", [repair.value for repair in ledger.repairs])
         span.set_attribute("gateway.losses", [loss.value for loss in ledger.losses])
+        if attempt.cache:
+            span.set_attribute("gateway.cache", attempt.cache)
         if usage := attempt.usage:
             span.set_attribute("gen_ai.usage.input_tokens", usage.input)
             span.set_attribute("gen_ai.usage.output_tokens", usage.output)

@@ -1,0 +1,124 @@
+"""Keeps a provider's bytes for a request, and plays them again for an equal one."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Mapping
+
+from gateway.core.jsontext import dumps
+from gateway.policy.keys import Caller
+from gateway.policy.memory import Charge
+from gateway.store.interface import Kind, Store, StoreError
+from gateway.upstream.transport import Pushing, Transport, UpstreamRequest, UpstreamResponse
+
+_FORMAT = b"1\n"  # begins each value
+_PIECE_BYTES = 2**16
+# They differ from one request or replica to the next, and do not change the answer.
+_IGNORED_HEADERS = ("traceparent", "tracestate", "via", "user-agent")
+
+
+class _Replay:
+    """An `UpstreamResponse` out of the cache. It has no headers, as old rate limits mislead."""
+
+    status = 200
+    headers: Mapping[str, str] = {}
+
+    def __init__(self, value: bytes) -> None:
+        self._value = value
+        self._at = len(_FORMAT)
+
+    async def read(self) -> bytes:
+        start, self._at = self._at, self._at + _PIECE_BYTES
+        return self._value[start : self._at]
+
+    def close(self, *, complete: bool = False) -> None:
+        pass
+
+
+class _Recording(Pushing):
+    """An `UpstreamResponse` that shows `keep` each of another's reads."""
+
+    def __init__(self, response: UpstreamResponse, keep: Callable[[bytes], bytes]) -> None:
+        self.status, self.headers, self.close = response.status, response.headers, response.close
+        self._response = response
+        self._keep = keep
+
+    async def read(self) -> bytes:
+        return self._keep(await self._response.read())
+
+    async def push(self, take: Callable[[bytes], bool]) -> None:
+        if isinstance(self._response, Pushing):
+            await self._response.push(lambda data: take(self._keep(data)))
+
+
+class CacheEntry:
+    """One attempt's way through the cache. A store that is down only makes it a miss."""
+
+    def __init__(
+        self,
+        store: Store,
+        caller: Caller,
+        age: float,
+        memory: Charge,
+        *,
+        most_bytes: int,
+        refresh: bool,
+    ) -> None:
+        """With `refresh`, the provider is asked whatever is kept."""
+        self.hit = False
+        self._store = store
+        self._owner = caller.name
+        self._scope = "" if caller.name else caller.scope  # a name outlasts its keys
+        self._age = age
+        self._memory = memory
+        self._most_bytes = most_bytes
+        self._refresh = refresh
+        self._key = ""
+        self._copy: bytearray | None = None
+
+    async def send(self, transport: Transport, request: UpstreamRequest) -> UpstreamResponse:
+        """The kept reply, or else the provider's."""
+        self._key = self._key_of(request)
+        try:
+            kept = (
+                None if self._refresh else await self._store.get(Kind.CACHE, self._owner, self._key)
+            )
+        except StoreError:
+            return await transport.send(request)  # its reply should not wait for the store again
+        if kept and kept.startswith(_FORMAT):
+            self.hit = True
+            return _Replay(kept)
+        self._copy = bytearray(_FORMAT)
+        return _Recording(await transport.send(request), self._keep)
+
+    async def settle(self, *, accepted: bool) -> None:
+        """Keeps a new reply that the pipeline accepted, and drops a kept one that it did not."""
+        with contextlib.suppress(StoreError):
+            if self.hit and not accepted:
+                await self._store.delete(Kind.CACHE, self._owner, self._key)
+            elif accepted and self._copy:
+                value = bytes(self._copy)
+                await self._store.put(Kind.CACHE, self._owner, self._key, value, self._age)
+
+    def close(self) -> None:
+        """Lets go of the copy."""
+        self._copy = None
+        self._memory.shrink_to(0)
+
+    def _keep(self, data: bytes) -> bytes:
+        if self._copy is not None:
+            size = len(self._copy) + len(data)
+            if size <= self._most_bytes and self._memory.try_resize(size):
+                self._copy += data
+            else:
+                self.close()
+        return data
+
+    def _key_of(self, request: UpstreamRequest) -> str:
+        """The provider's key counts too, as ids and signatures in a reply belong to its account."""
+        headers = sorted(
+            pair for pair in request.headers.items() if pair[0] not in _IGNORED_HEADERS
+        )
+        about = [self._scope, float(self._age), request.provider.name, request.url, headers]
+        digest = hashlib.sha256(dumps(about))
+        digest.update(request.body)
+        return digest.hexdigest()
