@@ -7,7 +7,6 @@ from gateway.cli.notices import describe_source
 from gateway.cli.tables import table
 from gateway.config.load import load
 from gateway.config.providers import DEMO_URL, Provider
-from gateway.routing.table import targets_of
 
 
 def main(arguments: Namespace) -> int:
@@ -24,7 +23,7 @@ def main(arguments: Namespace) -> int:
     routes = [("MODEL", "STRATEGY", "TARGETS")]
     for name, route in config.routes.items():
         targets = [
-            t.to if t.weight == 1 else f"{t.to} (weight {t.weight:g})" for t in targets_of(route)
+            t.to if t.weight == 1 else f"{t.to} (weight {t.weight:g})" for t in route.targets
         ]
         routes.append((name, route.strategy, ", ".join(targets)))
     routes.append(("PROVIDER/MODEL", "ordered", "that provider"))

@@ -69,18 +69,25 @@ def preset_name(name: str) -> str | None:
 
 def matches(pattern: str, name: str) -> bool:
     """* stands for any text, and nothing else is special."""
+    return matched_parts(pattern, name) is not None
+
+
+def matched_parts(pattern: str, name: str) -> list[str] | None:
+    """What each * of a pattern stands for in a name. None if the name does not match."""
     first, *others = pattern.split("*")
     if not others:
-        return name == pattern
+        return [] if name == pattern else None
     if not name.startswith(first):
-        return False
-    at = len(first)
+        return None
+    at, parts = len(first), []
     for piece in others[:-1]:
-        at = name.find(piece, at)
-        if at < 0:
-            return False
-        at += len(piece)
-    return name.endswith(others[-1]) and len(name) - len(others[-1]) >= at
+        found = name.find(piece, at)
+        if found < 0:
+            return None
+        parts.append(name[at:found])
+        at = found + len(piece)
+    end = len(name) - len(others[-1])
+    return [*parts, name[at:end]] if name.endswith(others[-1]) and end >= at else None
 
 
 @lru_cache(maxsize=512)

@@ -1,6 +1,7 @@
 """Reads YAML into the schema's types, with errors that give the line, the key and a likely fix."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from msgspec import inspect
 
 from gateway.config.hints import did_you_mean, key_hint
 from gateway.config.references import holds_secret, is_reference, names_a_variable
-from gateway.config.schema import Seconds, Size
+from gateway.config.schema import ExtraBody, Seconds, Size
 
 T = TypeVar("T")
 Path = tuple[str | int, ...]
@@ -20,6 +21,7 @@ Path = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
 _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w.*/\"'-]+:)?\xa0", re.MULTILINE)
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _MERGE = "tag:yaml.org,2002:merge"
 _YAML_HINTS = {
     r"^```": "remove the Markdown code fence",
@@ -34,6 +36,10 @@ class ConfigError(Exception):
     """A fault in the config or the command line, worded for the person who can mend it."""
 
     path: Path = ()  # of the key at fault
+
+
+class _Unquoted(str):
+    """A scalar that had no quotes, so that YAML would give it a type."""
 
 
 class Document:
@@ -140,7 +146,10 @@ class Document:
             return [self._plain(item, (*path, at)) for at, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path)
-        return None if node.tag.endswith(":null") else self._expand(node.value, path)
+        if node.tag.endswith(":null"):
+            return None
+        text = self._expand(node.value, path)
+        return text if cast(yaml.ScalarNode, node).style else _Unquoted(text)
 
     def _mapping(self, node: yaml.MappingNode, path: Path) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -237,6 +246,8 @@ class Document:
         kind = next((option for option in options if _fits(value, option)), options[0])
         if isinstance(kind, inspect.AnyType | inspect.NoneType):
             return value
+        if isinstance(kind, inspect.CustomType) and kind.cls is ExtraBody:
+            return ExtraBody(_typed(self._shaped(value, dict, path)))
         if isinstance(kind, inspect.StructType):
             return kind.cls(**self._fields(value, kind, path))
         if isinstance(kind, inspect.DictType):
@@ -268,10 +279,23 @@ def _fits(value: Any, kind: inspect.Type) -> bool:
     return value is None if isinstance(kind, inspect.NoneType) else isinstance(value, str)
 
 
+def _typed(value: Any) -> Any:
+    """Makes booleans and numbers of the unquoted scalars that look like them. 007 stays text."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    if not isinstance(value, _Unquoted):
+        return value
+    if value.lower() in _TRUE + _FALSE:
+        return value.lower() in _TRUE
+    return json.loads(value) if _NUMBER.fullmatch(value) else str(value)
+
+
 def _scalar(text: str, kind: inspect.Type) -> Any:
     word = text.strip().lower()
     if isinstance(kind, inspect.StrType):
-        return text
+        return str(text)
     if isinstance(kind, inspect.CustomType):
         return cast(type[Seconds | Size], kind.cls).parse(word)
     if isinstance(kind, inspect.BoolType):
@@ -292,6 +316,8 @@ def _scalar(text: str, kind: inspect.Type) -> Any:
         number = msgspec.convert(word.replace("_", ""), int if whole else float, strict=False)
     except msgspec.ValidationError:
         raise ValueError("expected a whole number." if whole else "expected a number.") from None
+    if not whole and not math.isfinite(number):
+        raise ValueError("expected a number.")
     if (kind.ge is not None and number < kind.ge) or (kind.gt is not None and not number > kind.gt):
         raise ValueError(f"must be at least {kind.ge}." if kind.gt is None else "must be above 0.")
     return number

@@ -30,6 +30,16 @@ _OTHER_WORDS = {
     "breaker_failures": "allowed_fails",
     "breaker_cooldown": "cooldown_time cooldown",
     "concurrent_requests": "max_parallel_requests max_concurrency",
+    "max_concurrent": "max_parallel_requests max_concurrency concurrency slots",
+    "concurrent": "max_parallel_requests max_concurrency max_concurrent",
+    "requests": "rpm rpm_limit",
+    "tokens": "tpm tpm_limit",
+    "budget": "max_budget",
+    "quota": "rpm rpm_limit tpm tpm_limit budget max_budget rate_limit quotas",
+    "params": "temperature top_p max_tokens reasoning_effort parameters",
+    "store": "redis redis_url redis_host valkey database_url",
+    "input": "input_cost_per_token prompt",
+    "output": "output_cost_per_token completion",
     "dir": "path folder directory",
     "key": "keys api_key token",
     "key_file": "file api_key_file",
@@ -39,6 +49,8 @@ _EXAMPLES = {
     "models": "models: {NAME: PROVIDER/MODEL}, with URLs and keys under providers",
     "auth": 'auth: {keys: {NAME: "${KEY}"}}',
     "listen": "listen: HOST:PORT",
+    "quota": "quota: {requests: 60/min, tokens: 200k/min, budget: 50/month}",
+    "params": "params: {default: {temperature: 0.2}}",
     "targets": "targets: [PROVIDER/MODEL, ...]",
 }
 
@@ -56,4 +68,7 @@ def key_hint(word: str, allowed: Collection[str]) -> str:
         if plain in _OTHER_WORDS.get(key, "").split():
             example = f" Write {_EXAMPLES[key]}." if key in _EXAMPLES else ""
             return f"Did you mean '{key}'?{example}"
-    return did_you_mean(plain, allowed)
+    if "force" in allowed and not difflib.get_close_matches(plain, allowed, 1):
+        return "Settings go under `default` or `force`."
+    others = " Other fields go in `extra_body`." if "temperature" in allowed else ""
+    return did_you_mean(plain, allowed) + others

@@ -1,12 +1,13 @@
 """Finds settings that are valid, but will not do what their writer expects."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gateway.config import catalog
-from gateway.config.schema import RouteSpec, TargetSpec
+from gateway.config.store import StoreAddress
 
 if TYPE_CHECKING:
     from gateway.config.load import Config
@@ -24,13 +25,9 @@ def find_ignored(config: "Config", on_this_machine: bool) -> Findings:
         yield from _unwritable_captures(config)
 
 
-def _targets(route: RouteSpec) -> list[TargetSpec]:
-    return [target for target in route.targets if isinstance(target, TargetSpec)]
-
-
 def _unused_weights(config: "Config") -> Findings:
     for name, route in config.routes.items():
-        if route.strategy == "ordered" and any(t.weight != 1 for t in _targets(route)):
+        if route.strategy == "ordered" and any(t.weight != 1 for t in route.targets):
             yield ("models", name), "its weights are ignored. Add `strategy: weighted`."
 
 
@@ -43,7 +40,7 @@ def _hidden_patterns(config: "Config") -> Findings:
 
 def _quirks_for_routes(config: "Config") -> Findings:
     served = {
-        name: [target.to.replace("*", name) for target in _targets(route)]
+        name: [target.to.replace("*", name) for target in route.targets]
         for name, route in config.routes.items()
     }
     targets = [target for of_route in served.values() for target in of_route]
@@ -53,6 +50,22 @@ def _quirks_for_routes(config: "Config") -> Findings:
         if route and not any(catalog.matches(pattern, model) for model in models):
             problem = f"quirks go by a target's model, and '{route}' is a route."
             yield ("model_quirks", pattern), f"{problem} Write '{served[route][0]}'."
+
+
+def _parts_of_no_pattern(config: "Config") -> Findings:
+    for name, route in config.routes.items():
+        for target in route.targets:
+            if any(int(number) > name.count("*") for number in re.findall(r"\$([1-9])", target.to)):
+                problem = f"'{target.to}' is sent as it is, as the route's name has no such *."
+                yield ("models", name), problem
+
+
+def _budgets_that_a_restart_forgets(config: "Config") -> Findings:
+    for limit in config.spend.limits if config.store == StoreAddress() else ():
+        if limit.measure == "budget" and limit.period in ("day", "month"):
+            place = () if limit.client is None else ("auth", "keys", limit.client)
+            problem = "is kept in memory, so a restart forgets what was spent."
+            yield (*place, "quota", "budget"), f"{problem} Add `store: sqlite:PATH`, or Valkey."
 
 
 def _clients_with_no_key(config: "Config") -> Findings:
@@ -83,5 +96,7 @@ _CHECKS = (
     _unused_weights,
     _hidden_patterns,
     _quirks_for_routes,
+    _parts_of_no_pattern,
+    _budgets_that_a_restart_forgets,
     _origins_that_never_match,
 )

@@ -54,6 +54,7 @@ def config_schema() -> Json:
         "Variable": {"type": "string", "pattern": r"\$\{"},
         "Seconds": amount(Seconds.PATTERN, {"enum": ["off", False]}),
         "Size": amount(Size.PATTERN),
+        "ExtraBody": {"type": "object", "description": "Merged into the provider's request."},
     }
     root = _schema(inspect.type_info(File), definitions)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}

@@ -16,6 +16,13 @@ from gateway.config.document import ConfigError, Document
 from gateway.config.hints import did_you_mean
 from gateway.config.ignored import find_ignored
 from gateway.config.providers import Provider, ProviderBuilder, discover, read_quirks
+from gateway.config.routes import (
+    RouteEntry,
+    check_options,
+    is_faulty_provider,
+    read_routes,
+    targets_given,
+)
 from gateway.config.schema import (
     Auth,
     CaptureSettings,
@@ -24,9 +31,9 @@ from gateway.config.schema import (
     Log,
     Options,
     ProviderSpec,
-    RouteSpec,
-    TargetSpec,
 )
+from gateway.config.spend import Spend, read_spend
+from gateway.config.store import StoreAddress, read_store
 
 
 class Address(Struct, frozen=True):
@@ -70,10 +77,12 @@ class Config(Struct):
     admin_listen: Address | None
     clients: dict[str, Client]  # by name
     providers: dict[str, Provider]
-    routes: dict[str, RouteSpec]  # each with the defaults filled in, and TargetSpec targets
+    routes: dict[str, RouteEntry]
     model_quirks: dict[str, dict[str, Any]]
     passthrough_provider: Provider | None
     defaults: Options
+    spend: Spend
+    store: StoreAddress
     limits: Limits
     drain_timeout: float
     cors_origins: list[str]
@@ -111,9 +120,12 @@ def load(
         specs = discover(environ) | ({} if secrets else _presets_named(file))
     providers = _providers(document, builder, specs, secrets)
     defaults, capture = file.defaults or Options(), file.capture or CaptureSettings()
-    _check_options(document, asdict(defaults), ("defaults",))
+    check_options(document, asdict(defaults), ("defaults",))
     capture.dir = capture.dir and str(folder / os.path.expanduser(capture.dir))
     address = _address(document, "listen", listen or file.listen)
+    store = StoreAddress()
+    with document.collecting():
+        store = read_store(document, file.store, folder)
     config = Config(
         listen=address,
         admin_listen=_address(document, "admin_listen", file.admin_listen)
@@ -121,10 +133,12 @@ def load(
         else None,
         clients=_clients(document, file, address, client_builder),
         providers=providers,
-        routes=_routes(document, file, defaults, providers),
+        routes=read_routes(document, file, defaults, providers),
         model_quirks=_model_quirks(document, file),
         passthrough_provider=_passthrough(document, file, providers),
         defaults=defaults,
+        spend=read_spend(document, file),
+        store=store,
         limits=file.limits or Limits(),
         drain_timeout=file.drain_timeout,
         cors_origins=[origin.strip().rstrip("/") for origin in file.cors_origins],
@@ -143,15 +157,9 @@ def _presets_named(file: File) -> dict[str, ProviderSpec | None]:
     """The presets that the file counts on finding a key for."""
     names = [file.passthrough_provider or ""]
     for route in (file.models or {}).values():
-        for target in _targets_given(route):
+        for target in targets_given(route):
             names.append((target if isinstance(target, str) else target.to).partition("/")[0])
     return dict.fromkeys(name for name in names if name in catalog.presets())
-
-
-def _targets_given(route: str | list[str | TargetSpec] | RouteSpec) -> list[str | TargetSpec]:
-    if isinstance(route, RouteSpec):
-        return route.targets
-    return [route] if isinstance(route, str) else route
 
 
 def _providers(
@@ -168,12 +176,6 @@ def _providers(
         with document.collecting():
             providers[name] = builder.build(name, spec)
     return providers
-
-
-def _is_faulty_provider(document: Document, name: str) -> bool:
-    """Whether it has an error of its own, which those who name it need not repeat."""
-    misshapen = not isinstance((document.values or {}).get("providers") or {}, dict)
-    return misshapen or not document.is_sound(("providers", name))
 
 
 def _model_quirks(document: Document, file: File) -> dict[str, dict[str, Any]]:
@@ -204,60 +206,10 @@ def _clients(
     return keys
 
 
-def _check_options(document: Document, options: dict[str, Any], path: tuple[str, ...]) -> None:
-    for name in ("connect_timeout", "first_token_timeout", "idle_timeout", "keepalive"):
-        if options.get(name) == 0:
-            document.report((*path, name), "must be above 0. For no limit, write `off`.")
-
-
-def _routes(
-    document: Document, file: File, defaults: Options, providers: dict[str, Provider]
-) -> dict[str, RouteSpec]:
-    models: dict[str, Any] = file.models or {}
-    if file.models is None:
-        for provider in reversed(providers.values()):
-            models.update(dict.fromkeys(provider.preset.serves, f"{provider.name}/*"))
-    routes = {}
-    for name, spec in models.items():
-        path = ("models", name)
-        given: dict[str, Any] = {"targets": _targets_given(spec)}
-        if isinstance(spec, RouteSpec):
-            given = document.fields_of(document.values["models"][name], RouteSpec, path)
-        route = routes[name] = RouteSpec(**{**asdict(defaults), **given})
-        _check_options(document, given, path)
-        if not route.targets:
-            document.report(path, "has no target. Write provider/model.")
-        place = (*path, "targets") if isinstance(spec, RouteSpec) else path
-        route.targets = [
-            _target(document, target, providers, (*place, at) if len(route.targets) > 1 else place)
-            for at, target in enumerate(route.targets)
-        ]
-    return routes
-
-
-def _target(
-    document: Document,
-    target: str | TargetSpec,
-    providers: dict[str, Provider],
-    path: tuple[str | int, ...],
-) -> TargetSpec:
-    spec = TargetSpec(to=target) if isinstance(target, str) else target
-    spec.to = spec.to.strip()
-    provider, _, model = spec.to.partition("/")
-    if not model:
-        document.report(path, "expected provider/model, or provider/* to keep the name.")
-    elif provider not in providers and not _is_faulty_provider(document, provider):
-        hint = did_you_mean(provider, providers)
-        if catalog.preset_name(provider):
-            hint = f"Add `{provider}: {{}}` under providers."
-        document.report(path, f"no provider is named '{provider}'. {hint}")
-    return spec
-
-
 def _passthrough(document: Document, file: File, providers: dict[str, Provider]) -> Provider | None:
     name = file.passthrough_provider
     usable = [n for n, provider in providers.items() if provider.wire_for_other_routes]
-    if name and name not in usable and not _is_faulty_provider(document, name):
+    if name and name not in usable and not is_faulty_provider(document, name):
         problem = f"'{name}' is not a provider with an OpenAI wire. {did_you_mean(name, usable)}"
         document.report(("passthrough_provider",), problem)
     return providers.get(name) if name else None

@@ -17,7 +17,8 @@ from gateway.config.catalog import Preset
 from gateway.config.document import ConfigError, Document
 from gateway.config.hints import did_you_mean
 from gateway.config.ollama import ollama_url
-from gateway.config.schema import ProviderSpec
+from gateway.config.schema import ExtraBody, ProviderSpec
+from gateway.core.jsontext import Json
 from gateway.core.quirks import Quirks, WireName
 from gateway.wires import WIRES
 from gateway.wires.interface import Wire
@@ -33,6 +34,13 @@ _AWS_DOMAINS = {"cn": "amazonaws.com.cn", "eusc": "amazonaws.eu"}  # by how a re
 _ENDPOINT = re.compile(r"/(chat/completions|responses|messages|models)$")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie")
+# They carry a key, or describe one connection or body.
+_NOT_FORWARDED = re.compile(
+    r"(proxy-)?authorization|(x-|x-goog-)?api-key|x-gateway-key|host|connection|keep-alive|expect"
+    r"|upgrade|te|trailer|transfer-encoding|accept-encoding|content-.*|sec-websocket-.*|via"
+)
+# The gateway must know these, to route a request and to read its reply.
+_NOT_EXTRA = ("model", "stream", "messages", "input", "contents", "tools", "n")
 
 
 class Provider(Struct, eq=False):
@@ -44,6 +52,9 @@ class Provider(Struct, eq=False):
     keys: tuple[str, ...] = ()
     forward_client_key: bool = False
     headers: dict[str, str] = {}
+    forward_headers: tuple[str, ...] = ()
+    extra_body: Json = {}
+    max_concurrent: int | None = None
     quirks: dict[str, Any] = {}
     ca_file: str = ""
     api_version: str = ""
@@ -108,6 +119,10 @@ class ProviderBuilder:
                 self._check_extra(*_EXTRAS[preset.cloud])
         with collecting():
             provider.headers = self._headers(self._account_headers(provider) | spec.headers)
+        with collecting():
+            provider.forward_headers = self._forwarded(spec.forward_headers)
+        provider.extra_body = read_extra_body(self._document, spec.extra_body, ("providers", name))
+        provider.max_concurrent = spec.max_concurrent
         with collecting():
             path = ("providers", name, "quirks")
             provider.quirks = read_quirks(self._document, spec.quirks, path)
@@ -189,6 +204,16 @@ class ProviderBuilder:
                 raise self._error("headers", f"'{name}' holds a character that a header cannot.")
         return {name.lower(): value.strip() for name, value in given.items()}
 
+    def _forwarded(self, given: list[str]) -> tuple[str, ...]:
+        names = tuple(name.strip().lower() for name in given)
+        for name in names:
+            if "*" in name or not _HEADER_NAME.fullmatch(name):
+                raise self._error("forward_headers", f"'{name}' is not one header's whole name.")
+            if _NOT_FORWARDED.fullmatch(name):
+                problem = f"'{name}' cannot be passed on. For a key, use forward_client_key."
+                raise self._error("forward_headers", problem)
+        return names
+
     def _locate(self, provider: Provider, spec: ProviderSpec) -> None:
         preset = provider.preset
         provider.region = spec.region or _first_set(preset.region_variables, self._environ)
@@ -256,6 +281,16 @@ def read_quirks(document: Document, given: Any, path: tuple[str, ...]) -> dict[s
             (*path, "call_id_pattern"), f"not a regular expression: {error}"
         ) from None
     return quirks
+
+
+def read_extra_body(
+    document: Document, given: ExtraBody | None, path: tuple[str | int, ...]
+) -> Json:
+    """`path` is that of the provider, route or target."""
+    for name in _NOT_EXTRA:
+        if name in (given or ()):
+            document.report((*path, "extra_body", name), "only the client can set this field.")
+    return dict(given or ())
 
 
 def _wires_of(provider: Provider) -> list[WireName]:

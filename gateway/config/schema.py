@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from gateway.core.quirks import WireName
+from gateway.core.quirks import Effort, WireName
 
 
 class Seconds(float):
@@ -41,6 +41,10 @@ class Size(int):
         return cls(size)
 
 
+class ExtraBody(dict[str, Any]):
+    """Fields for a provider's request body. Unlike other values, they keep YAML's types."""
+
+
 def _about(text: str, **bounds: Any) -> Meta:
     return Meta(description=text, **bounds)
 
@@ -51,6 +55,30 @@ Switch = Literal["auto", "on", "off"]
 
 class Section(Struct, kw_only=True, forbid_unknown_fields=True):
     """A mapping in the config file. An unknown key in it is an error."""
+
+
+class Parameters(Section):
+    """A request's settings, by their names in Chat Completions."""
+
+    temperature: Annotated[float, Meta(ge=0)] | None = None
+    top_p: Annotated[float, Meta(ge=0)] | None = None
+    top_k: int | None = None
+    seed: int | None = None
+    stop: list[str] | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    verbosity: Literal["low", "medium", "high"] | None = None
+    max_tokens: Annotated[int, Meta(ge=1)] | None = None
+    max_completion_tokens: Annotated[int, _about("The same as max_tokens.", ge=1)] | None = None
+    reasoning_effort: Effort | None = None
+    parallel_tool_calls: bool | None = None
+
+
+class Params(Section):
+    """Settings that the gateway puts into requests."""
+
+    default: Annotated[Parameters | None, _about("For a client that does not set them.")] = None
+    force: Annotated[Parameters | None, _about("Whatever the client sets.")] = None
 
 
 class Options(Section):
@@ -64,6 +92,7 @@ class Options(Section):
         300
     )
     deadline: Annotated[Seconds, _about("For all attempts together, until content flows.")] = OFF
+    queue_timeout: Annotated[Seconds, _about("In a provider's queue.")] = Seconds(300)
     stalled_after: Annotated[
         Seconds,
         _about("A client that leaves a silent target this late counts towards its breaker."),
@@ -90,7 +119,8 @@ class Options(Section):
     markup: Annotated[Switch, _about("Recover calls that a model wrote as text.")] = "auto"
     think_tags: Annotated[Switch, _about("Turn a leading <think> into reasoning.")] = "auto"
     signatures: Annotated[
-        Literal["carry", "drop"], _about("`drop` keeps call ids short, and loses state.")
+        Literal["carry", "store", "drop"],
+        _about("`store` keeps call ids short; `drop` does too, and loses state."),
     ] = "carry"
     cache_marks: Annotated[
         Switch, _about("Mark Claude prompts for caching; `auto` does for translated tool use.")
@@ -99,13 +129,18 @@ class Options(Section):
     max_reasoning_tokens: (
         Annotated[int, _about("Stop a model that reasons for longer.", ge=1)] | None
     ) = None
+    params: Params | None = None
 
 
 class TargetSpec(Section):
     """One of a route's targets."""
 
-    to: Annotated[str, _about("provider/model; * is the whole requested name.")]
+    to: Annotated[
+        str,
+        _about("provider/model, or a route. * is the requested name, and $1 what its * matched."),
+    ]
     weight: Annotated[float, _about("Its share under `weighted`.", gt=0)] = 1
+    extra_body: ExtraBody | None = None
 
 
 class RouteSpec(Options):
@@ -113,6 +148,7 @@ class RouteSpec(Options):
 
     targets: list[str | TargetSpec] = []
     strategy: Strategy = "ordered"
+    extra_body: ExtraBody | None = None
 
 
 class ProviderSpec(Section):
@@ -125,11 +161,36 @@ class ProviderSpec(Section):
     api_key_file: Annotated[str | None, _about("A file with one key on each line.")] = None
     forward_client_key: Annotated[bool, _about("Send the client's key upstream.")] = False
     headers: Annotated[dict[str, str], _about("Added to each request.")] = {}
+    forward_headers: Annotated[list[str], _about("A client's headers that are passed on.")] = []
+    extra_body: ExtraBody | None = None
+    max_concurrent: Annotated[int, _about("Requests at a time; more wait.", ge=1)] | None = None
     ca_file: Annotated[str | None, _about("A private CA's certificates, in PEM.")] = None
     quirks: Annotated[dict[str, Any], _about("Quirks of all its models.")] = {}
     api_version: Annotated[str | None, _about("Azure: use deployment URLs of this version.")] = None
     project: Annotated[str | None, _about("Vertex AI: the project id.")] = None
     region: Annotated[str | None, _about("Bedrock's region, or Vertex AI's location.")] = None
+
+
+class QuotaSpec(Section):
+    """What may be used in a period: s, min, hour, day or month."""
+
+    requests: Annotated[list[str], _about("Such as 60/min.")] = []
+    tokens: Annotated[list[str], _about("Input and output together, such as 200k/min.")] = []
+    budget: Annotated[list[str], _about("US dollars, such as 50/month.")] = []
+    concurrent: Annotated[int, _about("Requests at a time.", ge=1)] | None = None
+
+
+_Dollars = Annotated[float, Meta(ge=0)] | None
+
+
+class PriceSpec(Section):
+    """US dollars for a million tokens."""
+
+    input: _Dollars = None
+    output: _Dollars = None
+    cache_read: Annotated[_Dollars, _about("By default, as `input`.")] = None
+    cache_write: Annotated[_Dollars, _about("By default, as `input`.")] = None
+    request: Annotated[_Dollars, _about("Dollars for each request, beside its tokens.")] = None
 
 
 class ClientSpec(Section):
@@ -142,6 +203,7 @@ class ClientSpec(Section):
         bool | None,
         _about("May use routes that name no model; by default, unless it has `models`."),
     ] = None
+    quota: QuotaSpec | None = None
 
 
 class Auth(Section):
@@ -166,7 +228,7 @@ class Limits(Section):
         300
     )
     concurrent_requests: Annotated[int, _about("Requests in flight.", ge=1)] = 10000
-    stored_bytes: Annotated[Size, _about("The store for `previous_response_id`.")] = Size(2**26)
+    stored_bytes: Annotated[Size, _about("For each kind of data in the store.")] = Size(2**26)
     stored_age: Annotated[Seconds, _about("How long an unused entry stays in it.")] = Seconds(3600)
 
 
@@ -204,6 +266,15 @@ class File(Section):
         str | None, _about("Serves OpenAI routes that name no model.")
     ] = None
     defaults: Options | None = None
+    quota: Annotated[QuotaSpec | None, _about("For all traffic together.")] = None
+    prices: Annotated[
+        dict[str, PriceSpec] | Literal["on", "off"] | None,
+        _about("By provider/model or pattern; `on` uses genai-prices alone."),
+    ] = None
+    store: Annotated[str, _about("memory, sqlite:PATH or valkey://HOST:PORT.")] = "memory"
+    on_store_error: Annotated[
+        Literal["allow", "refuse"], _about("For requests that a quota covers.")
+    ] = "allow"
     limits: Limits | None = None
     drain_timeout: Annotated[Seconds, _about("For open requests, on SIGTERM.")] = Seconds(60)
     cors_origins: Annotated[list[str], _about("Web pages that may call the gateway.")] = []

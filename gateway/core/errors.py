@@ -20,6 +20,7 @@ class Fault(StrEnum):
     UPSTREAM = "upstream_error"
     BROKEN_CALL = "broken_call"
     LIMIT = "limit"
+    QUEUE_TIMEOUT = "queue_timeout"  # its turn at a provider did not come
     UNSUPPORTED = "unsupported"  # this target cannot take the request; another may
     UNAVAILABLE = "unavailable"  # the gateway itself is full, stopping or at fault
 

@@ -213,8 +213,12 @@ class AttemptContext(Struct, kw_only=True):
     auto_cache: bool = False
     without_reasoning: bool = False  # it has rejected replayed reasoning once
     api_version: str = ""  # the client's, between equal wires
+    # With `signatures: store`, envelopes by call id: those of the history, and those of the reply.
+    stored_state: dict[str, str] = {}
+    state_to_store: dict[str, str] | None = None
 
 
+STORED_ID_PREFIX = "call_gs"  # the call's state is in the store
 MINTED_ID_PREFIX = "call_gw"
 # The namespace of built-in tools that have a type but no name, so a function may share theirs.
 BUILT_IN_NAMESPACE = "(built-in)"

@@ -84,9 +84,7 @@ class Stages:
         )
         self._fence = FencedAnswer(ledger) if options.unwrap_answer else None
         self._compaction = Compaction(budget) if options.compacting else None
-        self.carrier = (
-            earlier.carrier if earlier else Carrier(slot, context.issuer, context.same_wire, ledger)
-        )
+        self.carrier = earlier.carrier if earlier else Carrier(slot, context)
 
     def note_finish(self, finish: Finish) -> None:
         """Keeps a finish reason until the reply ends. A cut outranks any later reason."""

@@ -35,6 +35,8 @@ async def answer(exchange: Exchange, body: Json | bytes, more_headers: Json | No
     """Sends a successful reply."""
     headers = reply_headers(exchange.observer.record)
     headers.update(more_headers or ())
+    if (cost := exchange.observer.record.cost) is not None:
+        headers["x-gateway-cost"] = f"{cost:.9f}".rstrip("0").rstrip(".")
     data = body if isinstance(body, bytes) else dumps(body)
     await exchange.downstream.reply(Head(200, headers), data)
 

@@ -11,6 +11,7 @@ from gateway.core.fields import without
 from gateway.core.ledger import Ledger
 from gateway.proxy.exchange import Attempt, Exchange, Operation, Outcome
 from gateway.proxy.sending import secrets_of
+from gateway.proxy.spending import Meter
 from gateway.routing.plan import Plan
 from gateway.routing.retry import retry
 from gateway.routing.table import Target
@@ -21,7 +22,9 @@ from gateway.wires.shared.refusals import Remedy, with_quirks
 _RANKS = {Fault.CONTEXT_OVERFLOW: 2, Fault.UNSUPPORTED: 0}
 
 
-async def run_attempts(operation: Operation, exchange: Exchange) -> None:
+async def run_attempts(
+    operation: Operation, exchange: Exchange, meter: Meter | None = None
+) -> None:
     """Runs an operation until an attempt succeeds. Raises the error that the client should get."""
     plan = Plan(operation.route, exchange.health, operation.conversation)
     may_retry, record = exchange.downstream.may_retry, exchange.observer.record
@@ -32,7 +35,7 @@ async def run_attempts(operation: Operation, exchange: Exchange) -> None:
 
     async def try_each() -> None:
         """Goes on for as long as the plan has an attempt that needs no wait."""
-        while error := (outcome := await _attempt(operation, exchange, plan)).error:
+        while error := (outcome := await _attempt(operation, exchange, plan, meter)).error:
             if deadlines.is_overdue:
                 errors.append(error)
                 raise error.changed()
@@ -60,15 +63,18 @@ async def run_attempts(operation: Operation, exchange: Exchange) -> None:
         await operation.close()
 
 
-async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Outcome:
+async def _attempt(
+    operation: Operation, exchange: Exchange, plan: Plan, meter: Meter | None
+) -> Outcome:
     """Makes the plan's next attempt, learns from it, and reports it."""
     attempt, health = _next_attempt(operation, exchange, plan), exchange.health
     target, record = attempt.target, attempt.record
-    options = operation.route.options
-    is_probe = health.begin(target.name, options)
+    is_probe = health.begin(target.name, attempt.route.options)
     began, signs_of_life = health.now(), health.signs_of_life[target.name]
     try:
         try:
+            if meter:
+                meter.begin(attempt)
             with exchange.deadlines:
                 outcome = await operation.run(attempt)
         except GatewayError as error:
@@ -91,7 +97,10 @@ async def _attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Outc
         _give_up(operation, exchange, attempt, began, signs_of_life)
         raise
     finally:
-        if record.is_cached and is_probe:
+        exchange.ticket.give_back()
+        if meter:
+            meter.end(record)
+        if is_probe and not record.was_sent:
             health.forgo_probe(target.name)
         if record.outcome == "ok" and record.status and not record.is_cached:
             health.signs_of_life[target.name] += 1
@@ -105,13 +114,14 @@ def _give_up(
     """Counts an abandoned attempt against a target that has long answered nobody."""
     health, name, options = exchange.health, attempt.target.name, attempt.route.options
     is_silent = health.signs_of_life[name] == signs_of_life and not attempt.record.accepted
-    if is_silent and operation.failures_count and health.now() - began >= options.stalled_after:
+    waited = health.now() - began - attempt.record.queued
+    if is_silent and operation.failures_count and waited >= options.stalled_after:
         health.failed(name, options)
 
 
 def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attempt:
-    target, adapts = plan.target, operation.route.options.adapt
-    quirks = exchange.learned.of(target, exchange.caller.key) if adapts else {}
+    target, route = plan.target, operation.route.for_target(plan.target)
+    quirks = exchange.learned.of(target, exchange.caller.key) if route.options.adapt else {}
     for remedy in plan.remedies:
         quirks = {**quirks, **remedy.quirks}
     record = AttemptRecord(
@@ -124,7 +134,7 @@ def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attem
         started=time.monotonic(),
     )
     return Attempt(
-        route=operation.route,
+        route=route,
         target=replace(target, quirks=with_quirks(target.quirks, quirks)) if quirks else target,
         key=plan.key,
         asks_again=plan.asks_again,

@@ -52,7 +52,7 @@ class Count(Operation):
         return ANSWERED
 
     async def close(self) -> None:
-        del self._asked  # an error's traceback may keep this object for a while
+        vars(self).pop("_asked", None)  # an error's traceback may keep this object for a while
 
     async def _ask(self, attempt: Attempt, written: Written) -> Json | None:
         """The provider's answer. None if it does not count tokens."""

@@ -11,6 +11,7 @@ from gateway.config.schema import Options, Seconds
 from gateway.core.errors import Fault, GatewayError
 from gateway.policy.keys import Caller
 from gateway.policy.memory import Charge, SharedMemory
+from gateway.policy.queues import Queues, Ticket
 from gateway.proxy.attempts import run_attempts
 from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Collected
@@ -48,6 +49,7 @@ class Errand(Observer):
             transport=self._transport,
             deadlines=Deadlines(),
             memory=Charge(SharedMemory(self._config.limits.open_bytes)),
+            ticket=Ticket(Queues()),
             observer=self,
             health=Health(),
             learned=self.learned_quirks,
@@ -65,5 +67,7 @@ class Errand(Observer):
 def one_try(target: Target, options: Options) -> Route:
     """A route that gives one target's first key one attempt, with no deadline of its own."""
     provider = replace(target.provider, keys=target.provider.keys[:1])
-    options = replace(options, retries=0, first_token_timeout=_NEVER, idle_timeout=_NEVER)
-    return Route(target.name, [replace(target, provider=provider)], options)
+    options = replace(
+        target.options or options, retries=0, first_token_timeout=_NEVER, idle_timeout=_NEVER
+    )
+    return Route(target.name, [replace(target, provider=provider, options=None)], options)

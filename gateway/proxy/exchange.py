@@ -7,8 +7,10 @@ from msgspec import Struct
 
 from gateway.config.load import Config
 from gateway.core.errors import GatewayError
+from gateway.core.events import Usage
 from gateway.policy.keys import Caller
 from gateway.policy.memory import Charge
+from gateway.policy.queues import Ticket
 from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.request import Request
@@ -32,6 +34,7 @@ class Exchange(Struct, frozen=True, kw_only=True):
     transport: Transport
     deadlines: Deadlines
     memory: Charge
+    ticket: Ticket
     observer: Observer
     health: Health
     learned: LearnedQuirks
@@ -78,9 +81,13 @@ class Operation(ABC):
     async def run(self, attempt: Attempt) -> Outcome:
         """Makes one attempt, and answers the client unless it fails."""
 
+    def expected_usage(self) -> Usage | None:
+        """An estimate of its tokens, before it is sent. None if no provider charges for it."""
+        return None
+
     async def settle_for_earlier_reply(self, error: GatewayError) -> bool:
         """After a re-ask has failed, answers with the reply before it, if that will do."""
         return False
 
     async def close(self) -> None:  # noqa: B027
-        """Runs once, however the attempts ended."""
+        """Lets go of what it holds, however the attempts ended. It may run twice."""

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from gateway.core.errors import bad_request, unsupported
 from gateway.core.events import Usage
+from gateway.pipeline.estimate import BYTES_PER_TOKEN
 from gateway.policy.keys import fields_of, permit_other_models, permit_passthrough
 from gateway.proxy.answers import reply_headers
 from gateway.proxy.downstream import Head
@@ -140,6 +141,12 @@ class Forward(Operation):
             response.close()
         return ANSWERED
 
+    def expected_usage(self) -> Usage | None:
+        if self._exchange.request.method != "POST":
+            return None
+        is_text = self._names_model and self._body.parsed is not None
+        return Usage(len(self._body.data) // BYTES_PER_TOKEN if is_text else 0)
+
     async def close(self) -> None:
         self._body = OpaqueBody(b"")
         self._exchange.memory.shrink_to(0)
@@ -164,6 +171,7 @@ class Forward(Operation):
             self._body.for_model(attempt.target.model),
             method=request.method,
             repeatable=self.name != _PASSTHROUGH or request.method == "GET",
+            runs_model=self._names_model,
             more_headers={name: v for name, v in given.items() if v and is_header_text(v)},
         )
 
@@ -188,6 +196,8 @@ class Forward(Operation):
         deadlines.lift()
         if self._names_model:  # a stored object's usage was counted when it was made
             attempt.record.usage = _usage(tail)
+        if attempt.record.usage:
+            attempt.record.charge(attempt.record.usage)
         await downstream.end(redactor.close())
 
     def _head(self, response: UpstreamResponse) -> Head:

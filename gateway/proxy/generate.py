@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 from gateway.core.errors import Fault, GatewayError, unsupported
 from gateway.core.events import ClientEvent, Finish, Start, Usage
+from gateway.core.fields import merged
 from gateway.core.jsontext import dumps
 from gateway.pipeline.decode import ReplyDecoder
 from gateway.pipeline.encode import ReplyEncoder
 from gateway.pipeline.estimate import BYTES_PER_TOKEN
 from gateway.pipeline.reply import ReplyPipeline
 from gateway.pipeline.stages import Continuation
-from gateway.proxy.caching import cache_entry
+from gateway.policy.params import with_params
+from gateway.proxy.cache import CacheEntry, cache_entry
 from gateway.proxy.capabilities import with_capabilities
 from gateway.proxy.client_stream import ClientStream
 from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
@@ -32,12 +34,15 @@ from gateway.proxy.sending import secrets_of, send
 from gateway.reconcile.request.adapt.images import has_images
 from gateway.store.interface import Store
 from gateway.telemetry.captures.recorder import Recorder
-from gateway.upstream.cache import CacheEntry
+from gateway.telemetry.record import AttemptRecord
 from gateway.upstream.redact import redact
 from gateway.upstream.transport import UpstreamResponse
 from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
 from gateway.wires.interface import PathRequest
+
+# The output that a quota holds for a request. Agents name no cap, or one far above what they use.
+_USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT = 1024, 4096
 
 
 async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Generate":
@@ -87,6 +92,7 @@ class Generate(Operation):
         decoder = self._client.decoder = reading.pipeline.decoder
         last = await self._read(attempt, reading)
         self._report(attempt, reading.recorder, decoder.error)
+        await self._prompt.save_state()
         if self._cache:
             await self._cache.settle(accepted=decoder.error is None)
         is_live = not attempt.record.is_cached
@@ -100,6 +106,14 @@ class Generate(Operation):
             self._continuation = decoder.continuation
         ask_again = decoder.continuation is not None
         return Outcome(error=decoder.error, ask_again=ask_again, from_provider=is_live)
+
+    def expected_usage(self) -> Usage:
+        asked, params = self._prompt.get(), self.route.options.params
+        assert asked is not None
+        prompt = with_params(asked.prompt, params) if params else asked.prompt
+        output = min(prompt.max_tokens or _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT) * prompt.choices
+        history = asked.resolved.size // BYTES_PER_TOKEN if asked.resolved else 0
+        return Usage(self._prompt.estimated_tokens() + history, output)
 
     async def settle_for_earlier_reply(self, error: GatewayError) -> bool:
         earlier, decoder = self._continuation, self._client.decoder
@@ -153,13 +167,22 @@ class Generate(Operation):
         path, body = endpoints_of(attempt.target.provider, wire).generate(
             written.outgoing.body, context
         )
+        if attempt.target.extra_body:
+            body = merged(body, attempt.target.extra_body, wire.spelling)
         data, response, refusal = dumps(body), None, None
         self._prompt.sent_size = len(data)
         if self._store and not written.prompt.partial:  # what the provider holds may have changed
             self._cache = cache_entry(self._store, exchange, attempt)
         try:
             response = await send(
-                exchange, attempt, wire, path, data, recorder=recorder, cache=self._cache
+                exchange,
+                attempt,
+                wire,
+                path,
+                data,
+                recorder=recorder,
+                cache=self._cache,
+                runs_model=True,
             )
         except GatewayError as error:
             if not attempt.record.status:
@@ -196,16 +219,25 @@ class Generate(Operation):
             return pipeline.close(interruption)
         finally:
             response.close(complete=decoder.complete)
-            record = attempt.record
-            record.usage, record.synthesized, record.tools = (
-                decoder.usage,
-                decoder.synthesized,
-                decoder.tools,
-            )
-            if record.is_cached:  # no tokens were used
-                record.usage = None
-            elif decoder.generating and not decoder.done:  # the client left, and no count will come
-                record.usage, record.usage_estimated = self._estimated_usage(decoder), True
+            self._exchange.ticket.give_back()
+            attempt.record.synthesized, attempt.record.tools = decoder.synthesized, decoder.tools
+            self._note_usage(attempt.record, decoder)
+
+    def _note_usage(self, record: AttemptRecord, decoder: ReplyDecoder) -> None:
+        """Records an attempt's tokens, and charges for them."""
+        if record.is_cached:
+            record.charged, record.cost = Usage(), 0 if record.price else None
+            return
+        record.usage = charged = decoder.usage
+        if decoder.generating and not decoder.done:  # the client left, and no count will come
+            record.usage = charged = self._estimated_usage(decoder)
+            record.usage_estimated = True
+        elif (
+            decoder.generating and not decoder.has_final_usage and self._exchange.config.spend.is_on
+        ):
+            charged = self._estimated_usage(decoder)
+        if charged:
+            record.charge(charged)
 
     def _estimated_usage(self, decoder: ReplyDecoder) -> Usage:
         usage = decoder.usage or Usage()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from gateway.core.ledger import Loss
 from gateway.pipeline.decode import ReplyDecoder
 from gateway.pipeline.estimate import estimate_tokens
 from gateway.proxy.exchange import Exchange
@@ -19,6 +20,9 @@ class KeptPrompt:
         self.may_ask_again = False
         self._unpack: Callable[[], ClientPrompt] | None = None
         self._stored = asked.stored
+        self._signatures = asked.signatures
+        # Envelopes that must reach the store before their calls reach the client.
+        self.unsaved_state = asked.signatures.unsaved if asked.signatures else {}
         self._exchange = exchange
         self._reply_charge = 0
         self._input_tokens = 0  # an estimate, made if the prompt is let go
@@ -50,6 +54,10 @@ class KeptPrompt:
         if self._reply_charge <= exchange.config.limits.held_bytes:  # past that, it is not held
             with exchange.deadlines.paused:
                 await exchange.memory.grow_to(exchange.memory.size + _COPIES_OF_A_REPLY * size)
+
+    async def save_state(self) -> None:
+        if self._signatures and self.unsaved_state and not await self._signatures.save():
+            self._exchange.observer.record.attempts[-1].ledger.lose(Loss.STATE_DROPPED)
 
     def forget(self) -> None:
         self.whole = self._unpack = None

@@ -30,7 +30,7 @@ async def serve(
         with deadlines:
             exchange = runtime.admit(request, downstream, deadlines, observer)
             if operation := await endpoint(exchange, setup):
-                await run_attempts(operation, exchange)
+                await _run(operation, exchange, setup)
         observer.record.outcome = "ok"
     except ConnectionError:
         pass
@@ -42,6 +42,18 @@ async def serve(
     finally:
         runtime.release(deadlines)
         observer.request_ended(downstream.status or CLIENT_LEFT)
+
+
+async def _run(operation: Operation, exchange: Exchange, setup: Setup) -> None:
+    """Makes the attempts, under the request's quotas if the config has any."""
+    if setup.spending is None:
+        await run_attempts(operation, exchange)
+        return
+    try:
+        async with setup.spending.metered(operation, exchange) as meter:
+            await run_attempts(operation, exchange, meter)
+    finally:
+        await operation.close()  # a quota may have refused it
 
 
 def _in_words(error: Exception, request: Request) -> GatewayError:

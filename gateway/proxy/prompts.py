@@ -7,6 +7,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gateway.config.routes import settings_in
 from gateway.config.schema import Switch
 from gateway.core.budget import MemoryBudget
 from gateway.core.errors import GatewayError, bad_request
@@ -15,12 +16,14 @@ from gateway.core.prompt import AttemptContext, Prompt
 from gateway.core.turns import FailedTurn
 from gateway.pipeline.request import Outgoing, read_prompt, translate
 from gateway.policy.keys import fields_of, permit_model, permit_other_models
+from gateway.policy.params import with_params
 from gateway.proxy.bodies import parse_json
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.runtime import Setup
 from gateway.routing.balance import Conversation, conversation_of
 from gateway.routing.table import Route
 from gateway.store.responses import Resolved, StoredResponses
+from gateway.store.signatures import StoredSignatures
 from gateway.wires import WIRES
 from gateway.wires.interface import Dialect, PathRequest
 from gateway.wires.shared.refusals import Refused, Remedy, find_remedy
@@ -37,6 +40,7 @@ class ClientPrompt(Struct, frozen=True, kw_only=True):
     conversation: Conversation = Conversation(b"")
     stored: StoredResponses | None = None  # for a dialect that refers to earlier responses
     resolved: Resolved | None = None
+    signatures: StoredSignatures | None = None  # with `signatures: store`
 
     def packed(self, dialect: Dialect) -> Callable[[], "ClientPrompt"]:
         """Puts the prompt away as JSON, which takes far less memory. The result brings it back."""
@@ -94,6 +98,12 @@ async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest
         resolved = await stored.resolve(body, exchange.config.limits.request_bytes)
     if resolved:
         await exchange.memory.grow_to(exchange.memory.size + _COPIES_OF_HISTORY * resolved.size)
+    signatures = None
+    if route.stores_signatures:
+        signatures = StoredSignatures(setup.store, exchange.caller.name, exchange.caller.scope)
+        whole = read_prompt(dialect, resolved.body) if resolved and resolved.body else prompt
+        size = await signatures.load(whole.messages, exchange.config.limits.request_bytes)
+        await exchange.memory.grow_to(exchange.memory.size + _COPIES_OF_HISTORY * size)
     if resolved and resolved.seed:
         conversation = Conversation(resolved.seed, continuing=True)
     else:
@@ -105,6 +115,7 @@ async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest
         conversation=conversation,
         stored=stored,
         resolved=resolved,
+        signatures=signatures,
     )
 
 
@@ -117,6 +128,8 @@ def write_prompt(
     """Translates the prompt for an attempt's target, and notes on its record how."""
     prompt, has_foreign_state = _with_references(asked, exchange, attempt)
     target, options, record = attempt.target, attempt.route.options, attempt.record
+    if options.params:
+        prompt = with_params(prompt, options.params)
     wire = WIRES[target.wire_for(prompt)]
     record.wire = wire.name
     same_wire = record.same_wire = wire.name == prompt.dialect
@@ -135,6 +148,10 @@ def write_prompt(
         auto_cache=is_on(options.cache_marks, not same_wire and bool(prompt.tools)),
         without_reasoning=has_foreign_state or attempt.without_reasoning,
         api_version=exchange.request.headers.get(wire.version_header, "") if versioned else "",
+        stored_state=asked.signatures.known if asked.signatures else {},
+        state_to_store=(
+            asked.signatures.unsaved if asked.signatures and options.signatures == "store" else None
+        ),
     )
     outgoing = translate(prompt, context, failed_turns)
     record.replayed_state = outgoing.replays_state
@@ -171,6 +188,7 @@ def remedy_for(
     if not attempt.route.options.adapt:
         return None
     wire, provider = WIRES[written.context.wire], attempt.target.provider
+    params = attempt.route.options.params
     given = [
         exchange.request.joined_header(wire.beta_header),
         provider.headers.get(wire.beta_header, ""),
@@ -181,6 +199,7 @@ def remedy_for(
         beta_flags=[flag.strip() for flag in ",".join(given).split(",")],
         quirks=written.context.quirks,
         stream=written.context.stream,
+        forced=[*settings_in(params and params.force), *attempt.target.extra_body],
     )
     return find_remedy(error, refused)
 

@@ -65,7 +65,8 @@ class Pump:
         out = self._pipeline.feed(data)
         if not self._attempt.record.accepted and decoder.generating:
             self._note_first_token()
-        if decoder.done or (out and not exchange.downstream.send_at_once(out)):
+        must_wait = decoder.done or self._prompt.unsaved_state
+        if must_wait or (out and not exchange.downstream.send_at_once(out)):
             self._out = out
             return False
         if out:
@@ -81,6 +82,7 @@ class Pump:
         if self._prompt.whole and has_content:
             self._prompt.put_away(self._prompt.whole, self._decoder)
         with exchange.deadlines.paused:
+            await self._prompt.save_state()
             await exchange.downstream.send(out, content=has_content)
         exchange.deadlines.client_was_written_to()
         self._note_progress()

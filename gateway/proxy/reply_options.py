@@ -31,7 +31,7 @@ def reply_options(
         or (markup and quirks.bare_json_calls),
         live_calls=options.tool_calls == "live",
         pass_invalid=options.invalid_arguments == "pass",
-        carry=options.signatures == "carry",
+        carry=options.signatures != "drop",
         max_reasoning_tokens=options.max_reasoning_tokens,
         event_bytes=int(exchange.config.limits.event_bytes),
         unwrap_answer=prompt.output is not None and quirks.output_schema != "native",

@@ -1,22 +1,26 @@
 """What all the requests of one process share."""
 
+import contextlib
 import secrets
 import time
 
 from gateway.config.load import Config
 from gateway.core.errors import Fault, GatewayError, bad_request
+from gateway.policy.bookkeeper import Bookkeeper
 from gateway.policy.keys import Access
 from gateway.policy.memory import Charge, SharedMemory
+from gateway.policy.queues import Queues, Ticket
 from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.listing import ModelLists
 from gateway.proxy.request import Request
+from gateway.proxy.spending import Spending
 from gateway.routing.health import Health
 from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import RouteTable
-from gateway.store.interface import Store
-from gateway.store.memory import MemoryStore
+from gateway.store.interface import Store, StoreError
+from gateway.store.open import open_store
 from gateway.telemetry.observer import Observer, Reporter, Telemetry
 from gateway.telemetry.record import RequestRecord
 from gateway.upstream.transport import Transport
@@ -25,9 +29,10 @@ from gateway.upstream.transport import Transport
 class Setup:
     """A config, and what is built from it. A reload makes a new one."""
 
-    def __init__(self, config: Config, store: Store) -> None:
+    def __init__(self, config: Config, store: Store, spending: Spending | None = None) -> None:
         self.config = config
         self.store = store
+        self.spending = spending
         self.table = RouteTable(config)
         self.learned = LearnedQuirks()
         self.access = Access(config)
@@ -41,7 +46,9 @@ class Runtime:
         self.transport = transport
         self.telemetry = telemetry
         self.health = Health()
-        self.store = MemoryStore(config.limits)
+        self.store = open_store(config, self._report_store)
+        self.queues = Queues()
+        self._bookkeeper = Bookkeeper(self.store)
         self.memory = SharedMemory(config.limits.open_bytes)
         self.open_requests: dict[Deadlines, Charge] = {}  # each key can interrupt its request
         self.draining = False
@@ -49,22 +56,38 @@ class Runtime:
         self.configure(config)
 
     def configure(self, config: Config) -> None:
-        self.setup = Setup(config, self.store)
+        metrics = self.telemetry.metrics
+        metrics.quota_limit.forget()
+        spending = Spending(config.spend, self._bookkeeper, metrics) if config.spend.is_on else None
+        self.setup = Setup(config, self.store, spending)
+        self.queues.configure(config.providers.values())
         self.store.configure(config.limits)
         self.memory.limit = config.limits.open_bytes
         self.memory.wake()
         self.transport.reconfigure()
         self.telemetry.logs.configure(config.log)
         fixed = self.setup.table.fixed_targets()
-        self.telemetry.metrics.set_targets(
-            {pair: self.health.is_up("/".join(pair)) for pair in fixed}
-        )
+        metrics.set_targets({pair: self.health.is_up("/".join(pair)) for pair in fixed})
 
-    def refresh_gauges(self) -> None:
+    async def refresh_gauges(self) -> None:
         """Brings up to date what changes with no request to report it."""
         metrics = self.telemetry.metrics
         metrics.open_bytes.set(self.memory.total)
         metrics.recover_targets(self.health.is_up)
+        metrics.queue_depth.forget()
+        for provider, queue in self.queues.by_provider.items():
+            metrics.queue_depth[provider,].set(len(queue.waiting))
+        metrics.quota_remaining.forget()
+        if self.setup.spending:
+            with contextlib.suppress(StoreError):
+                await self.setup.spending.refresh_gauges()
+
+    def _report_store(self, failure: str | None) -> None:
+        self.telemetry.metrics.store_up.set(failure is None)
+        if failure is None:
+            self.telemetry.logs.event("info", "store_up")
+        else:
+            self.telemetry.logs.event("error", "store_down", error=failure)
 
     def observe(self, request: Request) -> Reporter:
         record = RequestRecord(request.id, request.dialect.name, time.monotonic(), request.path)
@@ -94,6 +117,7 @@ class Runtime:
             transport=self.transport,
             deadlines=deadlines,
             memory=charge,
+            ticket=Ticket(self.queues),
             observer=observer,
             health=self.health,
             learned=self.setup.learned,
@@ -107,6 +131,8 @@ class Runtime:
 
     async def close(self) -> None:
         await self.transport.close()
+        await self._bookkeeper.close()
+        await self.store.close()
         self.telemetry.close()
 
 

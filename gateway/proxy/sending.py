@@ -1,12 +1,13 @@
 """Sends an attempt's request to its provider. Every operation does so through here."""
 
 from collections.abc import Mapping
+from functools import partial
 from urllib.parse import urlsplit
 
 from gateway.core.errors import Fault, GatewayError
+from gateway.proxy.cache import CacheEntry
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.telemetry.captures.recorder import Recorder
-from gateway.upstream.cache import CacheEntry
 from gateway.upstream.failures import read_failure
 from gateway.upstream.headers import headers_for, is_header_text
 from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
@@ -29,8 +30,9 @@ async def send(
     recorder: Recorder | None = None,
     cache: CacheEntry | None = None,
     repeatable: bool = True,
+    runs_model: bool = False,
 ) -> UpstreamResponse:
-    """Starts the first-token deadline and sends. Raises unless the status is 2xx."""
+    """Sends, and raises unless the status is 2xx. One that `runs_model` first waits for a slot."""
     target, options, record = attempt.target, attempt.route.options, attempt.record
     headers = _headers(exchange, attempt, wire)
     request = UpstreamRequest(
@@ -42,13 +44,12 @@ async def send(
         connect_timeout=options.connect_timeout,
         repeatable=repeatable,
     )
-    exchange.deadlines.await_first_token(options.first_token_timeout)
     if cache:
         record.cache = "miss"
-        response = await cache.send(exchange.transport, request)
+        response = await cache.send(partial(_ask, exchange, attempt, runs_model), request)
         record.cache = "hit" if cache.hit else "miss"
     else:
-        response = await exchange.transport.send(request)
+        response = await _ask(exchange, attempt, runs_model, request)
     record.status, record.headers = response.status, response.headers
     if recorder:
         recorder.capture.status = response.status
@@ -67,6 +68,22 @@ async def send(
     ):
         error = _with_place(error, request)
     raise error.changed()  # a copy, or this frame and its error would keep each other alive
+
+
+async def _ask(
+    exchange: Exchange, attempt: Attempt, runs_model: bool, request: UpstreamRequest
+) -> UpstreamResponse:
+    options, record, now = attempt.route.options, attempt.record, exchange.health.now
+    if runs_model and request.provider.max_concurrent:
+        began = now()
+        exchange.deadlines.lift()
+        try:
+            await exchange.ticket.wait_for_slot(request.provider.name, options.queue_timeout)
+        finally:
+            record.queued = now() - began
+    exchange.deadlines.await_first_token(options.first_token_timeout)
+    record.was_sent = True
+    return await exchange.transport.send(request)
 
 
 def _with_place(error: GatewayError, request: UpstreamRequest) -> GatewayError:
@@ -88,6 +105,16 @@ def _headers(exchange: Exchange, attempt: Attempt, wire: Wire) -> dict[str, str]
     key = exchange.caller.key if provider.forward_client_key else attempt.key
     given = request.headers if attempt.record.same_wire else {}
     headers = headers_for(provider, wire, key, given, attempt.target.quirks)
+    for name in provider.forward_headers:
+        value = request.joined_header(name)
+        holds_gateway_key = exchange.caller.name and exchange.caller.scope in value
+        if (
+            value
+            and is_header_text(value)
+            and name not in provider.headers
+            and not holds_gateway_key
+        ):
+            headers[name] = value
     for name in _PASSED_ON:
         if name in request.headers and is_header_text(value := request.joined_header(name)):
             headers[name] = value

@@ -46,14 +46,31 @@ def _score(seed: bytes, name: str, weight: float = 1) -> float:
 def order_targets(
     route: Route, conversation: Conversation, in_flight: dict[str, int]
 ) -> list[Target]:
-    if route.strategy == "ordered":
+    """A route's targets in the order to try them. A route among them keeps its own together."""
+    if route.strategy == "ordered" and not route.members:
         return route.targets
-    ranked = sorted(route.targets, key=lambda d: _score(conversation.seed, d.name, d.weight))
+    ordered: list[Target] = []
+    for member in _order_members(route, conversation, in_flight):
+        if isinstance(member, Route):
+            ordered += order_targets(member, conversation, in_flight)
+        else:
+            ordered.append(member)
+    return ordered
+
+
+def _order_members(
+    route: Route, conversation: Conversation, in_flight: dict[str, int]
+) -> Sequence[Target | Route]:
+    members: Sequence[Target | Route] = route.members or route.targets
+    if route.strategy == "ordered" or not members:
+        return members
+    ranked = sorted(members, key=lambda m: _score(conversation.seed, m.name, m.weight))
     if route.strategy == "weighted":
         return ranked
 
-    def load(target: Target) -> float:
-        return in_flight.get(target.name, 0) / target.weight
+    def load(member: Target | Route) -> float:
+        targets = member.targets if isinstance(member, Route) else [member]
+        return sum(in_flight.get(target.name, 0) for target in targets) / member.weight
 
     by_load = sorted(ranked, key=load)
     tolerated = load(by_load[0]) * _BUSY_FACTOR + _BUSY_MARGIN

@@ -16,7 +16,12 @@ _RATE_LIMIT_REST = 1  # where the provider gives no hint
 
 _TARGET_IS_DOWN = (Fault.CONNECTION, Fault.TIMEOUT, Fault.UPSTREAM)
 _KEY_IS_REFUSED = (Fault.AUTH, Fault.QUOTA)
-_SUITS_ANOTHER_TARGET = (Fault.CONTEXT_OVERFLOW, Fault.UNSUPPORTED, Fault.LIMIT)
+_SUITS_ANOTHER_TARGET = (
+    Fault.CONTEXT_OVERFLOW,
+    Fault.UNSUPPORTED,
+    Fault.LIMIT,
+    Fault.QUEUE_TIMEOUT,
+)
 
 
 class _Candidate:
@@ -87,7 +92,7 @@ class Plan:
 
     def learn(self, error: GatewayError) -> None:
         """Tells other requests what this failure showed."""
-        name, options = self.target.name, self._options
+        name, options = self.target.name, self.target.options or self._options
         if error.fault in _TARGET_IS_DOWN:
             self._health.failed(name, options)
         elif self.target.provider.forward_client_key:

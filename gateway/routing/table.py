@@ -1,5 +1,6 @@
 """The route table: an exact name wins, then patterns in order, then provider/model."""
 
+import re
 from functools import lru_cache
 
 from msgspec import Struct
@@ -9,14 +10,18 @@ from gateway.config import catalog
 from gateway.config.clients import ANYONE, Client
 from gateway.config.load import Config
 from gateway.config.providers import Provider
-from gateway.config.schema import Options, RouteSpec, Strategy, TargetSpec
+from gateway.config.routes import overridden
+from gateway.config.schema import Options, Strategy
 from gateway.core.errors import GatewayError, bad_request
+from gateway.core.fields import merged
+from gateway.core.jsontext import Json
 from gateway.core.prompt import Prompt
 from gateway.core.quirks import Quirks
 from gateway.wires import WIRES
 
 _LONGEST_NAME = 512
 _MOST_LISTED = 50
+_FROM_THE_NAME = re.compile(r"\*|\$([1-9])")
 
 
 class Target(Struct, eq=False):
@@ -28,6 +33,8 @@ class Target(Struct, eq=False):
     quirks: Quirks
     weight: float = 1
     wildcard: bool = False  # the model's name came from the client
+    extra_body: Json = {}
+    options: Options | None = None  # if it comes from a route inside the one that was asked for
 
     def wire_for(self, prompt: Prompt) -> str:
         """The client's own, unless the provider lacks it or the model needs another."""
@@ -55,6 +62,12 @@ class Route(Struct, eq=False):
     targets: list[Target]
     options: Options
     strategy: Strategy = "ordered"
+    members: "list[Target | Route]" = []  # what the strategy orders, if some are routes
+    weight: float = 1  # as a member of another
+
+    @property
+    def name(self) -> str:
+        return self.label
 
     @property
     def providers(self) -> list[str]:
@@ -63,7 +76,19 @@ class Route(Struct, eq=False):
     @property
     def balances(self) -> bool:
         """Whether it matters which conversation a request belongs to."""
-        return self.strategy != "ordered" or any(len(d.provider.keys) > 1 for d in self.targets)
+        if self.strategy != "ordered" or self.members:
+            return True
+        return any(len(target.provider.keys) > 1 for target in self.targets)
+
+    @property
+    def stores_signatures(self) -> bool:
+        if not self.members:
+            return self.options.signatures == "store"
+        return any((t.options or self.options).signatures == "store" for t in self.targets)
+
+    def for_target(self, target: Target) -> "Route":
+        """This route, with the options that hold for one of its targets."""
+        return replace(self, options=target.options) if target.options else self
 
 
 class RouteTable:
@@ -93,7 +118,7 @@ class RouteTable:
         matching = (pattern for pattern in self._patterns if catalog.matches(pattern, name))
         label = name if name in self.names else next(matching, None)
         if label is not None:
-            return self._route(label, config.routes[label], name)
+            return self._route(label, name, set())
         provider, _, model = name.partition("/")
         if model.strip(". ") and provider in config.providers:
             target = self._target(config.providers[provider], model, wildcard=True)
@@ -117,17 +142,48 @@ class RouteTable:
         targets = route.targets if route else []
         return any(d.provider is provider and d.model == model for d in targets)
 
-    def _route(self, label: str, spec: RouteSpec, name: str) -> Route:
-        targets = []
-        for target in targets_of(spec):
-            provider, _, model = target.to.partition("/")
-            wildcard = "*" in model and "*" in label
-            found = self._target(
-                self._config.providers[provider], model.replace("*", name), wildcard
-            )
-            found.weight = target.weight
-            targets.append(found)
-        return Route(label, targets, spec, spec.strategy)
+    def _route(self, label: str, name: str, included: set[str]) -> Route:
+        """Builds a route for a requested name. `included` has the inner routes seen so far."""
+        entry = self._config.routes[label]
+        route = Route(label, [], entry.options, entry.strategy)
+        members: list[Target | Route] = []
+        for given in entry.targets:
+            member: Target | Route
+            if not given.is_route:
+                member = self._named_target(given.to, label, name)
+                targets = [member]
+            elif given.to in included:
+                continue
+            else:
+                included.add(given.to)
+                member = self._route(given.to, given.to, included)
+                targets = member.targets
+                for target in targets:
+                    target.options = overridden(target.options or member.options, entry.own_options)
+            for target in targets:
+                target.extra_body = merged(target.extra_body, entry.extra_body)
+                target.extra_body = merged(target.extra_body, given.extra_body)
+            member.weight = given.weight
+            members.append(member)
+            route.targets += targets
+        if any(isinstance(member, Route) for member in members):
+            route.members = members
+        return route
+
+    def _named_target(self, to: str, label: str, name: str) -> Target:
+        """Fills in * with the requested name, and $1 to $9 with what the label's stars matched."""
+        provider, _, template = to.partition("/")
+        parts = [name, *(catalog.matched_parts(label, name) or ())]
+
+        def part(found: re.Match[str]) -> str:
+            number = int(found[1] or 0)
+            return parts[number] if number < len(parts) else found[0]
+
+        model = _FROM_THE_NAME.sub(part, template)
+        if not model.strip(". "):
+            raise bad_request("'model' is not a usable model name.", "model")
+        wildcard = "*" in label and _FROM_THE_NAME.search(template) is not None
+        return self._target(self._config.providers[provider], model, wildcard)
 
     def _target(self, provider: Provider, model: str, wildcard: bool) -> Target:
         name = f"{provider.name}/{model}"
@@ -138,7 +194,10 @@ class RouteTable:
         ]
         host = provider.preset.name or next(iter(provider.base_urls))
         layers = (provider.preset.quirks, catalog.model_quirks(model, host), provider.quirks, *own)
-        return Target(provider, model, name, catalog.combine(*layers), wildcard=wildcard)
+        quirks = catalog.combine(*layers)
+        return Target(
+            provider, model, name, quirks, wildcard=wildcard, extra_body=provider.extra_body
+        )
 
     def passthrough(self, repeatable: bool) -> Route | None:
         """Files and batches belong to one account, and making one twice is not harmless."""
@@ -152,29 +211,26 @@ class RouteTable:
 
     def fixed_targets(self) -> list[tuple[str, str]]:
         """The providers and models that the config names outright."""
-        specs = self._config.routes.values()
-        pairs = (target.to.partition("/") for spec in specs for target in targets_of(spec))
-        return [(provider, model) for provider, _, model in pairs if "*" not in model]
+        pairs = (pair for label in self._config.routes for pair in self._templates(label))
+        return [(provider, model) for provider, model in pairs if not _FROM_THE_NAME.search(model)]
 
     def listings(self) -> list[tuple[Provider, str]]:
         """Providers whose own models can be asked for, each with the prefix that a name needs."""
-        by_pattern = {
-            target.to.partition("/")[0]
-            for pattern in self._patterns
-            for target in targets_of(self._config.routes[pattern])
-            if target.to.endswith("/*")
-        }
-        exact = {
-            target.to.partition("/")[0]
-            for name in self.names
-            for target in targets_of(self._config.routes[name])
-        }
+        prefixes: dict[str, str] = {}
+        for pattern in self._patterns:
+            for provider, model in self._templates(pattern):
+                if model == "*":
+                    prefixes[provider] = ""
+                elif model == "$1":
+                    prefixes.setdefault(provider, pattern.partition("*")[0])
+        exact = {provider for name in self.names for provider, _ in self._templates(name)}
         return [
-            (provider, "" if name in by_pattern else f"{name}/")
+            (provider, prefixes.get(name, f"{name}/"))
             for name, provider in self._config.providers.items()
-            if name in by_pattern or name not in exact
+            if name in prefixes or name not in exact
         ]
 
-
-def targets_of(spec: RouteSpec) -> list[TargetSpec]:
-    return [target for target in spec.targets if isinstance(target, TargetSpec)]
+    def _templates(self, label: str) -> list[tuple[str, str]]:
+        """The provider and the model of a route's own targets, as they are written."""
+        targets = self._config.routes[label].targets
+        return [target.to.partition("/")[::2] for target in targets if not target.is_route]

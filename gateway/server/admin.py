@@ -10,7 +10,7 @@ ADMIN_PATHS = ("/healthz", "/readyz", "/metrics")
 async def serve_admin(runtime: Runtime, request: web.BaseRequest) -> web.StreamResponse:
     path = request.path.rstrip("/")
     if path == "/metrics":
-        runtime.refresh_gauges()
+        await runtime.refresh_gauges()
         body, content_type = runtime.telemetry.metrics.render(request.headers.get("accept", ""))
         return web.Response(body=body, headers={"content-type": content_type})
     if path == "/readyz" and runtime.draining:

@@ -39,6 +39,8 @@ class Reloader:
             new = self._load()
             if (new.listen, new.admin_listen) != (old.listen, old.admin_listen):
                 raise ConfigError("a change to listen or admin_listen needs a restart.")
+            if new.store != old.store:
+                raise ConfigError("a change to store needs a restart.")
         except Exception as error:  # whatever is wrong with the new config, the old one serves
             cause = str(error) if isinstance(error, ConfigError) else type(error).__name__
             runtime.telemetry.metrics.reloads["failed",].inc()

@@ -13,6 +13,7 @@ from gateway.proxy.forward import forward
 from gateway.proxy.generate import generate
 from gateway.proxy.lifecycle import Endpoint
 from gateway.proxy.models import list_models
+from gateway.proxy.quota import show_quota
 from gateway.proxy.runtime import Runtime, Setup
 from gateway.server.admin import ADMIN_PATHS, serve_admin
 from gateway.server.cors import preflight
@@ -54,6 +55,8 @@ def _other(request: web.BaseRequest, path: str) -> tuple[Dialect, Endpoint]:
         return _WEBSOCKET_DIALECT, partial(_refuse, error)
     if path in _POSTS and not (request.method == "GET" and path.endswith("/completions")):
         return _POSTS[path][0], partial(_refuse, bad_request("This route takes POST.", status=405))
+    if request.method == "GET" and path in ("/quota", "/v1/quota"):
+        return DEFAULT_DIALECT, show_quota
     models = _MODELS.fullmatch(path)
     name = unquote(models["name"] or "") if models else ""
     if models and request.method == "GET":

@@ -60,7 +60,7 @@ _NEXT_USE = "(SELECT ifnull(max(used), 0) + 1 FROM entries WHERE kind = :kind AN
 class SqliteStore(ExternalStore):
     """A `Store` in a file. Each call is one transaction, on a thread of its own."""
 
-    failures = (sqlite3.Error,)
+    failures = (sqlite3.Error, TimeoutError)
 
     def __init__(
         self, path: Path, limits: Limits, report: Report, clock: Callable[[], float] = time.time

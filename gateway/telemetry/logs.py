@@ -118,6 +118,10 @@ def _add_attempts(fields: Json, record: RequestRecord) -> None:
         fields["tokens"] = _tokens(usages)
     if last.usage_estimated:
         fields["tokens_estimated"] = True
+    if (cost := record.cost) is not None:
+        fields["cost"] = cost
+    if queued := round(1000 * sum(attempt.queued for attempt in record.attempts)):
+        fields["queued_ms"] = queued
     if last.cache:
         fields["cache"] = last.cache
     if last.tools:

@@ -30,6 +30,11 @@ class _Series(dict[tuple[str, ...], Any]):
         child = self[values] = self.metric.labels(*values)
         return child
 
+    def forget(self) -> None:
+        """Removes all its series."""
+        self.metric.clear()
+        self.clear()
+
 
 class Metrics:
     """The process's Prometheus metrics, updated from the records of requests and attempts."""
@@ -45,6 +50,9 @@ class Metrics:
 
         def counter(name: str, labels: str, about: str) -> _Series:
             return make(prometheus.Counter, name, labels, about)
+
+        def gauge(name: str, labels: str, about: str) -> _Series:
+            return make(prometheus.Gauge, name, labels, about)
 
         def timing(name: str, about: str, buckets: tuple[float, ...] = _SECONDS) -> _Series:
             return make(prometheus.Histogram, name, "route provider model", about, buckets=buckets)
@@ -75,6 +83,9 @@ class Metrics:
             "route provider model client type",
             "Tokens. input includes cache_read and cache_write; output includes reasoning.",
         )
+        self._cost = counter(
+            "gateway_cost_dollars_total", "route provider model client", "Estimated cost."
+        )
         self._calls = counter(
             "gateway_tool_calls_total", "provider model outcome", "Tool calls, by their condition."
         )
@@ -89,6 +100,15 @@ class Metrics:
         self._cache = counter(
             "gateway_cache_lookups_total", "route result", "Attempts on routes that have a cache."
         )
+        quota = "client measure period"
+        self.quota_limit = gauge("gateway_quota_limit", quota, "What a quota allows.")
+        self.quota_remaining = gauge("gateway_quota_remaining", quota, "What is left of it.")
+        self.quota_refusals = counter("gateway_quota_refusals_total", quota, "Refused requests.")
+        self.queue_depth = gauge("gateway_queue_depth", "provider", "Requests that await a slot.")
+        self.store_up = prometheus.Gauge(
+            "gateway_store_up", "0 while the store cannot be reached.", registry=registry
+        )
+        self.store_up.set(1)
         self._duration = timing("gen_ai_server_request_duration_seconds", "Time to the last byte.")
         self._first_token = timing(
             "gen_ai_server_time_to_first_token_seconds", "Time to a stream's first token."
@@ -131,8 +151,7 @@ class Metrics:
 
     def set_targets(self, targets: dict[tuple[str, str], bool]) -> None:
         """Starts the gauge afresh, so that a reload leaves no stale target behind."""
-        self._up.metric.clear()
-        self._up.clear()
+        self._up.forget()
         self._down.clear()
         for labels, up in targets.items():
             self._set_up(labels, "/".join(labels), up)
@@ -164,6 +183,8 @@ class Metrics:
             self._losses[provider, loss.value].inc(times)
         if attempt.synthesized:
             self._synthesized[provider,].inc()
+        if attempt.cost:
+            self._cost[request.route, provider, model, request.client].inc(attempt.cost)
         if usage := attempt.usage:
             for kind in _TOKEN_TYPES:
                 if tokens := getattr(usage, kind):

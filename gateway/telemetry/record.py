@@ -1,6 +1,6 @@
 """What happened to one request. Metrics, the log line and spans are all made from it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
@@ -27,10 +27,14 @@ class AttemptRecord(Struct, kw_only=True):
     same_wire: bool = False  # the client speaks the wire that was used
     replayed_state: bool = False  # the request held signed reasoning
     adapted: Json = {}  # the quirks that it ran with because of refusals
+    queued: float = 0  # seconds that it waited for a slot
+    was_sent: bool = False
     accepted: bool = False  # the provider began to answer
     synthesized: bool = False
     usage: Usage | None = None
     usage_estimated: bool = False
+    price: Callable[[Usage], float] | None = None
+    charged: Usage | None = None  # what counts for cost and quotas: `usage`, or else an estimate
     cost: float | None = None  # an estimate in US dollars, if there is a price
     tools: list[str] = []  # the names of the calls that the client was sent
     cache: str = ""  # hit or miss, if its route has a cache
@@ -39,6 +43,14 @@ class AttemptRecord(Struct, kw_only=True):
     def is_cached(self) -> bool:
         """Whether its reply came out of the cache, so that the provider had no part in it."""
         return self.cache == "hit"
+
+    def charge(self, usage: Usage) -> None:
+        """Sets its cost, by the provider's own figure if there is one."""
+        self.charged = usage
+        if usage.bill and usage.bill.dollars is not None:
+            self.cost = usage.bill.dollars
+        elif self.price:
+            self.cost = self.price(usage)
 
 
 class RequestRecord(Struct):

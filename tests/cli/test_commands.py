@@ -120,7 +120,8 @@ class TestProbe:
         )
         suggested = load(str(tmp_path / "s.yaml"), environ={})
         assert suggested.model_quirks == {"p/m": {"stream_usage": False, "streams": False}}
-        assert (suggested.routes["m"].markup, suggested.routes["m"].think_tags) == ("on", "on")
+        options = suggested.routes["m"].options
+        assert (options.markup, options.think_tags) == ("on", "on")
 
     async def test_every_target_and_key_of_a_route_and_what_each_needs(
         self, run, provider, tmp_path

@@ -28,7 +28,8 @@ def test_the_example_loads_and_shows_the_true_defaults(loaded):
     config = loaded(EXAMPLE)
     assert (config.defaults, config.limits) == (Options(), Limits())
     assert (config.log, config.capture, config.drain_timeout) == (Log(), CaptureSettings(), 60)
-    assert (config.routes["pool"].idle_timeout, config.routes["pool"].retries) == (30, 2)
+    pool = config.routes["pool"].options
+    assert (pool.idle_timeout, pool.retries) == (30, 2)
 
 
 @pytest.mark.parametrize(

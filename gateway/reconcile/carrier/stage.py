@@ -1,5 +1,6 @@
 """Puts a reply's provider state where the client will keep it until the next turn."""
 
+import secrets
 from typing import Literal
 
 from gateway.core.events import (
@@ -13,7 +14,8 @@ from gateway.core.events import (
     ToolCall,
 )
 from gateway.core.jsontext import Json
-from gateway.core.ledger import Ledger, Loss
+from gateway.core.ledger import Loss
+from gateway.core.prompt import STORED_ID_PREFIX, AttemptContext
 from gateway.reconcile.carrier.envelope import Envelope, pack, pack_into_id
 
 # id: in the call's id. signature: in a field of the call. block: in a reasoning block of its own.
@@ -24,11 +26,12 @@ Slot = Literal["id", "signature", "block", "own_field", "drop"]
 class Carrier:
     """The last stage: packs state into envelopes, and puts each in the client's slot."""
 
-    def __init__(self, slot: Slot, issuer: str, same_wire: bool, ledger: Ledger) -> None:
+    def __init__(self, slot: Slot, context: AttemptContext) -> None:
         self._slot = slot
-        self._issuer = issuer
-        self._same_wire = same_wire
-        self._ledger = ledger
+        self._issuer = context.issuer
+        self._same_wire = context.same_wire
+        self._ledger = context.ledger
+        self._to_store = context.state_to_store
         self._waiting: list[Json] = []
         self._called = False
         self._after_text = False
@@ -75,7 +78,12 @@ class Carrier:
         self._waiting = []
         if not self._same_wire:
             call.state = None
-        if self._slot == "id":
+        if self._slot == "id" and self._to_store is not None:
+            # A provider's ids may repeat between conversations, so the store needs a new one.
+            envelope.own_id = call.own_id or call.id
+            call.id = STORED_ID_PREFIX + secrets.token_hex(12)
+            self._to_store[call.id] = pack(envelope)
+        elif self._slot == "id":
             call.id = pack_into_id(call.id, envelope)
         elif self._slot == "signature":
             call.signature = pack(envelope)

@@ -64,7 +64,7 @@ def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules)
     parses = history.checks_arguments
     messages, replayed = prompt.messages, False
     ids = call_ids_if_valid(messages, call_id, same_names, parses)
-    if ids is None:
+    if ids is None or context.stored_state:
         restorer = StateRestorer(context, rules)
         messages = [history.fit(message) for message in restorer.restore(messages)]
         pairing = Pairing(context, call_id, by_name=prompt.results_by_name)

@@ -122,6 +122,7 @@ class StateRestorer:
         self.client_ids.add(short_id)
         if is_envelope(call.signature):
             sealed = call.signature
+        sealed = sealed or self._context.stored_state.get(short_id, "")
         envelope = self._for_calls.pop(short_id, None)
         if not sealed and envelope is None:
             self._own_ids.pop(short_id, None)

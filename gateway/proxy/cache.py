@@ -2,16 +2,19 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
+from gateway.config.schema import OFF
 from gateway.core.jsontext import dumps
 from gateway.policy.keys import Caller
 from gateway.policy.memory import Charge
+from gateway.proxy.exchange import Attempt, Exchange
 from gateway.store.interface import Kind, Store, StoreError
-from gateway.upstream.transport import Pushing, Transport, UpstreamRequest, UpstreamResponse
+from gateway.upstream.transport import Pushing, UpstreamRequest, UpstreamResponse
 
 _FORMAT = b"1\n"  # begins each value
 _PIECE_BYTES = 2**16
+_LEAST_ENTRIES = 8  # one reply may take this share of the cache, so it cannot push out all others
 # They differ from one request or replica to the next, and do not change the answer.
 _IGNORED_HEADERS = ("traceparent", "tracestate", "via", "user-agent")
 
@@ -75,20 +78,24 @@ class CacheEntry:
         self._key = ""
         self._copy: bytearray | None = None
 
-    async def send(self, transport: Transport, request: UpstreamRequest) -> UpstreamResponse:
-        """The kept reply, or else the provider's."""
+    async def send(
+        self,
+        ask: Callable[[UpstreamRequest], Awaitable[UpstreamResponse]],
+        request: UpstreamRequest,
+    ) -> UpstreamResponse:
+        """The kept reply, or else the one that `ask` gets from the provider."""
         self._key = self._key_of(request)
         try:
             kept = (
                 None if self._refresh else await self._store.get(Kind.CACHE, self._owner, self._key)
             )
         except StoreError:
-            return await transport.send(request)  # its reply should not wait for the store again
+            return await ask(request)  # its reply should not wait for the store again
         if kept and kept.startswith(_FORMAT):
             self.hit = True
             return _Replay(kept)
         self._copy = bytearray(_FORMAT)
-        return _Recording(await transport.send(request), self._keep)
+        return _Recording(await ask(request), self._keep)
 
     async def settle(self, *, accepted: bool) -> None:
         """Keeps a new reply that the pipeline accepted, and drops a kept one that it did not."""
@@ -122,3 +129,22 @@ class CacheEntry:
         digest = hashlib.sha256(dumps(about))
         digest.update(request.body)
         return digest.hexdigest()
+
+
+def cache_entry(store: Store, exchange: Exchange, attempt: Attempt) -> CacheEntry | None:
+    """None if the route has no cache, or the client says `Cache-Control: no-store`."""
+    age, limits = attempt.route.options.cache, exchange.config.limits
+    if age in (0, OFF):
+        return None
+    control = exchange.request.joined_header("cache-control").lower()
+    directives = [directive.strip() for directive in control.split(",")]
+    if "no-store" in directives:
+        return None
+    return CacheEntry(
+        store,
+        exchange.caller,
+        age,
+        exchange.memory.another(),
+        most_bytes=min(limits.held_bytes, limits.stored_bytes // _LEAST_ENTRIES),
+        refresh="no-cache" in directives or "max-age=0" in directives,
+    )

@@ -1,0 +1,119 @@
+"""Reads the config's quotas and prices."""
+
+import re
+from decimal import Decimal
+from importlib.util import find_spec
+from typing import Literal
+
+from msgspec import Struct
+
+from gateway.config.document import Document
+from gateway.config.hints import did_you_mean
+from gateway.config.schema import Auth, ClientSpec, File, PriceSpec, QuotaSpec
+
+Measure = Literal["requests", "tokens", "budget", "concurrent"]
+
+UNITS_PER_DOLLAR = 10**9  # a budget is counted in whole numbers
+LARGEST_AMOUNT = 9 * 10**15  # Valkey's Lua is exact up to here
+
+_RATE = re.compile(r"\$?\s*(\d+\.?\d*|\.\d+)\s*([km]?)\s*(?:\$|usd)?\s*(?:/|per\b)\s*([a-z]+)")
+_THOUSANDS = re.compile(r"(?<=\d)[,_](?=\d{3}(?!\d))")
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
+_PERIODS = {
+    "s": "s sec second",
+    "min": "min minute",
+    "hour": "h hr hour",
+    "day": "d day",
+    "month": "mo month",
+}
+_EXAMPLES = {"requests": "60/min", "tokens": "200k/min", "budget": "50/month"}
+
+
+class Limit(Struct, frozen=True):
+    """One bound of a quota."""
+
+    client: str | None  # None for all traffic together
+    measure: Measure
+    period: str  # empty for `concurrent`
+    most: int
+
+    def in_own_unit(self, amount: int) -> float:
+        """An amount as people read it: in dollars, for a budget."""
+        return amount / UNITS_PER_DOLLAR if self.measure == "budget" else amount
+
+
+class Spend(Struct, frozen=True):
+    """What a config says about cost and quotas."""
+
+    limits: tuple[Limit, ...]  # of all traffic, and of each client
+    prices: dict[str, PriceSpec]
+    counts_cost: bool  # it has prices or a budget
+    uses_price_list: bool  # genai-prices prices what `prices` does not
+    needs_store: bool  # a request under a quota is refused while the store is down
+
+    @property
+    def is_on(self) -> bool:
+        return self.counts_cost or bool(self.limits)
+
+
+def read_spend(document: Document, file: File) -> Spend:
+    limits = _limits(document, None, file.quota, ("quota",)) if file.quota else []
+    for name, client in file.auth.keys.items() if isinstance(file.auth, Auth) else ():
+        if isinstance(client, ClientSpec) and client.quota:
+            limits += _limits(document, name, client.quota, ("auth", "keys", name, "quota"))
+    prices = file.prices if isinstance(file.prices, dict) else {}
+    for pattern, price in prices.items():
+        if price == PriceSpec():
+            problem = "expected US dollars for a million tokens, such as {input: 1, output: 4}."
+            document.report(("prices", pattern), problem)
+    has_budget = any(limit.measure == "budget" for limit in limits)
+    counts_cost = has_budget or file.prices not in (None, "off")
+    has_list = counts_cost and find_spec("genai_prices") is not None
+    if file.prices == "on" and not has_list:
+        problem = "`on` needs the 'prices' extra. Run: pip install genai-prices"
+        document.report(("prices",), problem)
+    return Spend(
+        limits=tuple(limits),
+        prices=prices,
+        counts_cost=counts_cost,
+        uses_price_list=has_list and file.prices != "off",
+        needs_store=file.on_store_error == "refuse",
+    )
+
+
+def _limits(
+    document: Document, client: str | None, spec: QuotaSpec, path: tuple[str, ...]
+) -> list[Limit]:
+    limits = [] if spec.concurrent is None else [Limit(client, "concurrent", "", spec.concurrent)]
+    rates: dict[Measure, list[str]] = {
+        "requests": spec.requests,
+        "tokens": spec.tokens,
+        "budget": spec.budget,
+    }
+    for measure, texts in rates.items():
+        try:
+            read = [Limit(client, measure, *_rate(text, measure)) for text in texts]
+        except ValueError as error:
+            document.report((*path, measure), str(error))
+            continue
+        if len({limit.period for limit in read}) < len(read):
+            document.report((*path, measure), "has two limits for one period. Keep one.")
+        limits += read
+    return limits
+
+
+def _rate(text: str, measure: Measure) -> tuple[str, int]:
+    """Reads AMOUNT/PERIOD into the period's name and the amount."""
+    found = _RATE.fullmatch(_THOUSANDS.sub("", text.strip().lower()))
+    if not found:
+        raise ValueError(f"expected an amount for a period, such as {_EXAMPLES[measure]}.")
+    period = next((name for name, words in _PERIODS.items() if found[3] in words.split()), None)
+    if period is None:
+        raise ValueError(f"'{found[3]}' is not a period. {did_you_mean(found[3], _PERIODS)}")
+    unit = UNITS_PER_DOLLAR if measure == "budget" else 1
+    amount = Decimal(found[1]) * _MULTIPLES[found[2]] * unit
+    if amount > LARGEST_AMOUNT:
+        raise ValueError(f"must be at most {LARGEST_AMOUNT // unit:,}.")
+    if amount % 1 and measure != "budget":
+        raise ValueError("expected a whole number. For less, choose a longer period.")
+    return period, int(amount)

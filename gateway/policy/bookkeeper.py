@@ -1,0 +1,103 @@
+"""Gets this process's bookings into the store, however long that is away."""
+
+import asyncio
+import contextlib
+import itertools
+import secrets
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+from gateway.store.bookings import LEASE_SECONDS, Booking, Level, Line
+from gateway.store.interface import Store, StoreError
+
+_TICK_SECONDS = 0.5
+_RENEW_SECONDS = LEASE_SECONDS / 3
+_BATCH = 200  # bookings in one write, during which Valkey serves nobody else
+_MOST_WAITING = 10_000
+
+
+class Bookkeeper:
+    """Renews the holds of open requests, and repeats each settlement until the store has it.
+
+    It outlives a reload, and runs nothing while no request is under a quota.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._prefix, self._numbers = secrets.token_hex(8), itertools.count()
+        self._open: dict[str, Booking] = {}
+        self._unconfirmed: set[str] = set()  # open, and the store has not said that it has them
+        self._waiting: dict[str, Booking] = {}  # settlements
+        self._overflow = Counter[tuple[str, int]]()  # more of them, summed by counter and expiry
+        self._writes: set[asyncio.Task[None]] = set()
+        self._rounds: asyncio.Task[None] | None = None
+
+    def new_id(self) -> str:
+        return f"{self._prefix}{next(self._numbers):x}"
+
+    async def reserve(self, booking: Booking, limits: Mapping[str, int]) -> list[Level] | None:
+        """As `Store.reserve`. Unless that refuses it, the booking must be settled, come what may."""
+        self._unconfirmed.add(booking.id)
+        levels = await self.store.reserve(booking, limits)
+        self._unconfirmed.discard(booking.id)
+        return levels
+
+    def keep_open(self, booking: Booking) -> None:
+        self._open[booking.id] = booking
+        self._start_rounds()
+
+    def settle(self, booking_id: str, lines: list[Line]) -> None:
+        """Writes what a request used, in the background, so that no reply waits for the store."""
+        self._open.pop(booking_id, None)
+        is_unconfirmed = booking_id in self._unconfirmed
+        self._unconfirmed.discard(booking_id)
+        if is_unconfirmed and len(self._waiting) >= _MOST_WAITING:
+            for line in lines:
+                self._overflow[line.counter, line.expires] += line.spent
+            return
+        booking = self._waiting[booking_id] = Booking(booking_id, lines, settled=True)
+        self._start_rounds()
+        write = asyncio.create_task(self._write([booking]))
+        self._writes.add(write)
+        write.add_done_callback(self._writes.discard)
+
+    async def close(self) -> None:
+        if self._rounds:
+            self._rounds.cancel()
+            await asyncio.gather(*self._writes)
+            await self._write(list(self._waiting.values()) + self._take_overflow())
+
+    def _start_rounds(self) -> None:
+        if self._rounds is None or self._rounds.done():
+            self._rounds = asyncio.create_task(self._do_rounds())
+
+    async def _do_rounds(self) -> None:
+        renewed = time.monotonic()
+        while self._open or self._waiting or self._overflow:
+            await asyncio.sleep(_TICK_SECONDS)
+            due = list(self._waiting.values())
+            if len(due) < _MOST_WAITING:
+                due += self._take_overflow()
+            if time.monotonic() - renewed >= _RENEW_SECONDS:
+                renewed = time.monotonic()
+                due = [*self._open.values(), *due]
+            await self._write(due)
+
+    def _take_overflow(self) -> list[Booking]:
+        if not self._overflow:
+            return []
+        lines = [Line(*counter, spent) for counter, spent in self._overflow.items()]
+        self._overflow.clear()
+        booking_id = self.new_id()
+        self._waiting[booking_id] = Booking(booking_id, lines, settled=True)
+        return [self._waiting[booking_id]]
+
+    async def _write(self, bookings: list[Booking]) -> None:
+        with contextlib.suppress(StoreError):
+            for at in range(0, len(bookings), _BATCH):
+                batch = bookings[at : at + _BATCH]
+                await self.store.book(batch)
+                for booking in batch:
+                    if booking.settled:
+                        self._waiting.pop(booking.id, None)
