@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -11,7 +12,6 @@ from gateway.core.fields import without
 from gateway.core.ledger import Ledger
 from gateway.proxy.exchange import Attempt, Exchange, Operation, Outcome
 from gateway.proxy.sending import secrets_of
-from gateway.proxy.spending import Meter
 from gateway.routing.plan import Plan
 from gateway.routing.retry import retry
 from gateway.routing.table import Target
@@ -19,11 +19,14 @@ from gateway.telemetry.record import AttemptRecord
 from gateway.upstream.redact import redact_error
 from gateway.wires.shared.refusals import Remedy, with_quirks
 
+if TYPE_CHECKING:
+    from gateway.proxy.spending import Meter
+
 _RANKS = {Fault.CONTEXT_OVERFLOW: 2, Fault.UNSUPPORTED: 0}
 
 
 async def run_attempts(
-    operation: Operation, exchange: Exchange, meter: Meter | None = None
+    operation: Operation, exchange: Exchange, meter: "Meter | None" = None
 ) -> None:
     """Runs an operation until an attempt succeeds. Raises the error that the client should get."""
     plan = Plan(operation.route, exchange.health, operation.conversation)
@@ -64,7 +67,7 @@ async def run_attempts(
 
 
 async def _attempt(
-    operation: Operation, exchange: Exchange, plan: Plan, meter: Meter | None
+    operation: Operation, exchange: Exchange, plan: Plan, meter: "Meter | None"
 ) -> Outcome:
     """Makes the plan's next attempt, learns from it, and reports it."""
     attempt, health = _next_attempt(operation, exchange, plan), exchange.health

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from gateway.core.errors import bad_request, unsupported
 from gateway.core.events import Usage
+from gateway.core.jsontext import dumps
 from gateway.pipeline.estimate import BYTES_PER_TOKEN
 from gateway.policy.keys import fields_of, permit_other_models, permit_passthrough
 from gateway.proxy.answers import reply_headers
@@ -145,7 +146,7 @@ class Forward(Operation):
         if self._exchange.request.method != "POST":
             return None
         is_text = self._names_model and self._body.parsed is not None
-        return Usage(len(self._body.data) // BYTES_PER_TOKEN if is_text else 0)
+        return Usage(len(dumps(self._body.parsed)) // BYTES_PER_TOKEN if is_text else 0)
 
     async def close(self) -> None:
         self._body = OpaqueBody(b"")

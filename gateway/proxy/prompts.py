@@ -199,7 +199,7 @@ def remedy_for(
         beta_flags=[flag.strip() for flag in ",".join(given).split(",")],
         quirks=written.context.quirks,
         stream=written.context.stream,
-        forced=[*settings_in(params and params.force), *attempt.target.extra_body],
+        forced=[*settings_in(params.force if params else None), *attempt.target.extra_body],
     )
     return find_remedy(error, refused)
 

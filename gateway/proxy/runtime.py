@@ -3,10 +3,10 @@
 import contextlib
 import secrets
 import time
+from typing import TYPE_CHECKING
 
 from gateway.config.load import Config
 from gateway.core.errors import Fault, GatewayError, bad_request
-from gateway.policy.bookkeeper import Bookkeeper
 from gateway.policy.keys import Access
 from gateway.policy.memory import Charge, SharedMemory
 from gateway.policy.queues import Queues, Ticket
@@ -15,7 +15,6 @@ from gateway.proxy.downstream import Downstream
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.listing import ModelLists
 from gateway.proxy.request import Request
-from gateway.proxy.spending import Spending
 from gateway.routing.health import Health
 from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import RouteTable
@@ -25,11 +24,15 @@ from gateway.telemetry.observer import Observer, Reporter, Telemetry
 from gateway.telemetry.record import RequestRecord
 from gateway.upstream.transport import Transport
 
+if TYPE_CHECKING:
+    from gateway.policy.bookkeeper import Bookkeeper
+    from gateway.proxy.spending import Spending
+
 
 class Setup:
     """A config, and what is built from it. A reload makes a new one."""
 
-    def __init__(self, config: Config, store: Store, spending: Spending | None = None) -> None:
+    def __init__(self, config: Config, store: Store, spending: "Spending | None" = None) -> None:
         self.config = config
         self.store = store
         self.spending = spending
@@ -48,7 +51,7 @@ class Runtime:
         self.health = Health()
         self.store = open_store(config, self._report_store)
         self.queues = Queues()
-        self._bookkeeper = Bookkeeper(self.store)
+        self._bookkeeper: Bookkeeper | None = None
         self.memory = SharedMemory(config.limits.open_bytes)
         self.open_requests: dict[Deadlines, Charge] = {}  # each key can interrupt its request
         self.draining = False
@@ -58,8 +61,7 @@ class Runtime:
     def configure(self, config: Config) -> None:
         metrics = self.telemetry.metrics
         metrics.quota_limit.forget()
-        spending = Spending(config.spend, self._bookkeeper, metrics) if config.spend.is_on else None
-        self.setup = Setup(config, self.store, spending)
+        self.setup = Setup(config, self.store, self._spending(config))
         self.queues.configure(config.providers.values())
         self.store.configure(config.limits)
         self.memory.limit = config.limits.open_bytes
@@ -68,6 +70,15 @@ class Runtime:
         self.telemetry.logs.configure(config.log)
         fixed = self.setup.table.fixed_targets()
         metrics.set_targets({pair: self.health.is_up("/".join(pair)) for pair in fixed})
+
+    def _spending(self, config: Config) -> "Spending | None":
+        if not config.spend.is_on:
+            return None
+        from gateway.policy.bookkeeper import Bookkeeper
+        from gateway.proxy.spending import Spending
+
+        self._bookkeeper = self._bookkeeper or Bookkeeper(self.store)
+        return Spending(config.spend, self._bookkeeper, self.telemetry.metrics)
 
     async def refresh_gauges(self) -> None:
         """Brings up to date what changes with no request to report it."""
@@ -131,7 +142,8 @@ class Runtime:
 
     async def close(self) -> None:
         await self.transport.close()
-        await self._bookkeeper.close()
+        if self._bookkeeper:
+            await self._bookkeeper.close()
         await self.store.close()
         self.telemetry.close()
 

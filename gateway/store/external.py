@@ -8,10 +8,9 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from gateway.config.schema import Limits
-from gateway.store.interface import Store, StoreError
+from gateway.store.interface import Report, Store, StoreError
 
 T = TypeVar("T")
-Report = Callable[[str | None], None]  # takes the cause when the store goes down, and None when up
 
 FORMAT_VERSION = 1
 TIMEOUT_SECONDS = 2

@@ -1,7 +1,7 @@
 """What a place to keep state must offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 
 from gateway.config.schema import Limits
@@ -9,6 +9,7 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.store.bookings import Booking, Level
 
 ENTRY_BYTES = 400  # about what an entry costs beside its value
+Report = Callable[[str | None], None]  # takes the cause when the store goes down, and None when up
 
 
 class Kind(StrEnum):

@@ -16,8 +16,8 @@ import msgspec
 from gateway.config.document import ConfigError
 from gateway.config.schema import Limits
 from gateway.store.bookings import Booking, Counters, Level, Line
-from gateway.store.external import FORMAT_VERSION, ExternalStore, Report, digest_of
-from gateway.store.interface import ENTRY_BYTES, Kind, StoreError
+from gateway.store.external import FORMAT_VERSION, ExternalStore, digest_of
+from gateway.store.interface import ENTRY_BYTES, Kind, Report, StoreError
 
 T = TypeVar("T")
 

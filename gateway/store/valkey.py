@@ -13,8 +13,8 @@ from valkey.asyncio import Valkey
 from gateway.config.schema import Limits
 from gateway.core.jsontext import dumps
 from gateway.store.bookings import LAPSED_SECONDS, LEASE_SECONDS, SETTLED_SECONDS, Booking, Level
-from gateway.store.external import FORMAT_VERSION, ExternalStore, Report, digest_of
-from gateway.store.interface import ENTRY_BYTES, Kind
+from gateway.store.external import FORMAT_VERSION, ExternalStore, digest_of
+from gateway.store.interface import ENTRY_BYTES, Kind, Report
 
 _PREFIX = f"gateway:{FORMAT_VERSION}:"
 _LONGEST_AGE = 2**31  # stands for "for ever"

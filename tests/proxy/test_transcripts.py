@@ -194,7 +194,7 @@ async def test_a_target_counts_as_up_again_when_no_request_comes_to_probe_it(scr
     await gateway.ask()
     for seconds, up in ((59, b"0.0"), (2, b"1.0")):
         await asyncio.sleep(seconds)
-        gateway.runtime.refresh_gauges()
+        await gateway.runtime.refresh_gauges()
         assert (
             b'gateway_target_up{model="x",provider="one"} ' + up
             in gateway.runtime.telemetry.metrics.render("")[0]
