@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint schema rules test-local-model test-agents eval soak fuzz bench
+.PHONY: run test lint schema rules test-local-model test-agents eval soak soak-replicas fuzz bench
 
 run: .venv/installed
 	@$(BIN)/gateway serve $(ARGS)
@@ -41,6 +41,9 @@ eval: .venv/installed-dev
 
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak.run $(ARGS)
+
+soak-replicas: .venv/installed-dev
+	$(BIN)/python -m tests.soak.replicas $(ARGS)
 
 fuzz: .venv/installed-dev
 	$(INSTALL) atheris

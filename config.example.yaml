@@ -10,6 +10,16 @@ listen: 127.0.0.1:8484            # or unix:/path/to/socket
 # auth:
 #   keys:
 #     my-app: ${APP_KEY}
+#     interns:
+#       key_file: interns.keys
+#       models: [fast, "local/*"]
+#       quota: {requests: 60/min, tokens: 200k/min, concurrent: 8, budget: 50/month}
+
+# quota: {budget: 200/day}        # for all traffic together
+# prices:                         # US dollars for a million tokens
+#   "local/*": {input: 0.1, output: 0.4}
+store: memory                     # or sqlite:PATH, or valkey://HOST:PORT for replicas
+on_store_error: allow             # or refuse, for requests that a quota covers
 
 providers:
   openai: {}                      # a preset brings its URL, its quirks and OPENAI_API_KEY
@@ -20,6 +30,9 @@ providers:
     wire: openai-chat             # or openai-responses, anthropic, gemini, bedrock; or a list
     base_url: ${LOCAL_URL:-http://127.0.0.1:8000/v1}
     headers: {x-team: search}
+    forward_headers: [x-session-id]
+    extra_body: {chat_template_kwargs: {enable_thinking: false}}
+    max_concurrent: 2             # further requests wait, in order of arrival
     quirks: {late_system: false}
 
 models:                           # an exact name wins, then patterns in order, then provider/model
@@ -29,6 +42,8 @@ models:                           # an exact name wins, then patterns in order, 
     strategy: weighted            # or ordered, least_busy
     targets: [{to: local/qwen3, weight: 3}, openai/gpt-5.5]
     idle_timeout: 30s             # any key of `defaults`
+  main: [pool, work/claude-sonnet-4-5]   # a target may name another route
+  "team/*": local/$1              # $1 is what the * matched
   "gpt-*": openai/*               # * on the right is the whole requested name
 
 model_quirks:                     # by model name or pattern, over the built-in rules
@@ -42,6 +57,8 @@ defaults:
   connect_timeout: 10s
   first_token_timeout: 10m
   idle_timeout: 5m                # reset by real events, not by an upstream's pings
+  deadline: off                   # for all attempts together, until content flows
+  queue_timeout: 5m
   stalled_after: 20s              # a client that leaves a silent target this late counts against it
   keepalive: 15s
   breaker_failures: 5
@@ -53,9 +70,11 @@ defaults:
   adapt: on                       # work around what a provider refuses, and remember it
   markup: auto                    # on, except for presets whose models always call natively
   think_tags: auto
-  signatures: carry               # or drop: call ids always stay short
+  signatures: carry               # or store, or drop: with either, call ids stay short
   cache_marks: auto               # mark Claude prompts in translated tool conversations
+  cache: off                      # or how long a reply serves equal requests
   max_reasoning_tokens: null
+  params: null                    # {default: {temperature: 0.2}, force: {reasoning_effort: low}}
 
 limits:
   request_bytes: 128MB

@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t toolstream-gateway .
 FROM python:3.13-slim AS build
-# For example: --build-arg EXTRAS=[aws,otel]
-ARG EXTRAS=""
+# For example: --build-arg EXTRAS=[valkey,prices,aws,otel]
+ARG EXTRAS="[valkey]"
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY gateway gateway

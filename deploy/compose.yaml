@@ -17,6 +17,13 @@ services:
     read_only: true
     cap_drop: [ALL]
     stop_grace_period: 70s   # drain_timeout, and time to spare
+    depends_on: [valkey]
+    restart: unless-stopped
+
+  valkey:
+    image: valkey/valkey:9.1-alpine
+    command: [valkey-server, --appendonly, "yes"]   # so that spend survives a restart
+    volumes: ["valkey:/data"]
     restart: unless-stopped
 
   prometheus:
@@ -37,3 +44,6 @@ services:
       - ./grafana/dashboards.yaml:/etc/grafana/provisioning/dashboards/gateway.yaml:ro
       - ./grafana/dashboard.json:/etc/grafana/dashboards/gateway.json:ro
     restart: unless-stopped
+
+volumes:
+  valkey:

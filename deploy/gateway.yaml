@@ -4,3 +4,4 @@ admin_listen: 0.0.0.0:9484
 auth:
   keys:
     app: ${GATEWAY_KEY}
+store: valkey://valkey:6379

@@ -188,3 +188,25 @@ tests:
           - exp_labels: {severity: warning, instance: a, kind: capture}
             exp_annotations: {summary: a could not write every capture.}
       - {alertname: GatewayTelemetryDropped, eval_time: 30m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gateway_quota_limit{client="ana", measure="budget", period="month"}', values: 50+0x30}
+      - {series: 'gateway_quota_remaining{client="ana", measure="budget", period="month"}', values: 20-1x20}
+      - {series: 'gateway_quota_limit{client="ana", measure="tokens", period="day"}', values: 50+0x30}
+      - {series: 'gateway_quota_remaining{client="ana", measure="tokens", period="day"}', values: 0+0x30}
+      - {series: 'gateway_store_up{instance="a"}', values: 1+0x5 0+0x25}
+      - {series: 'gateway_requests_total{route="r", provider="", outcome="quota"}', values: 0+9x30}
+    alert_rule_test:
+      - {alertname: GatewayBudgetLow, eval_time: 10m}
+      - alertname: GatewayBudgetLow
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, client: ana, period: month}
+            exp_annotations: {summary: Under 20% of the month's budget is left for ana.}
+      - alertname: GatewayStoreDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a cannot reach its store, so it cannot check quotas."}
+      - {alertname: GatewayRequestsFailing, eval_time: 20m}

@@ -31,12 +31,18 @@ def reply_headers(record: RequestRecord, content_type: str = "application/json")
     return headers
 
 
+def _whole_reply_headers(record: RequestRecord) -> dict[str, str]:
+    """A reply that is not streamed leaves once its cost is known."""
+    headers = reply_headers(record)
+    if (cost := record.cost) is not None:
+        headers["x-gateway-cost"] = f"{cost:.9f}".rstrip("0").rstrip(".")
+    return headers
+
+
 async def answer(exchange: Exchange, body: Json | bytes, more_headers: Json | None = None) -> None:
     """Sends a successful reply."""
-    headers = reply_headers(exchange.observer.record)
+    headers = _whole_reply_headers(exchange.observer.record)
     headers.update(more_headers or ())
-    if (cost := exchange.observer.record.cost) is not None:
-        headers["x-gateway-cost"] = f"{cost:.9f}".rstrip("0").rstrip(".")
     data = body if isinstance(body, bytes) else dumps(body)
     await exchange.downstream.reply(Head(200, headers), data)
 
@@ -49,7 +55,7 @@ async def answer_error(
     if downstream.seen is not Seen.WAITING:
         await downstream.fail_in_stream(error)
         return
-    headers = reply_headers(record)
+    headers = _whole_reply_headers(record)
     if error.retry_after is not None:
         headers["retry-after"] = str(math.ceil(error.retry_after))
     if error.fault is Fault.QUOTA or not error.should_retry:

@@ -15,7 +15,13 @@ TOKEN, COMMAND, ANSWER = "token-of-Oslo", "echo token-of-'Os'lo", "The loop is c
 
 
 async def run_to_the_answer(launch, gateway, home):
-    """Runs a client in a new home, and demands that it prints the answer."""
+    """Runs a client, and demands that it prints the answer."""
+    status, out, errors = await run_client(launch, gateway, home)
+    assert status == 0 and ANSWER in out, (out + errors)[-3000:]
+
+
+async def run_client(launch, gateway, home):
+    """Runs a client in a new home, and returns its exit status and its two outputs."""
     assert is_offline(), "other people's programs run only in a loopback-only network namespace"
     (home / "work").mkdir(parents=True)
     command, environ = launch(gateway.url, home)
@@ -32,7 +38,7 @@ async def run_to_the_answer(launch, gateway, home):
     finally:
         if client.returncode is None:
             client.kill()
-    assert client.returncode == 0 and ANSWER in out.decode(), (out + errors).decode()[-3000:]
+    return client.returncode, out.decode(), errors.decode()
 
 
 def codex(url, home, *arguments):

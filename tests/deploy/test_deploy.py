@@ -5,13 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import aiohttp
 import pytest
 import yaml
 
 from gateway.config.load import load
-from tests.support.gateways import free_port
+from tests.support.gateways import every_wire, free_port
 from tests.support.installs import ROOT, clean_environment
 from tests.support.provider import Raw, failure
 from tests.support.replies import Turn, frames
@@ -46,7 +47,8 @@ def test_the_compose_file_fits_its_config_and_its_files_exist(tmp_path):
     config = loaded((DEPLOY / "gateway.yaml").read_text(), tmp_path)
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
     mounted = [volume.split(":")[0] for s in services.values() for volume in s["volumes"]]
-    assert all((DEPLOY / path).exists() for path in mounted)
+    assert all((DEPLOY / path).exists() for path in mounted if path.startswith("."))
+    assert urlsplit(config.store.url).hostname in services
     assert int(services["gateway"]["stop_grace_period"][:-1]) > config.drain_timeout
     assert (
         f"gateway:{config.admin_listen.port}" in (DEPLOY / "prometheus/prometheus.yml").read_text()
@@ -54,7 +56,7 @@ def test_the_compose_file_fits_its_config_and_its_files_exist(tmp_path):
 
 
 @needs("kubectl")
-@pytest.mark.parametrize(("kind", "more"), [("sidecar", 0), ("shared", 4)])
+@pytest.mark.parametrize(("kind", "more"), [("sidecar", 0), ("shared", 7)])
 def test_kustomize_builds(kind, more):
     built = subprocess.check_output(["kubectl", "kustomize", DEPLOY / "kubernetes" / kind])
     assert len(list(yaml.safe_load_all(built))) == 3 + more and b"toolstream-gateway:0.1.0" in built
@@ -119,7 +121,12 @@ async def test_every_dashboard_query_returns_data_from_a_real_prometheus(serve, 
     admin, address = (f"127.0.0.1:{free_port()}" for _ in range(2))
     models = {"m": ["anthropic/down", "openai-chat/up"], "broken": "gemini/down"}
     auth = {"keys": {"app": "client-key"}}
-    gateway = await serve(process=True, admin_listen=admin, models=models, auth=auth)
+    providers = every_wire(provider.url)["providers"]
+    providers["openai-chat"]["max_concurrent"] = 2
+    spend = {"prices": {"*": {"input": 1}}, "quota": {"budget": "100/hour"}}
+    gateway = await serve(
+        process=True, admin_listen=admin, providers=providers, models=models, auth=auth, **spend
+    )
     gateway.http.headers["Authorization"] = "Bearer client-key"
     replies = [
         Turn("Hi.", calls=[CALL]),

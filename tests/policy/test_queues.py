@@ -70,7 +70,7 @@ async def test_after_queue_timeout_comes_the_next_target_and_no_breaker_opens(sm
     assert (await gateway.ask("r")).headers["x-gateway-target"] == "spare/m"
     alone = await gateway.ask("p/m")
     assert (alone.status, json.loads(alone.data)["error"]["code"]) == (503, "queue_timeout")
-    assert await gateway.metric("gateway_target_up", provider="p") == 1
+    assert await gateway.metric("gateway_target_up", provider="p", model="m") == 1
     first.cancel()
 
 

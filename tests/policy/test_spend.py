@@ -17,6 +17,7 @@ from tests.support.valkey import ValkeyServer, needs_valkey
 A_DOLLAR_EACH = {"*": {"request": 1}}
 ANA = {"authorization": f"Bearer {CLIENT_KEY}"}
 BO = {"authorization": "Bearer key-of-bo"}
+CALL = ("call_2", "f", {"a": 1})
 HELLO = {"role": "assistant", "content": "Hello."}
 
 
@@ -68,8 +69,8 @@ async def test_without_prices_there_is_no_cost(gateway):
 
 async def test_each_attempt_that_generated_is_charged(serve, provider):
     gateway = await serve(prices=A_DOLLAR_EACH, defaults={"retries": 2})
-    provider.play(failure(503), Turn(calls=[("call_1", "f", '{"a": "cut')]), Turn("Ok."))
-    reply = await gateway.ask()
+    provider.play(failure(503), Turn(calls=[("call_1", "f", '{"a" 1}')]), Turn(calls=[CALL]))
+    reply = await gateway.ask(tools=[{"type": "function", "function": {"name": "f"}}])
     assert (reply.headers["x-gateway-attempts"], reply.headers["x-gateway-cost"]) == ("3", "2")
     assert await gateway.metric("gateway_cost_dollars_total") == 2
 

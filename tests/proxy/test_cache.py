@@ -11,7 +11,7 @@ CACHED = {"cache": "1h"}
 
 
 @pytest.mark.parametrize(
-    ("dialect", "wire"), zip((*DIALECTS, DIALECTS[0]), WIRES[::-1], strict=True)
+    ("dialect", "wire"), [*zip((*DIALECTS, DIALECTS[0]), WIRES[::-1], strict=True)]
 )
 @pytest.mark.parametrize("stream", [True, False])
 async def test_a_hit_is_the_same_reply_and_uses_no_tokens(serve, provider, dialect, wire, stream):

@@ -21,9 +21,12 @@ spec:
           annotations: {summary: Prometheus has no target in the job named gateway.}
 
         - alert: GatewayRequestsFailing
-          # A client's own mistakes, and a client that leaves, are not counted as failures.
+          # A client's own mistakes, a client that leaves and the gateway's quotas are not failures.
           expr: |
-            sum by (route) (rate(gateway_requests_total{route!="", outcome!~"ok|cancelled|bad_request|unsupported|context_overflow"}[5m]))
+            sum by (route) (
+              rate(gateway_requests_total{route!="", outcome!~"ok|cancelled|bad_request|unsupported|context_overflow"}[5m])
+                unless gateway_requests_total{provider="", outcome=~"quota|rate_limit"}
+            )
               / sum by (route) (rate(gateway_requests_total[5m])) > 0.05
           for: 5m
           labels: {severity: critical}
@@ -78,6 +81,19 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations: {summary: "{{ $labels.provider }} refuses a key, or its quota is spent."}
+
+        - alert: GatewayBudgetLow
+          expr: |
+            min by (client, period) (gateway_quota_remaining{measure="budget", period=~"day|month"} / gateway_quota_limit) < 0.2
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: 'Under 20% of the {{ $labels.period }}''s budget is left for {{ or $labels.client "all traffic" }}.'}
+
+        - alert: GatewayStoreDown
+          expr: gateway_store_up == 0
+          for: 2m
+          labels: {severity: critical}
+          annotations: {summary: "{{ $labels.instance }} cannot reach its store, so it cannot check quotas."}
 
         - alert: GatewayInvalidToolCalls
           expr: |

@@ -5,4 +5,5 @@ auth:
     app: {key_file: /run/gateway-clients/APP_KEY}
 providers:
   openai: {api_key_file: /run/gateway-keys/openai}
+store: valkey://gateway-valkey:6379
 drain_timeout: 60s

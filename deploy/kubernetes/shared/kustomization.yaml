@@ -1,6 +1,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [deployment.yaml, service.yaml]
+resources: [deployment.yaml, service.yaml, valkey.yaml]
 # components: [../prometheus-operator]
 images:
   - {name: toolstream-gateway, newName: toolstream-gateway, newTag: 0.1.0}   # the one that you pushed

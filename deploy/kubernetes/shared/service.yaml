@@ -4,7 +4,6 @@ metadata:
   name: gateway
 spec:
   selector: {app.kubernetes.io/name: gateway}
-  # previous_response_id and item_reference need `sessionAffinity: ClientIP`; nothing else does.
   ports:
     - {name: api, port: 8484, targetPort: api}
 ---
