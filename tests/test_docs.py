@@ -31,7 +31,7 @@ def page(name):
 @pytest.mark.parametrize("text", [*EXAMPLES, (ROOT / "config.example.yaml").read_text()], ids=len)
 def test_each_config_example_loads_and_fits_the_json_schema(text, tmp_path):
     (tmp_path / "c.yaml").write_text(text)
-    load(str(tmp_path / "c.yaml"), environ=dict.fromkeys(VARIABLES, "key"))
+    load(str(tmp_path / "c.yaml"), environ={name: f"key-{name}" for name in VARIABLES})
     jsonschema.validate(yaml.safe_load(text), config_schema())
 
 

@@ -16,7 +16,7 @@ import uvloop
 
 from gateway.store.bookings import LEASE_SECONDS
 from tests.support.gateways import Process, eventually, every_wire
-from tests.support.provider import Provider, Raw, failure
+from tests.support.provider import HANG, Provider, Raw, failure
 from tests.support.replies import WIRES, Turn, frames
 from tests.support.valkey import ValkeyServer
 
@@ -49,7 +49,7 @@ class Soak:
         self._provider.requests.clear()
         if b"held" in request.data:
             self.tally["exact"] += 1
-            return Raw(frames(request.wire, Turn("Hello, world. " * 9))[:6] + [3600])
+            return Raw([*frames(request.wire, Turn("Hello, world. " * 9))[:6], HANG])
         if self._pick.random() < 0.05:
             return failure(503)
         self.tally["tokens" if b"by tokens" in request.data else "exact"] += 1
