@@ -177,11 +177,18 @@ class Prompt(Struct):
     untranslated: list[str] = []  # settings that only the client's own wire has
     untranslated_fields: list[str] = []  # the same, on messages, calls and results
     essential: list[str] = []  # any other field or tool that was not read: other wires refuse it
+    # Likewise for a field whose feature the gateway lacks: its name, and what the client is told.
+    unserved: tuple[str, str] | None = None
     repairs: list[Repair] = []  # made while reading
     partial: bool = False  # the provider holds part of the history
     compacting: bool = False  # the client wants the history summed up as one opaque item
+    needs_summary: bool = False  # and not even a provider of its own wire does that by itself
     results_by_name: bool = False  # call ids are optional, and a result names its tool
     as_read: "Prompt | None" = None  # a copy from before any edit
+
+    def is_summed_up_here(self, same_wire: bool) -> bool:
+        """Whether the gateway asks for a summary, and makes the opaque item of it."""
+        return self.compacting and (self.needs_summary or not same_wire)
 
 
 class HistoryRules(Struct, frozen=True):

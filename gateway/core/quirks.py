@@ -26,6 +26,7 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
         _about("Chat's name for the output cap. Unset keeps the client's, else `max_tokens`."),
     ] = None
     max_output_tokens: Annotated[int | None, _about("A larger output cap is lowered to it.")] = None
+    context_window: Annotated[int | None, _about("In tokens, for the list of models.")] = None
     max_temperature: Annotated[float | None, _about("A higher one is lowered to it.")] = None
     refused_fields: Annotated[
         tuple[str, ...], _about("Settings to drop, by their Chat name or top-level field name.")

@@ -74,8 +74,11 @@ class Charge:
 
     async def grow_to(self, size: int) -> None:
         """Waits until the request may hold this much. Raises a 429 if that takes too long."""
-        if size > self.size and not self._memory.grant(self, size):
+        if not self.try_grow_to(size):
             await self._memory.wait(self, size)
+
+    def try_grow_to(self, size: int) -> bool:
+        return size <= self.size or self._memory.grant(self, size)
 
     def shrink_to(self, size: int) -> None:
         if size < self.size:

@@ -1,22 +1,17 @@
 """The operation that counts a prompt's tokens: by its provider if that can, else by estimate."""
 
-from gateway.core.errors import GatewayError, bad_reply
-from gateway.core.fields import count, mapping
-from gateway.core.jsontext import Json, dumps, loads
+from gateway.core.errors import GatewayError
+from gateway.core.fields import count
+from gateway.core.jsontext import Json, dumps
 from gateway.pipeline.estimate import estimate_tokens
 from gateway.proxy.answers import answer
 from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
 from gateway.proxy.prompts import ClientPrompt, Written, read_client_prompt, write_prompt
 from gateway.proxy.runtime import Setup
-from gateway.proxy.sending import send
-from gateway.upstream.transport import read_all
+from gateway.proxy.sending import NO_SUCH_ROUTE, read_json, send
 from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
 from gateway.wires.interface import PathRequest
-from gateway.wires.shared.errors import provider_error
-
-_NO_SUCH_ROUTE = (404, 405, 501)
-_LONGEST_ANSWER = 2**20
 
 
 async def count_tokens(path: PathRequest, exchange: Exchange, setup: Setup) -> "Count":
@@ -64,16 +59,9 @@ class Count(Operation):
         try:
             response = await send(self._exchange, attempt, wire, path, dumps(body))
         except GatewayError:
-            if attempt.record.status in _NO_SUCH_ROUTE:
+            if attempt.record.status in NO_SUCH_ROUTE:
                 return None
             raise
-        try:
-            counted = mapping(loads(await read_all(response, _LONGEST_ANSWER)))
-        except ValueError:
-            raise bad_reply("The provider's token count is not JSON.") from None
-        finally:
-            response.close()
-        if counted.get("error") or counted.get("object") == "error":
-            raise provider_error(counted)
+        counted = await read_json(response, self._exchange)
         attempt.record.accepted = True
         return counted

@@ -66,6 +66,7 @@ class Downstream(ABC):
     def __init__(self) -> None:
         self.seen = Seen.WAITING
         self.status = 0  # the one that was sent
+        self.has_failed = False  # the client was sent an error, of either form
         self._head: Callable[[], Head] | None = None
         self._word_error: Callable[[GatewayError], list[bytes]] | None = None
 
@@ -76,7 +77,7 @@ class Downstream(ABC):
     async def reply(self, head: Head, body: bytes) -> None:
         """Sends a reply that is not streamed."""
         self._advance(_Sent.WHOLE_REPLY)
-        self.status = head.status
+        self.status, self.has_failed = head.status, head.status >= 400
         await self._write_whole(head, body)
 
     def prepare_stream(
@@ -103,6 +104,7 @@ class Downstream(ABC):
 
     async def fail_in_stream(self, error: GatewayError) -> None:
         """Ends a stream that has begun. With no words for an error, it breaks the connection."""
+        self.has_failed = True
         if self._word_error is None or self.seen is Seen.ENDED:
             self.seen = Seen.ENDED
             self._abort()

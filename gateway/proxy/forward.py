@@ -11,27 +11,25 @@ from gateway.pipeline.estimate import BYTES_PER_TOKEN
 from gateway.policy.keys import fields_of, permit_other_models, permit_passthrough
 from gateway.proxy.answers import reply_headers
 from gateway.proxy.downstream import Head
+from gateway.proxy.embed import Embedding
 from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
 from gateway.proxy.opaque_body import OpaqueBody, find_model, form_fields
 from gateway.proxy.prompts import find_route
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
-from gateway.reconcile.carrier.envelope import has_envelope
 from gateway.routing.balance import Conversation
 from gateway.routing.table import Route
-from gateway.store.responses import StoredResponses
+from gateway.store.responses import belongs_to_another, no_such_response
 from gateway.upstream.headers import is_header_text
 from gateway.upstream.redact import StreamRedactor
 from gateway.upstream.transport import UpstreamResponse, read_all
-from gateway.wires import DIALECTS
 from gateway.wires.shared.errors import http_error
 
-_BY_MODEL = re.compile(
-    r"/(embeddings|completions|moderations|rerank|(audio|images)/\w+|responses/compact)"
-)
+_BY_MODEL = re.compile(r"/(embeddings|completions|moderations|rerank|(audio|images)/\w+)")
 # However the rest of a path is spelled, one that ends so would run a model with no route.
-_GENERATES = re.compile(rf"({_BY_MODEL.pattern}|/responses|^(/v1)*/messages)$")
+_GENERATES = re.compile(rf"({_BY_MODEL.pattern}|/responses(/compact)?|^(/v1)*/messages)$")
 _OF_A_RESPONSE = re.compile(r"(?:/v1)*/responses/([^/]+)", re.IGNORECASE)
+_CONVERSATIONS = re.compile(r"(/v1)?/conversations\b")
 _PASSTHROUGH = "passthrough"  # the operation's name on any other path
 _REQUEST_HEADERS = ("content-type", "accept", "idempotency-key")
 _REPLY_HEADERS = ("content-disposition", "cache-control")
@@ -53,10 +51,7 @@ async def forward(exchange: Exchange, setup: Setup) -> "Forward":
     by_model = request.method == "POST" and _BY_MODEL.fullmatch(path) is not None
     body = None
     if by_model:
-        data = await request.read_body(exchange.memory)
-        if path == "/responses/compact" and has_envelope(bytes(data)):
-            raise unsupported("another provider's state on this route")
-        body = await find_model(data, exchange)
+        body = await find_model(await request.read_body(exchange.memory), exchange)
     elif request.method == "POST" and _GENERATES.search(plain_path(path)):
         raise bad_request(f"There is no route {path[:200]}. Check the base URL.", status=404)
     elif found := _OF_A_RESPONSE.match(plain_path(path, keep_case=True)):
@@ -99,18 +94,19 @@ def plain_path(path: str, keep_case: bool = False) -> str:
 
 
 async def _refuse_anothers_response(response_id: str, exchange: Exchange, setup: Setup) -> None:
-    caller = exchange.caller
-    for dialect in DIALECTS.values():
-        stored = dialect.references and StoredResponses(
-            setup.store, caller.name, caller.scope, dialect.references
-        )
-        if stored and await stored.belongs_to_another(response_id):
-            raise bad_request(f"Response with id '{response_id[:128]}' not found.", status=404)
+    if await belongs_to_another(setup.store, exchange.caller.name, response_id):
+        raise no_such_response(response_id)
 
 
 def _passthrough(exchange: Exchange, setup: Setup, repeatable: bool) -> Route:
     request, route = exchange.request, setup.table.passthrough(repeatable)
     if route is None:
+        if _CONVERSATIONS.match(request.path):
+            message = (
+                "This gateway does not keep conversations. Send the history or use "
+                "previous_response_id, or set `passthrough_provider` to one that keeps them."
+            )
+            raise bad_request(message, status=404, code="no_route")
         message = (
             f"{request.method} {unquote(request.path)[:200]} names no model. To send "
             "such requests to a provider, set `passthrough_provider: NAME` in the config."
@@ -133,8 +129,14 @@ class Forward(Operation):
         self._body = body
         self._names_model = bool(body.model)
         self._exchange = exchange
+        self._embedding = None
+        if name == "embeddings" and body.model and body.parsed is not None:
+            self._embedding = Embedding(body.parsed, exchange)
 
     async def run(self, attempt: Attempt) -> Outcome:
+        if self._embedding and attempt.target.provider.wire_for_other_routes is None:
+            await self._embedding.run(attempt)
+            return ANSWERED
         response = await self._ask(attempt)
         try:
             await self._copy(response, attempt)
@@ -149,7 +151,7 @@ class Forward(Operation):
         return Usage(len(dumps(self._body.parsed)) // BYTES_PER_TOKEN if is_text else 0)
 
     async def close(self) -> None:
-        self._body = OpaqueBody(b"")
+        self._body, self._embedding = OpaqueBody(b""), None
         self._exchange.memory.shrink_to(0)
 
     async def _ask(self, attempt: Attempt) -> UpstreamResponse:

@@ -40,6 +40,7 @@ from gateway.upstream.transport import UpstreamResponse
 from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
 from gateway.wires.interface import PathRequest
+from gateway.wires.shared.writer import Writer
 
 # The output that a quota holds for a request. Agents name no cap, or one far above what they use.
 _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT = 1024, 4096
@@ -48,9 +49,8 @@ _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT = 1024, 4096
 async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Generate":
     """The endpoint: reads the request, and sets its input aside if the client may refer to it later."""
     asked = await read_client_prompt(exchange, setup, path)
-    references = exchange.request.dialect.references
-    if asked.stored and references and references.wants_stored(asked.prompt.body):
-        asked.stored.begin(asked.prompt.body, asked.conversation.seed)
+    if asked.stored:
+        asked.stored.begin(asked.prompt.body, asked.resolved, asked.conversation.seed)
     return Generate(asked, exchange, setup.store)
 
 
@@ -68,7 +68,14 @@ class Generate(Operation):
 
     name = "chat"
 
-    def __init__(self, asked: ClientPrompt, exchange: Exchange, store: Store | None = None) -> None:
+    def __init__(
+        self,
+        asked: ClientPrompt,
+        exchange: Exchange,
+        store: Store | None = None,
+        writer: Writer | None = None,
+    ) -> None:
+        """`store` is for the cache. `writer` stands in for the dialect's usual one."""
         self.route, self.conversation = asked.route, asked.conversation
         self._prompt = KeptPrompt(asked, exchange)
         self._stored = asked.stored
@@ -76,9 +83,8 @@ class Generate(Operation):
         self._cache: CacheEntry | None = None  # the latest attempt's
         self._exchange = exchange
         stream = exchange.observer.record.stream = asked.prompt.stream
-        self._encoder = ReplyEncoder(
-            exchange.request.dialect.writer(asked.prompt, asked.model), stream
-        )
+        writer = writer or exchange.request.dialect.writer(asked.prompt, asked.model)
+        self._encoder = ReplyEncoder(writer, stream)
         self._client = ClientStream(self._encoder, exchange, self.route.options.keepalive)
         self._continuation: Continuation | None = None
 
@@ -256,11 +262,10 @@ class Generate(Operation):
     ) -> None:
         """Stores the response before its last bytes leave, as the client may then refer to it."""
         self._client.stop_keepalives()
-        if self._stored and (references := self._exchange.request.dialect.references):
-            response_id, output = references.stored_reply(self._encoder.writer)
+        if self._stored:
             # After a re-ask, what the provider keeps is not what the client got.
             if attempt and start and attempt.record.same_wire and not attempt.asks_again:
-                await self._stored.commit(response_id, output, account_of(attempt), start.id)
+                await self._stored.commit(self._encoder.writer, account_of(attempt), start.id)
             else:
-                await self._stored.commit(response_id, output, account="", own_id="")
+                await self._stored.commit(self._encoder.writer)
         await self._client.end(last)

@@ -44,6 +44,11 @@ async def serve(
         observer.request_ended(downstream.status or CLIENT_LEFT)
 
 
+async def refuse(error: GatewayError, exchange: Exchange, setup: Setup) -> None:
+    """An endpoint that only fails, so that the request is still admitted and logged."""
+    raise error
+
+
 async def _run(operation: Operation, exchange: Exchange, setup: Setup) -> None:
     """Makes the attempts, under the request's quotas if the config has any."""
     if setup.spending is None:

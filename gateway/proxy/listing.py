@@ -1,4 +1,4 @@
-"""The model names that clients can ask for: the configured ones, and what providers list."""
+"""The models that clients can ask for: the configured ones, and what providers list."""
 
 import asyncio
 import contextlib
@@ -8,16 +8,17 @@ from functools import partial
 from gateway.config.providers import Provider
 from gateway.config.schema import Options
 from gateway.core.errors import GatewayError, bad_reply
-from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import loads
 from gateway.core.quirks import Quirks
 from gateway.proxy.errands import Errand, one_try
 from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
 from gateway.proxy.sending import send
 from gateway.routing.balance import Conversation
-from gateway.routing.table import RouteTable, Target
+from gateway.routing.table import Route, RouteTable, Target
 from gateway.upstream.transport import read_all
 from gateway.wires import WIRES
+from gateway.wires.interface import ModelInfo
+from gateway.wires.shared.model_lists import read_models
 
 _FRESH_SECONDS = 300
 _RETRY_SECONDS = 15
@@ -30,27 +31,45 @@ class ModelLists:
 
     def __init__(self, table: RouteTable) -> None:
         self._table = table
-        self._lists: dict[str, list[str]] = {}
+        self._lists: dict[str, dict[str, ModelInfo]] = {}
         self._stale_at: dict[str, float] = {}
         self._refreshing = asyncio.Lock()
 
-    async def names(self, exchange: Exchange) -> list[str]:
+    async def all(self, exchange: Exchange) -> list[ModelInfo]:
         """Those that the caller may ask for."""
-        listings, may_ask_for = self._table.listings(), exchange.caller.client.may_ask_for
-        async with self._refreshing:
-            now = time.monotonic()
-            stale = [p for p, _ in listings if self._stale_at.get(p.name, 0) <= now]
-            await asyncio.gather(*(self._refresh(p, exchange) for p in stale if _has_list(p)))
-        names = list(filter(may_ask_for, self._table.names))
+        table, may_ask_for = self._table, exchange.caller.client.may_ask_for
+        names, listings = list(filter(may_ask_for, table.names)), table.listings()
+        behind_names = [target.provider for name in names for target in table.find(name).targets]
+        await self._refresh_stale([*behind_names, *(p for p, _ in listings)], exchange)
         for provider, prefix in listings:
             for model in self._lists.get(provider.name, ()):
                 spellings = filter(may_ask_for, (prefix + model, f"{provider.name}/{model}"))
-                names += [n for n in spellings if self._table.leads_to(n, provider, model)][:1]
-        return list(dict.fromkeys(names))
+                names += [n for n in spellings if table.leads_to(n, provider, model)][:1]
+        return [self._described(name, table.find(name)) for name in dict.fromkeys(names)]
+
+    async def one(self, name: str, exchange: Exchange) -> ModelInfo:
+        route = self._table.find(name, exchange.caller.client)
+        await self._refresh_stale([target.provider for target in route.targets], exchange)
+        return self._described(name, route)
+
+    def _described(self, name: str, route: Route) -> ModelInfo:
+        """A route's limits are the smallest that are known, so that its fallbacks fit too."""
+        windows, caps = [], []
+        for target in route.targets:
+            listed = self._lists.get(target.provider.name, {}).get(target.model, ModelInfo(name))
+            windows.append(target.quirks.context_window or listed.context_window)
+            caps.append(target.quirks.max_output_tokens or listed.max_output_tokens)
+        return ModelInfo(name, *(min(filter(None, each), default=None) for each in (windows, caps)))
+
+    async def _refresh_stale(self, providers: list[Provider], exchange: Exchange) -> None:
+        async with self._refreshing:
+            now = time.monotonic()
+            stale = {p for p in providers if _has_list(p) and self._stale_at.get(p.name, 0) <= now}
+            await asyncio.gather(*(self._refresh(provider, exchange) for provider in stale))
 
     async def _refresh(self, provider: Provider, exchange: Exchange) -> None:
         """Asks one provider. If it is down, its last list stays."""
-        wait, found = _RETRY_SECONDS, list[str]()
+        wait, found = _RETRY_SECONDS, dict[str, ModelInfo]()
         errand = Errand(exchange.config, exchange.transport, exchange.via)
         with contextlib.suppress(GatewayError):
             await errand.run(partial(ListModels, provider, found), _TIMEOUT_SECONDS)
@@ -65,12 +84,12 @@ def _has_list(provider: Provider) -> bool:
 
 
 class ListModels(Operation):
-    """The operation that asks a provider for its models, and adds their names to `found`."""
+    """The operation that asks a provider for its models, and adds them to `found`."""
 
     name = "list_models"
     failures_count = False
 
-    def __init__(self, provider: Provider, found: list[str], exchange: Exchange) -> None:
+    def __init__(self, provider: Provider, found: dict[str, ModelInfo], exchange: Exchange) -> None:
         self.route = one_try(Target(provider, "", provider.name, Quirks()), Options())
         self.conversation = Conversation(b"")
         self._found = found
@@ -85,8 +104,5 @@ class ListModels(Operation):
             raise bad_reply("The provider's list of models is not JSON.") from None
         finally:
             response.close()
-        holder = mapping(listed)
-        entries = objects(listed) or objects(holder.get("data") or holder.get("models"))
-        names = (string(entry.get("id") or entry.get("name")) for entry in entries)
-        self._found += [name.removeprefix("models/") for name in names if name]
+        self._found.update((model.name, model) for model in read_models(listed))
         return ANSWERED

@@ -11,8 +11,7 @@ async def list_models(name: str, exchange: Exchange, setup: Setup) -> None:
     dialect = exchange.request.dialect
     if name:
         permit_model(exchange.caller.client, name, status=404)
-        setup.table.find(name, exchange.caller.client)
-        await answer(exchange, dialect.write_model(name))
+        await answer(exchange, dialect.write_model(await setup.model_lists.one(name, exchange)))
     else:
-        names = await setup.model_lists.names(exchange)
-        await answer(exchange, dialect.write_models(list(map(dialect.write_model, names))))
+        models = await setup.model_lists.all(exchange)
+        await answer(exchange, dialect.write_models(list(map(dialect.write_model, models))))

@@ -12,7 +12,7 @@ from gateway.config.schema import Switch
 from gateway.core.budget import MemoryBudget
 from gateway.core.errors import GatewayError, bad_request
 from gateway.core.jsontext import Json, dumps, loads
-from gateway.core.prompt import AttemptContext, Prompt
+from gateway.core.prompt import AttemptContext, Prompt, ToolChoice
 from gateway.core.turns import FailedTurn
 from gateway.pipeline.request import Outgoing, read_prompt, translate
 from gateway.policy.keys import fields_of, permit_model, permit_other_models
@@ -41,6 +41,7 @@ class ClientPrompt(Struct, frozen=True, kw_only=True):
     stored: StoredResponses | None = None  # for a dialect that refers to earlier responses
     resolved: Resolved | None = None
     signatures: StoredSignatures | None = None  # with `signatures: store`
+    wants_summary: bool = False  # in place of a reply
 
     def packed(self, dialect: Dialect) -> Callable[[], "ClientPrompt"]:
         """Puts the prompt away as JSON, which takes far less memory. The result brings it back."""
@@ -81,6 +82,8 @@ def find_route(exchange: Exchange, setup: Setup, model: object) -> Route:
 async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest) -> ClientPrompt:
     dialect = exchange.request.dialect
     body: Json = await parse_json(await exchange.request.read_body(exchange.memory), exchange)
+    if path.unwrap:
+        body = path.unwrap(body)
     model = path.model or body.get("model", "")
     route = find_route(exchange, setup, model)
     if path.action == "count" and dialect.unwrap_count:
@@ -93,7 +96,11 @@ async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest
     stored = resolved = None
     if dialect.references:
         stored = StoredResponses(
-            setup.store, exchange.caller.name, exchange.caller.scope, dialect.references
+            setup.store,
+            exchange.caller.name,
+            exchange.caller.scope,
+            dialect.references,
+            exchange.request.lane,
         )
         resolved = await stored.resolve(body, exchange.config.limits.request_bytes)
     if resolved:
@@ -130,6 +137,9 @@ def write_prompt(
     target, options, record = attempt.target, attempt.route.options, attempt.record
     if options.params:
         prompt = with_params(prompt, options.params)
+    if asked.wants_summary:
+        no_calls = ToolChoice("none") if prompt.tools else None
+        prompt = replace(prompt, compacting=True, needs_summary=True, tool_choice=no_calls)
     wire = WIRES[target.wire_for(prompt)]
     record.wire = wire.name
     same_wire = record.same_wire = wire.name == prompt.dialect
@@ -208,6 +218,10 @@ def account_of(attempt: Attempt) -> str:
     """Names the provider and key that a stored response belongs to, without the key itself."""
     digest = hashlib.blake2s(attempt.key.encode(), digest_size=8).hexdigest()
     return f"{attempt.target.provider.name} {digest}"
+
+
+def provider_of(account: str) -> str:
+    return account.partition(" ")[0]
 
 
 def is_on(switch: Switch, automatically: bool) -> bool:

@@ -22,7 +22,7 @@ def reply_options(
     return ReplyOptions(
         stream=prompt.stream,
         choices=prompt.choices,
-        compacting=prompt.compacting and not written.context.same_wire,
+        compacting=prompt.is_summed_up_here(written.context.same_wire),
         markup=markup,
         think_tags=think_tags,
         prompted_thinking=think_tags and (keeps_thinking_tag or asks_for_thinking_tags(prompt)),

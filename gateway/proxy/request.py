@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from msgspec import Struct
 
 from gateway.policy.memory import Charge
+from gateway.store.lanes import Lane
 from gateway.wires.interface import Dialect
 
 _USABLE_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
@@ -29,6 +30,7 @@ class Request(Struct, frozen=True, kw_only=True):
     query: Mapping[str, str] = {}
     headers: Mapping[str, str] = {}  # found by their names in lower case
     read_body: Callable[[Charge], Awaitable[bytearray]] = _no_body
+    lane: Lane | None = None  # if it is a turn on a WebSocket
 
     def joined_header(self, name: str) -> str:
         """All the values of a header that may come more than once."""

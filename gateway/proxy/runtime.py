@@ -3,11 +3,12 @@
 import contextlib
 import secrets
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gateway.config.load import Config
 from gateway.core.errors import Fault, GatewayError, bad_request
-from gateway.policy.keys import Access
+from gateway.policy.keys import Access, Caller
 from gateway.policy.memory import Charge, SharedMemory
 from gateway.policy.queues import Queues, Ticket
 from gateway.proxy.deadlines import Deadlines
@@ -19,6 +20,7 @@ from gateway.routing.health import Health
 from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import RouteTable
 from gateway.store.interface import Store, StoreError
+from gateway.store.memory import MemoryStore
 from gateway.store.open import open_store
 from gateway.telemetry.observer import Observer, Reporter, Telemetry
 from gateway.telemetry.record import RequestRecord
@@ -50,10 +52,12 @@ class Runtime:
         self.telemetry = telemetry
         self.health = Health()
         self.store = open_store(config, self._report_store)
+        self.socket_histories = MemoryStore(config.limits)
         self.queues = Queues()
         self._bookkeeper: Bookkeeper | None = None
         self.memory = SharedMemory(config.limits.open_bytes)
         self.open_requests: dict[Deadlines, Charge] = {}  # each key can interrupt its request
+        self.open_sockets: set[Callable[[], None]] = set()  # each closes one once it is idle
         self.draining = False
         self._via = f"1.1 gateway-{secrets.token_hex(6)}"
         self.configure(config)
@@ -64,6 +68,7 @@ class Runtime:
         self.setup = Setup(config, self.store, self._spending(config))
         self.queues.configure(config.providers.values())
         self.store.configure(config.limits)
+        self.socket_histories.configure(config.limits)
         self.memory.limit = config.limits.open_bytes
         self.memory.wake()
         self.transport.reconfigure()
@@ -102,6 +107,7 @@ class Runtime:
 
     def observe(self, request: Request) -> Reporter:
         record = RequestRecord(request.id, request.dialect.name, time.monotonic(), request.path)
+        record.on_socket = request.lane is not None
         return Reporter(record, self.telemetry, self.setup.config.capture, request.headers)
 
     def admit(
@@ -117,8 +123,7 @@ class Runtime:
         if self.draining:
             raise shutting_down()
         if len(self.open_requests) >= (limit := config.limits.concurrent_requests):
-            message = f"The gateway is at limits.concurrent_requests ({limit})."
-            raise GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)
+            raise _full(limit)
         charge = self.open_requests[deadlines] = Charge(self.memory)
         return Exchange(
             request=request,
@@ -135,6 +140,15 @@ class Runtime:
             via=self._via,
         )
 
+    def admit_socket(self, request: Request) -> Caller:
+        """Checks a WebSocket's handshake. Each of its turns is then admitted as any request is."""
+        caller = self.setup.access.admit(request.headers, request.query)
+        if self.draining:
+            raise shutting_down()
+        if len(self.open_sockets) >= (limit := self.setup.config.limits.concurrent_requests):
+            raise _full(limit)
+        return caller
+
     def release(self, deadlines: Deadlines) -> None:
         deadlines.close()
         if charge := self.open_requests.pop(deadlines, None):
@@ -146,6 +160,11 @@ class Runtime:
             await self._bookkeeper.close()
         await self.store.close()
         self.telemetry.close()
+
+
+def _full(limit: int) -> GatewayError:
+    message = f"The gateway is at limits.concurrent_requests ({limit})."
+    return GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)
 
 
 def shutting_down() -> GatewayError:

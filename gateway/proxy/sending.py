@@ -4,17 +4,20 @@ from collections.abc import Mapping
 from functools import partial
 from urllib.parse import urlsplit
 
-from gateway.core.errors import Fault, GatewayError
+from gateway.core.errors import Fault, GatewayError, bad_reply, over_limit
+from gateway.core.fields import mapping
+from gateway.core.jsontext import Json, loads
 from gateway.proxy.cache import CacheEntry
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.telemetry.captures.recorder import Recorder
 from gateway.upstream.failures import read_failure
 from gateway.upstream.headers import headers_for, is_header_text
-from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
+from gateway.upstream.transport import UpstreamRequest, UpstreamResponse, read_all
 from gateway.upstream.urls import url_of
 from gateway.wires.interface import Wire
-from gateway.wires.shared.errors import without_echoes
+from gateway.wires.shared.errors import provider_error, without_echoes
 
+NO_SUCH_ROUTE = (404, 405, 501)
 _PASSED_ON = ("traceparent", "tracestate", "via")
 
 
@@ -84,6 +87,24 @@ async def _ask(
     exchange.deadlines.await_first_token(options.first_token_timeout)
     record.was_sent = True
     return await exchange.transport.send(request)
+
+
+async def read_json(response: UpstreamResponse, exchange: Exchange) -> Json:
+    """Reads and closes a reply that is one JSON object. Raises if that is an error."""
+    limit = exchange.config.limits.event_bytes
+    try:
+        data = await read_all(response, limit + 1)
+    finally:
+        response.close()
+    if len(data) > limit:
+        raise over_limit("The provider's reply", "event_bytes", limit)
+    try:
+        reply = mapping(loads(data))
+    except ValueError:
+        raise bad_reply("The provider's reply is not JSON.") from None
+    if reply.get("error") or reply.get("object") == "error":
+        raise provider_error(reply)
+    return reply
 
 
 def _with_place(error: GatewayError, request: UpstreamRequest) -> GatewayError:

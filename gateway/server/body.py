@@ -11,14 +11,14 @@ from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.inflate import inflater_for
 from gateway.policy.memory import Charge
 
-_SLOWEST_BYTES_A_SECOND = 2**13
+SLOWEST_BYTES_A_SECOND = 2**13
 
 
 async def read_body(request: web.BaseRequest, limits: Limits, charge: Charge) -> bytearray:
     """The whole body, decompressed. aiohttp's `read` would keep a copy while the reply streams."""
     content, limit = request.content, limits.request_bytes
     if (request.content_length or 0) > limit:
-        raise _too_large(limit)
+        raise too_large(limit)
     if request.headers.get("expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0
@@ -30,7 +30,7 @@ async def read_body(request: web.BaseRequest, limits: Limits, charge: Charge) ->
             received += len(data)
             for piece in inflater.steps(data) if inflater else (data,):
                 if max(received, len(body) + len(piece)) > limit:
-                    raise _too_large(limit)
+                    raise too_large(limit)
                 await charge.grow_to(len(body) + len(piece))
                 body += piece
                 if inflater:
@@ -59,11 +59,11 @@ class _Pace:
         except TimeoutError:
             message = "The request body stopped arriving, or came too slowly."
             raise bad_request(message, status=408) from None
-        earned = len(data) / _SLOWEST_BYTES_A_SECOND - (clock() - began)
+        earned = len(data) / SLOWEST_BYTES_A_SECOND - (clock() - began)
         self._left = min(self._most, self._left + earned)
         return data
 
 
-def _too_large(limit: int) -> GatewayError:
+def too_large(limit: int) -> GatewayError:
     message = f"The request body is larger than limits.request_bytes ({limit} bytes)."
     return GatewayError(Fault.LIMIT, 413, message, code="request_too_large")

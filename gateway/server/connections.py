@@ -27,6 +27,7 @@ class Connection(web.RequestHandler):
         self.is_serving = False
         self.headers_due_since: float | None = self._clock()  # None while idle between requests
         self.socket: asyncio.Transport | None = None  # aiohttp forgets it while it still has bytes
+        self.accepts: Callable[[int], bool] | None = None  # a WebSocket's say in what is read
         self._unsent = 0
         self._last_progress = 0.0
 
@@ -41,7 +42,8 @@ class Connection(web.RequestHandler):
     def data_received(self, data: bytes) -> None:
         if not self.is_serving and self.headers_due_since is None and data:
             self.headers_due_since = self._clock()
-        super().data_received(data)
+        if self.accepts is None or self.accepts(len(data)):
+            super().data_received(data)
 
     @property
     def unsent_bytes(self) -> int:

@@ -21,8 +21,14 @@ _PIECE_BYTES = 2**18
 async def serve_http(
     runtime: Runtime, given: web.BaseRequest, dialect: Dialect, endpoint: Endpoint
 ) -> web.StreamResponse:
-    url, setup = given.rel_url, runtime.setup
-    request = Request(
+    downstream = HttpDownstream(given, cors_headers(given, runtime.setup.access), runtime)
+    await serve(request_from(given, dialect, runtime), endpoint, downstream, runtime)
+    return web.Response(status=CLIENT_LEFT) if downstream.response is None else downstream.response
+
+
+def request_from(given: web.BaseRequest, dialect: Dialect, runtime: Runtime) -> Request:
+    url = given.rel_url
+    return Request(
         id=request_id(given.headers.get("x-request-id")),
         dialect=dialect,
         method=given.method,
@@ -30,11 +36,8 @@ async def serve_http(
         query_string=url.raw_query_string,
         query=url.query,
         headers=given.headers,
-        read_body=partial(read_body, given, setup.config.limits),
+        read_body=partial(read_body, given, runtime.setup.config.limits),
     )
-    downstream = HttpDownstream(given, cors_headers(given, setup.access), runtime)
-    await serve(request, endpoint, downstream, runtime)
-    return web.Response(status=CLIENT_LEFT) if downstream.response is None else downstream.response
 
 
 class HttpDownstream(Downstream):

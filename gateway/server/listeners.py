@@ -69,12 +69,15 @@ class Listeners:
                 client.close_if_stalled(now, limits)
 
     def _is_busy(self) -> bool:
-        return bool(self._runtime.open_requests) or any(c.unsent_bytes for c in self._clients())
+        is_serving = bool(self._runtime.open_requests or self._runtime.open_sockets)
+        return is_serving or any(client.unsent_bytes for client in self._clients())
 
     async def drain(self, hurry: asyncio.Event) -> None:
         """The ports stay open meanwhile, so that probes and scrapes are still answered."""
         runtime = self._runtime
         runtime.draining = True
+        for close_when_idle in runtime.open_sockets:
+            close_when_idle()
         await self._until_idle(runtime.setup.config.drain_timeout, hurry)
         for deadlines in list(runtime.open_requests):
             deadlines.interrupt(shutting_down())

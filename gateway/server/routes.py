@@ -1,29 +1,39 @@
 """Finds the dialect and the endpoint for a request, by its method and path."""
 
 import re
+from collections.abc import Awaitable, Callable
 from functools import partial
 from urllib.parse import unquote
 
 from aiohttp import web
 
 from gateway.core.errors import GatewayError, bad_request
+from gateway.proxy.compact import compact
 from gateway.proxy.count import count_tokens
-from gateway.proxy.exchange import Exchange
+from gateway.proxy.exchange import Operation
 from gateway.proxy.forward import forward
 from gateway.proxy.generate import generate
-from gateway.proxy.lifecycle import Endpoint
+from gateway.proxy.lifecycle import Endpoint, refuse
 from gateway.proxy.models import list_models
 from gateway.proxy.quota import show_quota
-from gateway.proxy.runtime import Runtime, Setup
+from gateway.proxy.runtime import Runtime
+from gateway.proxy.stored import serve_stored
 from gateway.server.admin import ADMIN_PATHS, serve_admin
 from gateway.server.cors import preflight
 from gateway.server.http import serve_http
+from gateway.server.socket import serve_socket
 from gateway.wires import DEFAULT_DIALECT, DIALECTS
-from gateway.wires.interface import Dialect, PathRequest
+from gateway.wires.interface import Action, Dialect, PathRequest
+
+_ACTIONS: dict[Action, Callable[..., Awaitable[Operation]]] = {
+    "generate": generate,
+    "count": count_tokens,
+    "compact": compact,
+}
 
 
 def _endpoint(path: PathRequest) -> Endpoint:
-    return partial(generate if path.action == "generate" else count_tokens, path)
+    return partial(_ACTIONS[path.action], path)
 
 
 _POSTS = {
@@ -33,7 +43,17 @@ _POSTS = {
     for version in ("", "/v1")
 }
 _MODELS = re.compile(r"(?:/v1|/v1beta|/v1alpha)?/models(?:/(?P<name>.+))?")
-_WEBSOCKET_DIALECT = next(dialect for dialect in DIALECTS.values() if dialect.has_websocket)
+_STORED = re.compile(r"(?:/v1)?/responses/(?P<id>[^/]+)(?:/(?P<action>input_items|cancel))?")
+_STORED_METHODS = {"": ("GET", "DELETE"), "input_items": ("GET",), "cancel": ("POST",)}
+_STORING_DIALECT = next(dialect for dialect in DIALECTS.values() if dialect.references)
+_SOCKETS = {
+    version + path: (dialect, dialect.socket)
+    for dialect in DIALECTS.values()
+    for path, action in dialect.paths.items()
+    for version in ("", "/v1")
+    if dialect.socket and action == "generate"
+}
+_INTERACTIONS = re.compile(r"/v1(alpha|beta)\d?/(.*/)?interactions\b")
 
 
 async def serve_api(runtime: Runtime, request: web.BaseRequest) -> web.StreamResponse:
@@ -45,18 +65,29 @@ async def serve_api(runtime: Runtime, request: web.BaseRequest) -> web.StreamRes
         return preflight(request, runtime.setup.access)
     if path in ADMIN_PATHS:
         return await serve_admin(runtime, request)
+    if path in _SOCKETS and _wants_socket(request):
+        return await serve_socket(runtime, request, *_SOCKETS[path])
     return await serve_http(runtime, request, *_other(request, path))
 
 
+def _wants_socket(request: web.BaseRequest) -> bool:
+    return request.headers.get("upgrade", "").lower() == "websocket"
+
+
 def _other(request: web.BaseRequest, path: str) -> tuple[Dialect, Endpoint]:
-    if request.headers.get("upgrade", "").lower() == "websocket":
-        # Codex falls back to HTTP at once on this status, and only on this one.
-        error = bad_request("This gateway does not serve WebSocket. Use HTTP POST.", status=426)
-        return _WEBSOCKET_DIALECT, partial(_refuse, error)
+    if _wants_socket(request):
+        error = bad_request("This gateway serves WebSocket only on /v1/responses.", status=426)
+        return DEFAULT_DIALECT, partial(refuse, error)
+    if _INTERACTIONS.match(path):
+        message = "This gateway does not serve Gemini's Interactions API. Use generateContent."
+        return _dialect_of(request), partial(refuse, bad_request(message, status=404))
     if path in _POSTS and not (request.method == "GET" and path.endswith("/completions")):
-        return _POSTS[path][0], partial(_refuse, bad_request("This route takes POST.", status=405))
+        return _POSTS[path][0], partial(refuse, bad_request("This route takes POST.", status=405))
     if request.method == "GET" and path in ("/quota", "/v1/quota"):
         return DEFAULT_DIALECT, show_quota
+    stored = _STORED.fullmatch(path)
+    if stored and request.method in _STORED_METHODS[action := stored["action"] or ""]:
+        return _STORING_DIALECT, partial(serve_stored, unquote(stored["id"]), action)
     models = _MODELS.fullmatch(path)
     name = unquote(models["name"] or "") if models else ""
     if models and request.method == "GET":
@@ -66,13 +97,8 @@ def _other(request: web.BaseRequest, path: str) -> tuple[Dialect, Endpoint]:
             try:
                 return dialect, _endpoint(dialect.read_model_path(name, request.query))
             except GatewayError as error:
-                return dialect, partial(_refuse, error)
+                return dialect, partial(refuse, error)
     return _dialect_of(request), forward
-
-
-async def _refuse(error: GatewayError, exchange: Exchange, setup: Setup) -> None:
-    """An endpoint that only fails, so that the request is still admitted and logged."""
-    raise error
 
 
 def _dialect_of(request: web.BaseRequest) -> Dialect:

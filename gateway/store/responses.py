@@ -5,11 +5,13 @@ import hashlib
 
 from msgspec import Struct
 
-from gateway.core.errors import Fault, GatewayError
+from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.fields import string
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.store.interface import Kind, Store, StoreError
+from gateway.store.lanes import Lane
 from gateway.wires.interface import References
+from gateway.wires.shared.writer import Writer
 
 _OWNERS = " owners"  # no client has this name
 _VERSION = b"1\n"  # the first line of all that is stored here
@@ -22,15 +24,17 @@ class _Entry(Struct, kw_only=True):
     seed: bytes = b""  # of its conversation, which keeps to one target and key
     account: str = ""  # the provider's account that keeps it too, if one does
     own_id: str = ""  # that provider's id for it
+    response: bytes = b"null"  # as the client got it, without its output; null for an item
+    is_on_socket: bool = False  # it was found in a socket's own history
 
     def packed(self) -> bytes:
-        """The version and three lines of JSON, so that the items need no parsing until they are used."""
+        """The version and four lines of JSON, so that the items need no parsing until they are used."""
         head = dumps([self.parent, self.seed.hex(), self.account, self.own_id])
-        return _VERSION + b"\n".join([head, self.input, self.output])
+        return _VERSION + b"\n".join([head, self.input, self.output, self.response])
 
     @classmethod
     def unpacked(cls, data: bytes) -> "_Entry":
-        _, head, given, output = data.split(b"\n")
+        _, head, given, output, response = data.split(b"\n")
         parent, seed, account, own_id = loads(head)
         return cls(
             input=given,
@@ -39,6 +43,7 @@ class _Entry(Struct, kw_only=True):
             seed=bytes.fromhex(seed),
             account=account,
             own_id=own_id,
+            response=response,
         )
 
 
@@ -54,48 +59,93 @@ class Resolved(Struct):
     size: int = 0  # of what was read from the store
 
 
+class Found(Struct, frozen=True):
+    """A stored response, and the provider's account that keeps it too, if one does."""
+
+    response: Json
+    account: str
+
+
 class StoredResponses:
     """One client's view of the store: it finds only what was stored under its own name or key."""
 
-    def __init__(self, store: Store, client: str, scope: str, references: References) -> None:
+    def __init__(
+        self,
+        store: Store,
+        client: str,
+        scope: str,
+        references: References,
+        lane: Lane | None = None,
+    ) -> None:
         """`client` is a name from `auth.keys`, if there is one. `scope` tells the others apart."""
         digest = hashlib.blake2s((client or scope).encode(errors="replace")).hexdigest()
         self._prefix = f"response:{digest}:"
         self._client = client
         self._store = store
         self._references = references
+        self._lane = lane
         self._begun: _Entry | None = None
+        self._wants_stored = False
         self._loaded_size = 0
 
-    def begin(self, body: Json, seed: bytes) -> None:
-        """Sets a request's input aside. It reaches the store only if the request succeeds."""
-        items, parent = self._references.items(body), self._references.previous_id(body)
-        self._begun = _Entry(input=dumps(items), parent=parent, seed=seed)
+    def begin(self, body: Json, resolved: Resolved | None, seed: bytes) -> None:
+        """Sets a request's input aside. It is kept only if the request succeeds."""
+        references = self._references
+        self._wants_stored = references.wants_stored(body)
+        if self._lane and resolved and resolved.body:  # what led to it may be stored nowhere else
+            body = resolved.body
+        if self._wants_stored or self._lane:
+            items, parent = references.items(body), references.previous_id(body)
+            self._begun = _Entry(input=dumps(items), parent=parent, seed=seed)
 
     @property
     def begun_size(self) -> int:
         return len(self._begun.input) if self._begun else 0
 
-    async def commit(self, response_id: str, output: list[Json], account: str, own_id: str) -> None:
+    async def commit(self, writer: Writer, account: str = "", own_id: str = "") -> None:
         """Keeps the response to the request that has begun, and each of its items."""
         entry, self._begun = self._begun, None
         if entry is None:
+            return
+        response, output = self._references.stored_reply(writer)
+        response_id, entry.account = string(response["id"]), account
+        if self._lane and not entry.parent:
+            kept = output if self._wants_stored else self._references.self_contained(output)
+            entry.output = dumps(kept)
+            await self._lane.history.keep(response_id, self._lane.name, entry.packed())
+        if not self._wants_stored:
             return
         entries = {}
         for item in output:
             if item_id := string(item.get("id")):
                 holder = "" if self._references.is_minted(item_id) else account
                 entries[item_id] = _Entry(output=dumps([item]), account=holder)
-        entry.output, entry.account, entry.own_id = dumps(output), account, own_id
+        entry.output, entry.own_id, entry.response = dumps(output), own_id, dumps(response)
         with contextlib.suppress(StoreError):  # the reply is paid for, and goes out all the same
             await self._put({**entries, response_id: entry})
 
-    async def belongs_to_another(self, known_id: str) -> bool:
-        """Whether a provider keeps this for another client, under the key that they share."""
-        if not self._client:
-            return False
-        owner = await self._store.get(Kind.RESPONSES, _OWNERS, f"owner:{known_id}")
-        return owner is not None and owner != _VERSION + dumps(self._client)
+    async def find(self, response_id: str) -> Found | None:
+        entry = await self._get(response_id)
+        if entry is None or (response := loads(entry.response)) is None:
+            return None
+        return Found({**response, "output": loads(entry.output)}, entry.account)
+
+    async def input_of(self, response_id: str, most_bytes: int) -> list[Json]:
+        """All that a response was made from, or only its own input if the rest has gone."""
+        entry = await self._get(response_id) or _Entry()
+        own: list[Json] = loads(entry.input)
+        try:
+            return await self._filled(await self._earlier_items(entry.parent) + own, most_bytes)
+        except StoreError:
+            raise
+        except GatewayError:
+            return own
+
+    async def delete(self, found: Found) -> None:
+        for each in (*found.response["output"], found.response):
+            await self._store.delete(
+                Kind.RESPONSES, self._client, self._prefix + string(each.get("id"))
+            )
 
     async def resolve(self, body: Json, most_bytes: int) -> Resolved | None:
         """Fills in what a request refers to. None if it refers to nothing."""
@@ -109,7 +159,7 @@ class StoredResponses:
             entry = await self._get(known_id)
             if entry and entry.account:
                 resolved.held_by.add(entry.account)
-            elif entry or references.is_minted(known_id) or await self.belongs_to_another(known_id):
+            if await self._is_unknown_to_providers(known_id, entry):
                 resolved.has_local_ids = True
             if entry and known_id == previous:
                 resolved.seed, resolved.own_id = entry.seed, entry.own_id
@@ -118,8 +168,18 @@ class StoredResponses:
             resolved.body = references.with_items(body, items)
         except GatewayError as miss:
             resolved.miss = miss.changed()
+        if self._lane and resolved.body:
+            references.refuse_stray_results(references.items(resolved.body), len(own))
+        elif self._lane and resolved.miss and not references.wants_stored(body):
+            raise resolved.miss.changed()  # no provider has it either
         resolved.size = self._loaded_size
         return resolved
+
+    async def _is_unknown_to_providers(self, known_id: str, entry: _Entry | None) -> bool:
+        if entry:
+            return entry.is_on_socket or not entry.account
+        is_minted = self._references.is_minted(known_id)
+        return is_minted or await belongs_to_another(self._store, self._client, known_id)
 
     async def _earlier_items(self, previous: str) -> list[Json]:
         turns: dict[str, list[Json]] = {}
@@ -150,9 +210,16 @@ class StoredResponses:
         return filled
 
     async def _get(self, known_id: str) -> _Entry | None:
-        data = await self._store.get(Kind.RESPONSES, self._client, self._prefix + known_id)
-        self._loaded_size += len(data or b"")
-        return _Entry.unpacked(data) if data and data.startswith(_VERSION) else None
+        on_socket = await self._lane.history.find(known_id, self._lane.name) if self._lane else None
+        data = on_socket or await self._store.get(
+            Kind.RESPONSES, self._client, self._prefix + known_id
+        )
+        if not data or not data.startswith(_VERSION):
+            return None
+        self._loaded_size += len(data)
+        entry = _Entry.unpacked(data)
+        entry.is_on_socket = on_socket is not None
+        return entry
 
     async def _put(self, entries: dict[str, _Entry]) -> None:
         values = {self._prefix + known_id: entry.packed() for known_id, entry in entries.items()}
@@ -162,6 +229,18 @@ class StoredResponses:
         if self._client and notes:
             owners = dict.fromkeys(notes, _VERSION + dumps(self._client))
             await self._store.put_many(Kind.RESPONSES, _OWNERS, owners)
+
+
+async def belongs_to_another(store: Store, client: str, known_id: str) -> bool:
+    """Whether a provider keeps this for another client, under the key that they share."""
+    if not client:
+        return False
+    owner = await store.get(Kind.RESPONSES, _OWNERS, f"owner:{known_id}")
+    return owner is not None and owner != _VERSION + dumps(client)
+
+
+def no_such_response(response_id: str) -> GatewayError:
+    return bad_request(f"Response with id '{response_id[:128]}' not found.", status=404)
 
 
 def _miss(status: int, message: str, param: str, code: str | None) -> GatewayError:

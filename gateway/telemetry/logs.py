@@ -70,6 +70,8 @@ class Logs(logging.Handler):
             "attempts": len(record.attempts),
             "duration_ms": round((record.ended - record.started) * 1000),
         }
+        if record.on_socket:
+            fields["websocket"] = True
         if record.client:
             fields["client"] = record.client
         if record.model and not record.route:

@@ -64,6 +64,7 @@ class RequestRecord(Struct):
     route: str = ""
     client: str = ""
     stream: bool = False
+    on_socket: bool = False
     attempts: list[AttemptRecord] = []
     first_token: float = 0
     ended: float = 0

@@ -10,16 +10,27 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from gateway.core.errors import GatewayError
+from gateway.core.events import Usage
 from gateway.core.jsontext import Json
+from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext, HistoryRules, Prompt
 from gateway.core.quirks import WireName
 from gateway.wires.shared.edits import Edits
+from gateway.wires.shared.embeddings import Embedder
 from gateway.wires.shared.reader import Reader
 from gateway.wires.shared.writer import Writer
 
 # From the body of a request to generate: the path to post to, and the body to post there.
 Endpoint = Callable[[Json, AttemptContext], tuple[str, Json]]
-Action = Literal["generate", "count"]
+Action = Literal["generate", "count", "compact"]
+
+
+class ModelInfo(Struct, frozen=True):
+    """A model in a list, with its limits in tokens where they are known."""
+
+    name: str
+    context_window: int | None = None
+    max_output_tokens: int | None = None
 
 
 class Endpoints(Struct, frozen=True, kw_only=True):
@@ -27,6 +38,8 @@ class Endpoints(Struct, frozen=True, kw_only=True):
 
     generate: Endpoint
     count: Endpoint | None = None
+    compact_path: str = ""  # where a provider may compact a history by itself
+    embedder: Callable[[str], Embedder | None] | None = None  # by model, if not as OpenAI does it
     root: str = ""  # what precedes each path; a cloud fills in {project} and {region}
 
 
@@ -62,6 +75,7 @@ class PathRequest(Struct, frozen=True):
     action: Action
     model: str = ""  # if the path names it
     stream: Literal["", "events", "array"] = ""  # if the path decides it
+    unwrap: Callable[[Json], Json] | None = None  # finds the request in what the client sent
 
 
 class References(Protocol):
@@ -85,8 +99,57 @@ class References(Protocol):
 
     def with_previous_id(self, body: Json, response_id: str) -> Json: ...
 
-    def stored_reply(self, writer: Writer) -> tuple[str, list[Json]]:
-        """The id and the output of the response that a writer has finished."""
+    def stored_reply(self, writer: Writer) -> tuple[Json, list[Json]]:
+        """The response that a writer has finished, without its output, and that output."""
+
+    def self_contained(self, output: list[Json]) -> list[Json]:
+        """An output without what only a provider that has stored it could read."""
+
+    def refuse_stray_results(self, items: list[Json], latest: int) -> None:
+        """Raises if one of the `latest` items is the result of a call that is not among them all."""
+
+    def page_of(self, response_id: str, items: list[Json], query: Mapping[str, str]) -> Json:
+        """The part of a stored response's input that a query asks for."""
+
+
+class Compacting(Protocol):
+    """How a dialect's clients ask for a history to be compacted, on a route of its own."""
+
+    def request_in(self, body: Json) -> Json: ...
+
+    def writer(self, prompt: Prompt) -> Writer:
+        """Writes the answer from a summary."""
+
+    def usage_of(self, answer: Json, ledger: Ledger) -> Usage:
+        """Checks the answer of a provider that has this route too, and reads its usage."""
+
+
+class ClientFrame(Struct, frozen=True, kw_only=True):
+    """What a WebSocket frame asks for: a turn, unless it has an `error` or an `answer`."""
+
+    lane: str = ""
+    previous_id: str = ""
+    warms_up: bool = False
+    error: GatewayError | None = None
+    answer: bytes = b""  # a frame to send back
+
+
+class SocketRules(Protocol):
+    """How a dialect's requests and events travel on a WebSocket."""
+
+    def turn_headers(self, handshake: Mapping[str, str]) -> dict[str, str]:
+        """The headers in which a turn differs from the handshake."""
+
+    def read(self, data: bytes) -> ClientFrame: ...
+
+    def request_in(self, frame: Json) -> Json:
+        """The body that an HTTP client would have sent for this turn."""
+
+    def frames(self, stream: bytes, lane: str) -> list[bytes]:
+        """The frames for some of a writer's bytes."""
+
+    def error_frame(self, status: int, body: Json, headers: Mapping[str, str], lane: str) -> bytes:
+        """The frame for what would have been an HTTP error."""
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
@@ -97,7 +160,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     apply_edits: Callable[[Prompt, Edits], Prompt]  # makes the body agree with an edited prompt
     writer: Callable[[Prompt, str], Writer]  # with the model name that the client asked for
     write_error: Callable[[GatewayError], Json]
-    write_model: Callable[[str], Json]
+    write_model: Callable[[ModelInfo], Json]
     write_models: Callable[[list[Json]], Json]
     paths: Mapping[str, Action] = {}
     # Reads what follows /models/ in a POST, with the query.
@@ -106,7 +169,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     recognizes: Callable[[str, Mapping[str, str], Mapping[str, str]], bool] | None = None
     unwrap_count: Callable[[Json], Json] | None = None  # finds the prompt in a request to count
     references: References | None = None
-    has_websocket: bool = False  # its clients may ask for one
+    compacting: Compacting | None = None
+    socket: SocketRules | None = None  # on the path at which it generates
     choices_field: str = "n"
     usable_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
     live_calls: Literal["never", "serial", "interleaved"] = "serial"

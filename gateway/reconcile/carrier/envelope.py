@@ -48,11 +48,6 @@ def is_envelope(text: str) -> bool:
     return _VERSIONED.match(text) is not None
 
 
-def has_envelope(body: bytes) -> bool:
-    """Whether some JSON string of an unparsed request is, or ends in, an envelope."""
-    return re.search(rb'["_]%b\d[\w+/=-]{16}' % _FAMILY.encode(), body) is not None
-
-
 def split_id(call_id: str) -> tuple[str, str]:
     """The short id, and the envelope that it carries or an empty string."""
     short, found, rest = call_id.partition(_IN_ID)

@@ -85,6 +85,9 @@ def _account_for_reading(prompt: Prompt, context: AttemptContext) -> None:
         context.ledger.repair(repair)
     if context.same_wire:
         return
+    if prompt.unserved:
+        field, message = prompt.unserved
+        raise unsupported(f"'{field}'. {message}", field)
     if prompt.essential:
         raise unsupported(f"'{prompt.essential[0]}'", prompt.essential[0])
     for name in dict.fromkeys(prompt.untranslated):
@@ -105,7 +108,7 @@ class _History:
         # Servers parse earlier arguments even where the wire sends them as a string.
         self.checks_arguments = not (context.same_wire and rules.object_arguments)
         self._drops_blanks = rules.refuses_blanks or not context.same_wire
-        self._compacting = prompt.compacting and not context.same_wire
+        self._compacting = prompt.is_summed_up_here(context.same_wire)
 
     def fit(self, message: Message) -> Message:
         if not self._same_wire:

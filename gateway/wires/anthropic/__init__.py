@@ -11,16 +11,18 @@ from gateway.wires.anthropic.read_reply import MessagesReader
 from gateway.wires.anthropic.read_request import read_request
 from gateway.wires.anthropic.write_reply import MessagesWriter
 from gateway.wires.anthropic.write_request import write_request
-from gateway.wires.interface import Dialect, Wire
+from gateway.wires.interface import Dialect, ModelInfo, Wire
 
 
-def _model(name: str) -> Json:
+def _model(model: ModelInfo) -> Json:
     return {
         "type": "model",
-        "id": name,
-        "display_name": name,
+        "id": model.name,
+        "display_name": model.name,
         "created_at": "1970-01-01T00:00:00Z",
         "lifecycle": "active",
+        "max_input_tokens": model.context_window,
+        "max_tokens": model.max_output_tokens,
     }
 
 

@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from gateway.core.jsontext import Json
 from gateway.core.prompt import AttemptContext, HistoryRules
+from gateway.wires.bedrock.embeddings import embedder
 from gateway.wires.bedrock.read_reply import ConverseReader
 from gateway.wires.bedrock.write_request import write_request
 from gateway.wires.interface import Endpoints, Wire
@@ -30,7 +31,7 @@ WIRE = Wire(
     reply_signs=frozenset(
         {"output", "stopReason", "messageStart", "contentBlockDelta", "contentBlockStart"}
     ),
-    endpoints=Endpoints(generate=_generate),
+    endpoints=Endpoints(generate=_generate, embedder=embedder),
     base_path=lambda path: path or "/v1",
     key_header="authorization",
     thinking_tag_is_text=True,  # Amazon Nova writes it unasked, before a call

@@ -2,6 +2,7 @@
 
 import re
 
+from gateway.core.fields import present
 from gateway.core.jsontext import Json
 from gateway.core.prompt import HistoryRules
 from gateway.wires.gemini import endpoints
@@ -12,12 +13,17 @@ from gateway.wires.gemini.read_reply import GeminiReader
 from gateway.wires.gemini.read_request import read_request
 from gateway.wires.gemini.write_reply import GeminiWriter
 from gateway.wires.gemini.write_request import write_request
-from gateway.wires.interface import Dialect, Wire
+from gateway.wires.interface import Dialect, ModelInfo, Wire
 
 
-def _model(name: str) -> Json:
-    methods = ["generateContent", "countTokens"]
-    return {"name": f"models/{name}", "displayName": name, "supportedGenerationMethods": methods}
+def _model(model: ModelInfo) -> Json:
+    return present(
+        name=f"models/{model.name}",
+        displayName=model.name,
+        supportedGenerationMethods=["generateContent", "countTokens"],
+        inputTokenLimit=model.context_window,
+        outputTokenLimit=model.max_output_tokens,
+    )
 
 
 WIRE = Wire(

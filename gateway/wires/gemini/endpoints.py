@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from urllib.parse import quote
 
 from gateway.core.errors import bad_request
 from gateway.core.fields import mapping
 from gateway.core.jsontext import Json
 from gateway.core.prompt import AttemptContext
+from gateway.wires.gemini import embeddings
 from gateway.wires.gemini.field_names import camel
+from gateway.wires.gemini.paths import model_path
 from gateway.wires.interface import Endpoints, PathRequest
 
 _METHODS = ("generateContent", "streamGenerateContent", "countTokens")
@@ -19,29 +20,26 @@ def base_path(path: str) -> str:
     return path if re.search(r"/v1\w*$", path) else path + "/v1beta"
 
 
-def _path(model: str, method: str) -> str:
-    return f"/models/{quote(model.removeprefix('models/'), safe='')}:{method}"
-
-
 def _generate(body: Json, context: AttemptContext) -> tuple[str, Json]:
     method = "streamGenerateContent?alt=sse" if context.stream else "generateContent"
-    return _path(context.model, method), body
+    return model_path(context.model, method), body
 
 
 def _count(body: Json, context: AttemptContext) -> tuple[str, Json]:
     request = {**body, "model": f"models/{context.model.removeprefix('models/')}"}
-    return _path(context.model, "countTokens"), {"generateContentRequest": request}
+    return model_path(context.model, "countTokens"), {"generateContentRequest": request}
 
 
 def _count_on_vertex(body: Json, context: AttemptContext) -> tuple[str, Json]:
     request = {name: body[name] for name in _COUNTED_ON_VERTEX if name in body}
-    return _path(context.model, "countTokens"), request
+    return model_path(context.model, "countTokens"), request
 
 
-DIRECT = Endpoints(generate=_generate, count=_count)
+DIRECT = Endpoints(generate=_generate, count=_count, embedder=embeddings.direct)
 ON_VERTEX = Endpoints(
     generate=_generate,
     count=_count_on_vertex,
+    embedder=embeddings.on_vertex,
     root="/v1beta1/projects/{project}/locations/{region}/publishers/google",
 )
 

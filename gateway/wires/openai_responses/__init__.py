@@ -4,10 +4,12 @@ import re
 
 from gateway.core.prompt import HistoryRules
 from gateway.wires.interface import Dialect, Endpoints, Wire
+from gateway.wires.openai_responses.compaction import ResponsesCompacting
 from gateway.wires.openai_responses.edit_request import apply_edits
 from gateway.wires.openai_responses.read_reply import ResponsesReader
 from gateway.wires.openai_responses.read_request import read_request
 from gateway.wires.openai_responses.references import ResponsesReferences
+from gateway.wires.openai_responses.socket import ResponsesSocket
 from gateway.wires.openai_responses.write_reply import ResponsesWriter
 from gateway.wires.openai_responses.write_request import count_request, write_request
 from gateway.wires.shared import openai
@@ -26,6 +28,7 @@ WIRE = Wire(
     endpoints=Endpoints(
         generate=lambda body, context: ("/responses", body),
         count=lambda body, context: ("/responses/input_tokens", count_request(body)),
+        compact_path="/responses/compact",
     ),
     base_path=openai.base_path,
     models_path="/models",
@@ -43,8 +46,13 @@ DIALECT = Dialect(
     write_error=openai.write_error,
     write_model=openai.write_model,
     write_models=openai.write_models,
-    paths={"/responses": "generate", "/responses/input_tokens": "count"},
-    has_websocket=True,
+    paths={
+        "/responses": "generate",
+        "/responses/input_tokens": "count",
+        "/responses/compact": "compact",
+    },
+    compacting=ResponsesCompacting(),
+    socket=ResponsesSocket(),
     references=ResponsesReferences(),
     carries_invalid_arguments=True,
 )

@@ -12,6 +12,10 @@ from gateway.wires.shared.fields import FieldError, inside, optional
 SETTINGS = {"temperature": "temperature", "top_p": "top_p"}
 
 _HELD_BY_THE_PROVIDER = ("previous_response_id", "conversation", "prompt")
+_UNSERVED = {
+    "background": "The gateway has no background mode of its own, so stream the reply instead",
+    "conversation": "The gateway keeps no conversations, so use previous_response_id instead",
+}
 
 
 def read_request(body: Json) -> Prompt:
@@ -19,6 +23,7 @@ def read_request(body: Json) -> Prompt:
     shapes.BODY.check(body, prompt)
     prompt.tools = read_tools(body, prompt)
     prompt.partial = any(body.get(name) for name in _HELD_BY_THE_PROVIDER)
+    prompt.unserved = next((each for each in _UNSERVED.items() if body.get(each[0])), None)
     if instructions := fields.text(body, "instructions"):
         prompt.messages.append(Message("system", [Text(instructions)]))
     given = body.get("input")

@@ -1,8 +1,12 @@
 """Reads and replaces `previous_response_id` and `item_reference`, for the response store."""
 
+from collections.abc import Mapping
+
+from gateway.core.errors import bad_request
 from gateway.core.fields import objects, string, without
 from gateway.core.jsontext import Json
 from gateway.wires.openai_responses import ids
+from gateway.wires.openai_responses.listed_items import page_of
 from gateway.wires.openai_responses.write_reply import ResponsesWriter
 from gateway.wires.shared.writer import Writer
 
@@ -33,6 +37,30 @@ class ResponsesReferences:
     def with_previous_id(self, body: Json, response_id: str) -> Json:
         return {**body, "previous_response_id": response_id}
 
-    def stored_reply(self, writer: Writer) -> tuple[str, list[Json]]:
+    def stored_reply(self, writer: Writer) -> tuple[Json, list[Json]]:
         assert isinstance(writer, ResponsesWriter)
-        return string(writer.response["id"]), objects(writer.response.get("output"))
+        response = writer.document()
+        return without(response, "output"), objects(response.get("output"))
+
+    def self_contained(self, output: list[Json]) -> list[Json]:
+        kept = [item for item in output if not _points_to_stored_reasoning(item)]
+        # An item's id would tell OpenAI that its reasoning is missing.
+        return output if len(kept) == len(output) else [without(item, "id") for item in kept]
+
+    def refuse_stray_results(self, items: list[Json], latest: int) -> None:
+        calls = {string(i.get("call_id")) for i in items if string(i.get("type")).endswith("_call")}
+        for item in items[len(items) - latest :]:
+            call_id = string(item.get("call_id"))
+            if call_id and call_id not in calls:
+                message = f"No tool call found for the output with call_id {call_id[:128]}."
+                raise bad_request(message, "input")
+
+    def page_of(self, response_id: str, items: list[Json], query: Mapping[str, str]) -> Json:
+        return page_of(response_id, items, query)
+
+
+def _points_to_stored_reasoning(item: Json) -> bool:
+    is_bare = item.get("type") == "reasoning" and not (
+        item.get("encrypted_content") or item.get("content")
+    )
+    return is_bare and not ids.is_minted(item.get("id"))

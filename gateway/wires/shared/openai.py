@@ -1,8 +1,9 @@
 """The errors, model lists and base path that OpenAI's two wires share."""
 
 from gateway.core.errors import Fault, GatewayError
-from gateway.core.fields import mapping
+from gateway.core.fields import mapping, present
 from gateway.core.jsontext import Json
+from gateway.wires.interface import ModelInfo
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -28,8 +29,10 @@ def write_error(error: GatewayError) -> Json:
     return {"error": written}
 
 
-def write_model(name: str) -> Json:
-    return {"id": name, "object": "model", "created": 0, "owned_by": "gateway"}
+def write_model(model: ModelInfo) -> Json:
+    """OpenAI lists no limits, so these have the names that compatible servers use."""
+    limits = present(context_window=model.context_window, max_output_tokens=model.max_output_tokens)
+    return {"id": model.name, "object": "model", "created": 0, "owned_by": "gateway", **limits}
 
 
 def write_models(models: list[Json]) -> Json:

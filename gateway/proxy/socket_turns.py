@@ -1,0 +1,123 @@
+"""Runs the turns of one WebSocket. Each is a request of its own, with the life of any other.
+
+Turns in one lane run in order, and lanes run side by side.
+"""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from gateway.core.errors import Fault, GatewayError, bad_request
+from gateway.policy.memory import Charge
+from gateway.proxy.downstream import Downstream
+from gateway.proxy.generate import generate
+from gateway.proxy.lifecycle import Endpoint, refuse, serve
+from gateway.proxy.request import Request, request_id
+from gateway.proxy.runtime import Runtime
+from gateway.proxy.warm_up import warm_up
+from gateway.store.lanes import Lane, SocketHistory
+from gateway.wires.interface import ClientFrame, PathRequest, SocketRules
+
+_MOST_RUNNING = 16
+_MOST_OPEN = 256  # running or waiting; past this the socket is not read
+_MOST_NAMED_LANES = 32
+_MOST_UNCHARGED = 2  # a turn that has sent its last event, and the one that follows it
+
+
+class _Body:
+    """A frame that waits for its turn, and is charged to the memory budget meanwhile."""
+
+    def __init__(self, data: bytes, charge: Charge) -> None:
+        self._data = data
+        self._charge = charge
+
+    async def read(self, charge: Charge) -> bytearray:
+        """Hands the frame over to its request."""
+        self._charge.shrink_to(0)
+        await charge.grow_to(len(self._data))
+        data = bytearray(self._data)
+        self.drop()
+        return data
+
+    def drop(self) -> None:
+        self._data = b""
+        self._charge.shrink_to(0)
+
+
+class SocketTurns:
+    """The turns that one socket has open. `downstream_for` makes the way out for one in a lane."""
+
+    def __init__(
+        self,
+        handshake: Request,
+        rules: SocketRules,
+        history: SocketHistory,
+        downstream_for: Callable[[str], Downstream],
+        runtime: Runtime,
+    ) -> None:
+        self._handshake = handshake
+        self._path = PathRequest("generate", unwrap=rules.request_in)
+        self._history = history
+        self._downstream_for = downstream_for
+        self._runtime = runtime
+        self._lanes = {"": asyncio.Lock()}  # each lets its waiters through in order
+        self._running = asyncio.Semaphore(_MOST_RUNNING)
+        self._open: set[asyncio.Task[None]] = set()
+
+    async def begin(self, frame: ClientFrame, data: bytes) -> None:
+        """Queues a turn. A frame that is no turn is refused at once."""
+        if error := frame.error or self._open_lane(frame.lane):
+            await self.refuse(error, frame.lane)
+            return
+        charge = Charge(self._runtime.memory)
+        endpoint: Endpoint = partial(warm_up if frame.warms_up else generate, self._path)
+        if not charge.try_resize(len(data)) and len(self._open) >= _MOST_UNCHARGED:
+            data, endpoint = b"", partial(refuse, _no_room_to_wait())
+        body = _Body(data, charge)
+        turn = asyncio.create_task(self._run(frame, body, endpoint))
+        self._open.add(turn)
+        turn.add_done_callback(self._open.discard)
+        turn.add_done_callback(lambda _: body.drop())
+        if len(self._open) >= _MOST_OPEN:
+            await asyncio.wait(self._open, return_when=asyncio.FIRST_COMPLETED)
+
+    async def refuse(self, error: GatewayError, lane: str = "") -> None:
+        """Answers a frame with an error, which is logged and counted as a request."""
+        request = replace(self._handshake, id=request_id(), lane=Lane(lane, self._history))
+        await serve(request, partial(refuse, error), self._downstream_for(lane), self._runtime)
+
+    async def until_idle(self) -> None:
+        while self._open:
+            await asyncio.wait(self._open)
+
+    async def close(self) -> None:
+        """Ends the open turns, which closes their upstreams, and forgets the socket's responses."""
+        for turn in self._open:
+            turn.cancel()
+        try:
+            await self.until_idle()
+        finally:
+            await self._history.clear()
+
+    def _open_lane(self, name: str) -> GatewayError | None:
+        if name not in self._lanes:
+            if len(self._lanes) > _MOST_NAMED_LANES:
+                message = f"A socket may have {_MOST_NAMED_LANES} named lanes. Use one again."
+                return bad_request(message, "stream_id", code="websocket_stream_limit_reached")
+            self._lanes[name] = asyncio.Lock()
+        return None
+
+    async def _run(self, frame: ClientFrame, body: _Body, endpoint: Endpoint) -> None:
+        async with self._lanes[frame.lane], self._running:
+            lane, downstream = Lane(frame.lane, self._history), self._downstream_for(frame.lane)
+            request = replace(self._handshake, id=request_id(), read_body=body.read, lane=lane)
+            await serve(request, endpoint, downstream, self._runtime)
+            if downstream.has_failed:
+                await self._history.evict(frame.previous_id, frame.lane)
+
+
+def _no_room_to_wait() -> GatewayError:
+    message = "limits.open_bytes has no room for this turn to wait behind the socket's others."
+    return GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)

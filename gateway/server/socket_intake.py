@@ -1,0 +1,87 @@
+"""Holds a WebSocket's incoming frames to the limits that hold for a request's body.
+
+aiohttp gives a message only once it is whole, so its bytes are counted as they reach the socket.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from gateway.config.schema import Limits
+from gateway.core.errors import GatewayError, bad_request
+from gateway.policy.memory import Charge
+from gateway.server.body import SLOWEST_BYTES_A_SECOND, too_large
+from gateway.server.connections import Connection
+
+_HEADER_BYTES = 6  # of a client's control frame
+_SLACK_BYTES = 2**20  # for frame headers, and what follows a message in the same read
+
+
+class Intake:
+    """Charges a message that is arriving to the memory budget, and stops reading while that is full."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        charge: Charge,
+        limits: Limits,
+        on_error: Callable[[GatewayError], None],
+    ) -> None:
+        self._connection = connection
+        self._charge = charge
+        self._limits = limits
+        self._on_error = on_error
+        self._clock = asyncio.get_running_loop().time
+        self._size = 0  # of the message that is arriving
+        self._due = 0.0  # for more of it
+        self._waiting: asyncio.Task[None] | None = None
+        self._has_failed = False
+        connection.accepts = self._accepts
+
+    def took_message(self) -> None:
+        self._size = 0
+        self._charge.shrink_to(0)
+
+    def took_control_frame(self, size: int) -> None:
+        """A ping or pong, which may come between a message's fragments."""
+        self._size = max(0, self._size - size - _HEADER_BYTES)
+        self._charge.shrink_to(self._size)
+
+    def check_pace(self) -> None:
+        if self._size and not self._waiting and self._clock() > self._due:
+            self._fail(bad_request("A frame stopped arriving, or came too slowly.", status=408))
+
+    def close(self) -> None:
+        self._connection.accepts = None
+        if self._waiting:
+            self._waiting.cancel()
+        self.took_message()
+
+    def _accepts(self, size: int) -> bool:
+        latest = self._clock() + self._limits.header_timeout
+        earned = size / SLOWEST_BYTES_A_SECOND
+        self._due = min(latest, self._due + earned) if self._size else latest
+        self._size += size
+        if self._size > self._limits.request_bytes + _SLACK_BYTES:
+            self._fail(too_large(self._limits.request_bytes))
+        if self._has_failed:
+            return False
+        if not self._waiting and not self._charge.try_grow_to(self._size):
+            self._waiting = asyncio.create_task(self._wait_for_memory())
+        if self._waiting and self._connection.socket:
+            self._connection.socket.pause_reading()
+        return True
+
+    async def _wait_for_memory(self) -> None:
+        try:
+            await self._charge.grow_to(self._size)
+        except GatewayError as error:
+            self._fail(error.changed())
+        self._charge.shrink_to(self._size)  # the message may have been taken meanwhile
+        self._waiting, self._due = None, self._clock() + self._limits.header_timeout
+        if self._connection.socket:
+            self._connection.socket.resume_reading()
+
+    def _fail(self, error: GatewayError) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            self._on_error(error)

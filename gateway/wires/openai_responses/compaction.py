@@ -1,0 +1,61 @@
+"""Reads a request to `/responses/compact`, and writes its answer."""
+
+import time
+
+from gateway.core.errors import bad_reply
+from gateway.core.events import ClientEvent, Signature, Usage
+from gateway.core.fields import mapping, objects, without
+from gateway.core.jsontext import Json, dumps, loads
+from gateway.core.ledger import Ledger
+from gateway.core.prompt import Prompt
+from gateway.wires.openai_responses.ids import mint
+from gateway.wires.openai_responses.listed_items import listed
+from gateway.wires.shared import openai_usage
+from gateway.wires.shared.writer import Writer
+
+_KEPT_ROLES = ("system", "developer", "user")
+
+
+class ResponsesCompacting:
+    """This dialect's `Compacting`."""
+
+    def request_in(self, body: Json) -> Json:
+        given = body.get("input")
+        if isinstance(given, str):
+            given = [{"role": "user", "content": given}]
+        return {**without(body, "stream"), "input": [] if given is None else given}
+
+    def writer(self, prompt: Prompt) -> Writer:
+        return _CompactionWriter(prompt)
+
+    def usage_of(self, answer: Json, ledger: Ledger) -> Usage:
+        if not objects(answer.get("output")):
+            raise bad_reply("The provider's compaction has no output.")
+        usage = mapping(answer.get("usage"))
+        return openai_usage.read_usage(usage, "input_tokens", "output_tokens", ledger)
+
+
+class _CompactionWriter(Writer):
+    """Answers as OpenAI does: with what people said, and then one item for all the rest."""
+
+    slot = "block"
+
+    def __init__(self, prompt: Prompt) -> None:
+        items = objects(prompt.body.get("input"))
+        self._kept = dumps([item for item in items if item.get("role") in _KEPT_ROLES])
+
+    def fold(self, events: list[ClientEvent]) -> Json:
+        response_id = mint("resp")
+        summaries = [
+            {"id": mint("cmp"), "type": "compaction", "encrypted_content": event.envelope}
+            for event in events
+            if type(event) is Signature and event.compaction
+        ]
+        usage = next((event for event in reversed(events) if type(event) is Usage), Usage())
+        return {
+            "id": response_id,
+            "object": "response.compaction",
+            "created_at": int(time.time()),
+            "output": listed(response_id, loads(self._kept)) + summaries,
+            "usage": openai_usage.write_usage(usage, "input_tokens", "output_tokens"),
+        }

@@ -1,0 +1,82 @@
+"""OpenAI's embeddings, as a client asks for them and gets them from a provider of another API."""
+
+import base64
+import struct
+from collections.abc import Callable
+
+import msgspec
+from msgspec import Struct
+
+from gateway.core.errors import bad_reply, bad_request, unsupported
+from gateway.core.jsontext import Json, Written, dumps
+from gateway.wires.shared import fields
+from gateway.wires.shared.fields import FieldError
+
+_MOST_TEXTS = 2048
+_KNOWN = ("model", "input", "dimensions", "encoding_format", "user", "input_type", "task_type")
+
+
+class EmbeddingRequest(Struct, frozen=True):
+    """The texts to embed, and how."""
+
+    texts: list[str]
+    dimensions: int | None = None
+    purpose: str = ""  # in the provider's own words, such as search_query
+    as_base64: bool = False
+
+
+class Embedder(Struct, frozen=True):
+    """How one family of models takes texts, and gives vectors."""
+
+    most_texts: int  # in one request
+    write: Callable[[str, EmbeddingRequest], tuple[str, Json]]  # the path and the body, for a model
+    read: Callable[[Json], tuple[list[object], int]]  # the vectors, and the tokens or else 0
+
+
+def read_request(body: Json) -> EmbeddingRequest:
+    given = body.get("input")
+    texts = [given] if type(given) is str else given
+    if type(texts) is not list or not 0 < len(texts) <= _MOST_TEXTS:
+        raise bad_request(f"'input' must be a string, or 1 to {_MOST_TEXTS} of them.", "input")
+    if not all(type(text) is str for text in texts):
+        hint = "In LangChain, set check_embedding_ctx_length=False"
+        raise unsupported(f"token numbers as 'input', only text. {hint}", "input")
+    if others := fields.unread(body, _KNOWN):
+        raise unsupported(f"'{others[0][:64]}'", others[0][:64])
+    try:
+        form = fields.text(body, "encoding_format")
+        if form not in ("", "float", "base64"):
+            raise FieldError("encoding_format", "must be float or base64")
+        purpose = fields.text(body, "input_type") or fields.text(body, "task_type")
+        return EmbeddingRequest(
+            texts, fields.positive(body, "dimensions"), purpose, form == "base64"
+        )
+    except FieldError as error:
+        raise bad_request(f"'{error.path}' {error.problem}.", error.path) from None
+
+
+def written_vectors(vectors: list[object], batch: EmbeddingRequest) -> list[bytes]:
+    """Checks a provider's vectors for a batch, and writes each as the client asked."""
+    try:
+        checked = msgspec.convert(vectors, list[list[float]])
+        packed = [struct.pack(f"<{len(vector)}f", *vector) for vector in checked]
+    except (msgspec.ValidationError, OverflowError):
+        raise bad_reply("The provider's embeddings are not lists of numbers.") from None
+    if len(checked) != len(batch.texts) or not all(checked):
+        raise bad_reply(
+            f"The provider did not give one vector for each of {len(batch.texts)} texts."
+        )
+    if batch.dimensions and any(len(vector) != batch.dimensions for vector in checked):
+        raise unsupported(f"'dimensions' of {batch.dimensions}", "dimensions")
+    if batch.as_base64:
+        return [b'"%b"' % base64.b64encode(vector) for vector in packed]
+    return list(map(dumps, checked))
+
+
+def write_reply(model: str, vectors: list[bytes], tokens: int) -> Json:
+    data = [
+        {"object": "embedding", "index": index, "embedding": Written(vector)}
+        for index, vector in enumerate(vectors)
+    ]
+    usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+    return {"object": "list", "data": data, "model": model, "usage": usage}
