@@ -50,7 +50,11 @@ def codex(url, home, *arguments):
     ]
     options = [word for setting in settings for word in ("-c", setting)]
     command = [BIN / "codex", "exec", "--skip-git-repo-check", "-s", "danger-full-access"]
-    return [*command, *arguments, *options, "Get it."], {"GW_KEY": "dummy"}
+    return [*command, *options, *arguments, "Get it."], {"GW_KEY": "dummy"}
+
+
+def codex_on_socket(url, home, *arguments):
+    return codex(url, home, "-c", "model_providers.gw.supports_websockets=true", *arguments)
 
 
 def claude_code(url, home):

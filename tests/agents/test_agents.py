@@ -28,7 +28,7 @@ SIGNATURE = "c2lnbmVk" + "".join(f"{number:04x}" for number in range(0, 60000, 1
 UPSTREAMS = ("anthropic", "gemini", "openai-responses")
 
 
-def script(tool, arguments):
+def script(tool, arguments, is_signed=True):
     def answer(request):
         sent = request.data.decode()
         if f'"{tool}"' not in sent:  # a side request, such as for a title
@@ -40,7 +40,8 @@ def script(tool, arguments):
             # The pause lets keep-alives through, while the call is held.
             *events, last = frames(request.wire, turn, request.streams)
             return Raw([*events, 0.3, last], before=0.3)
-        missing = [need for need in (TOKEN, SIGNATURE, '"own_call_1"') if need not in sent]
+        needs = (TOKEN, SIGNATURE if is_signed else "", '"own_call_1"')
+        missing = [need for need in needs if need not in sent]
         if missing or "gwCarry" in sent:
             return failure(400, f"The second request lacks {[need[:20] for need in missing]}.")
         return Turn(ANSWER, piece=99)

@@ -303,9 +303,9 @@ class TestResponsesState:
                     model="gemini", input=[{"id": first.output[0].id}] * 5
                 )
 
-    async def test_a_websocket_upgrade_gets_426(self, gateway):
+    async def test_a_websocket_on_another_path_gets_426(self, gateway):
         headers = {"upgrade": "websocket", "connection": "Upgrade"}
-        async with gateway.http.get(gateway.url + "/v1/responses", headers=headers) as reply:
+        async with gateway.http.get(gateway.url + "/v1/realtime", headers=headers) as reply:
             assert reply.status == 426
 
     async def test_remote_compaction_gives_one_item_that_any_provider_can_read(

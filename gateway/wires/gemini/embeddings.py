@@ -46,8 +46,6 @@ def direct(model: str) -> Embedder:
 
 
 def on_vertex(model: str) -> Embedder:
-    if "gemini-embedding-001" in model:
-        return Embedder(1, _write_instances, _read_predictions)
     if "gemini" in model or "maas" in model:
         return Embedder(1, _write_one, _read_contents)
     # A request may hold 20,000 tokens, and a text 2,048.
