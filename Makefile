@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint schema rules test-local-model test-agents eval soak soak-replicas fuzz bench
+.PHONY: run test lint schema rules test-local-model test-agents test-browser eval soak soak-replicas fuzz bench
 
 run: .venv/installed
 	@$(BIN)/gateway serve $(ARGS)
@@ -34,6 +34,10 @@ test-local-model: .venv/installed-dev
 test-agents: .venv/installed-dev
 	$(BIN)/python -m tests.agents.install
 	$(BIN)/python -m tests.support.offline $(BIN)/python -m pytest -v tests/agents $(ARGS)
+
+test-browser: .venv/installed-dev
+	$(INSTALL) playwright
+	$(BIN)/python -m tests.support.offline $(BIN)/python -m pytest -q tests/browser $(ARGS)
 
 eval: .venv/installed-dev
 	$(BIN)/python -m tests.eval.install

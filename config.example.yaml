@@ -90,4 +90,5 @@ limits:
 drain_timeout: 60s
 cors_origins: []
 log: {level: info, format: auto}  # auto: for people on a terminal, JSON lines otherwise
+inspector: off                    # or on, or {key: KEY}: a page at /inspect that shows requests
 capture: {dir: null, when: repaired, max_bytes: 256MB}   # when: failed, repaired or always

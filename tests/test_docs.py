@@ -12,6 +12,7 @@ from gateway.config.json_schema import config_schema
 from gateway.config.load import load
 from gateway.config.schema import File, Limits, Options, ProviderSpec
 from gateway.core.errors import Fault
+from gateway.core.explanations import explanations
 from gateway.core.ledger import Loss, Repair
 from gateway.core.quirks import Quirks
 from gateway.reconcile.reply.markup.formats import FORMATS
@@ -21,7 +22,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
     text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
 ]
-VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GROQ_API_KEY", "KEY_A", "KEY_B", "APP_KEY")
+VARIABLES = (
+    "INSPECTOR_KEY",
+    "OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "GROQ_API_KEY",
+    "KEY_A",
+    "KEY_B",
+    "APP_KEY",
+)
 
 
 def page(name):
@@ -31,7 +40,7 @@ def page(name):
 @pytest.mark.parametrize("text", [*EXAMPLES, (ROOT / "config.example.yaml").read_text()], ids=len)
 def test_each_config_example_loads_and_fits_the_json_schema(text, tmp_path):
     (tmp_path / "c.yaml").write_text(text)
-    load(str(tmp_path / "c.yaml"), environ={name: f"key-{name}" for name in VARIABLES})
+    load(str(tmp_path / "c.yaml"), environ={name: f"value-of-{name}" for name in VARIABLES})
     jsonschema.validate(yaml.safe_load(text), config_schema())
 
 
@@ -46,6 +55,16 @@ def test_the_json_schema_is_current_and_refuses_a_wrong_key():
 def test_the_repairs_page_has_exactly_the_named_repairs_and_losses():
     listed = re.findall(r"^\| `([a-z_]+)` \| \S", page("repairs"), re.MULTILINE)
     assert listed == [*Repair, *Loss]
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [("repairs", Repair), ("losses", Loss), ("outcomes", ["ok", "open", "cancelled", *Fault])],
+)
+def test_explanations_toml_has_a_sentence_for_each_name(kind, names):
+    sentences = explanations()[kind]
+    assert set(sentences) == set(names)
+    assert all(re.fullmatch(r"[A-Z].* .*\.", sentence) for sentence in sentences.values())
 
 
 def test_every_named_repair_and_loss_is_used():

@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
             default=os.environ.get("GATEWAY_LISTEN"),
             help="HOST:PORT or unix:PATH (default: $GATEWAY_LISTEN, else the config's)",
         )
+    serve.add_argument("--inspect", action="store_true", help="show requests at /inspect")
     check.add_argument(
         "--no-secrets",
         dest="secrets",

@@ -14,7 +14,7 @@ def main(arguments: Namespace) -> int:
     with _no_system_certificates():
         from gateway.server.run import run
 
-    run(lambda: load(arguments.config, arguments.listen), _announce)
+    run(lambda: load(arguments.config, arguments.listen, inspect=arguments.inspect), _announce)
     return 0
 
 
@@ -43,5 +43,7 @@ def _announce(config: Config, address: Address) -> None:
     lines.append(f"models: {', '.join([*config.routes, 'PROVIDER/MODEL'])}")
     if not address.socket_path:
         host = "127.0.0.1" if address.host in ("0.0.0.0", "::") else address.host
-        lines.append(f"\n  export OPENAI_BASE_URL=http://{Address(host, address.port)}/v1\n")
+        url = f"http://{Address(host, address.port)}"
+        lines += [f"inspector: {url}/inspect"] if config.inspector else []
+        lines.append(f"\n  export OPENAI_BASE_URL={url}/v1\n")
     print("\n".join(lines), flush=True)

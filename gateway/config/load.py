@@ -15,6 +15,7 @@ from gateway.config.clients import Client, ClientBuilder
 from gateway.config.document import ConfigError, Document
 from gateway.config.hints import did_you_mean
 from gateway.config.ignored import find_ignored
+from gateway.config.inspector import read_inspector
 from gateway.config.providers import Provider, ProviderBuilder, discover, read_quirks
 from gateway.config.routes import (
     RouteEntry,
@@ -27,6 +28,7 @@ from gateway.config.schema import (
     Auth,
     CaptureSettings,
     File,
+    InspectorSettings,
     Limits,
     Log,
     Options,
@@ -88,6 +90,7 @@ class Config(Struct):
     cors_origins: list[str]
     log: Log
     capture: CaptureSettings
+    inspector: InspectorSettings | None  # None while it is off
     files: list[Path]  # a change to any of them reloads the config
     warnings: list[str] = []  # of settings that will not do what they seem to
 
@@ -101,6 +104,8 @@ def load(
     listen: str | None = None,
     environ: Mapping[str, str] = os.environ,
     secrets: bool = True,
+    *,
+    inspect: bool = False,
 ) -> Config:
     """Raises a ConfigError with a line for each error.
 
@@ -123,7 +128,10 @@ def load(
     check_options(document, asdict(defaults), ("defaults",))
     capture.dir = capture.dir and str(folder / os.path.expanduser(capture.dir))
     address = _address(document, "listen", listen or file.listen)
-    store = StoreAddress()
+    clients = _clients(document, file, address, client_builder)
+    store, inspector = StoreAddress(), None
+    with document.collecting():
+        inspector = read_inspector(document, file.inspector or inspect, clients, address.is_local)
     with document.collecting():
         store = read_store(document, file.store, folder)
     config = Config(
@@ -131,7 +139,7 @@ def load(
         admin_listen=_address(document, "admin_listen", file.admin_listen)
         if file.admin_listen
         else None,
-        clients=_clients(document, file, address, client_builder),
+        clients=clients,
         providers=providers,
         routes=read_routes(document, file, defaults, providers),
         model_quirks=_model_quirks(document, file),
@@ -144,6 +152,7 @@ def load(
         cors_origins=[origin.strip().rstrip("/") for origin in file.cors_origins],
         log=file.log or Log(),
         capture=capture,
+        inspector=inspector,
         files=[Path(path), *builder.files, *client_builder.files] if path else [],
         warnings=document.warnings,
     )

@@ -33,7 +33,7 @@ _MAY_BE_SET = re.compile(rf"^[$%]({_NAME})%?$|\$([A-Z][A-Z0-9_]{{3,}})|^([A-Z0-9
 def holds_secret(path: tuple[str | int, ...]) -> bool:
     """Whether the value at this place in the config is a key."""
     match path:
-        case ("providers", _, "api_key", *_):
+        case ("providers", _, "api_key", *_) | ("inspector", "key"):
             return True
         case ("providers", _, "headers", str(name)):
             return bool(_SECRET_HEADER.search(name))

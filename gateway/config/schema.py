@@ -251,6 +251,13 @@ class CaptureSettings(Section):
     max_bytes: Annotated[Size, _about("The oldest are deleted past this.")] = Size(2**28)
 
 
+class InspectorSettings(Section):
+    """The page at /inspect, which shows recent requests."""
+
+    key: Annotated[str | None, _about("Opens it. Needed with `auth`, or beyond loopback.")] = None
+    max_bytes: Annotated[Size, _about("The memory for recent requests.")] = Size(2**26)
+
+
 class File(Section):
     """The gateway's config file. Every key is optional."""
 
@@ -280,3 +287,4 @@ class File(Section):
     cors_origins: Annotated[list[str], _about("Web pages that may call the gateway.")] = []
     log: Log | None = None
     capture: CaptureSettings | None = None
+    inspector: Annotated[bool | InspectorSettings, _about("`on` serves /inspect.")] = False

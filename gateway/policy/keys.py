@@ -13,7 +13,7 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import objects
 from gateway.core.jsontext import Json
 
-_KEY_HEADERS = ("x-gateway-key", "x-api-key", "x-goog-api-key", "api-key")
+KEY_HEADERS = ("x-gateway-key", "x-api-key", "x-goog-api-key", "api-key")
 _LOCAL_NAMES = ("localhost", "host.docker.internal")
 # Fields by which a provider, or a proxy in its place, lets a request choose a model or a fallback.
 # Some servers ignore a name's letter case, and a form writes a list as `models[]`.
@@ -51,7 +51,7 @@ class Access:
 
     def admit(self, headers: Mapping[str, str], query: Mapping[str, str]) -> Caller:
         """The caller that a request's key names. Raises if there is none."""
-        given = _keys_of(headers, query)
+        given = keys_of(headers, query)
         if not self._needs_key:
             self._refuse_web_pages(headers)
             key = given[0] if given else ""
@@ -77,7 +77,7 @@ class Access:
         if foreign:
             message = "Web pages may call this gateway only from the origins in cors_origins."
             raise GatewayError(Fault.AUTH, 403, message, code="origin_not_allowed")
-        if self._checks_host and not _is_local_name(headers.get("host", "localhost")):
+        if self._checks_host and not is_local_name(headers.get("host", "localhost")):
             message = "The Host header is not a local name. To allow others, configure auth.keys."
             raise GatewayError(Fault.AUTH, 403, message, code="host_not_allowed")
 
@@ -132,15 +132,15 @@ def _names_in(value: object) -> Iterator[str]:
         yield str(value)
 
 
-def _keys_of(headers: Mapping[str, str], query: Mapping[str, str]) -> list[str]:
+def keys_of(headers: Mapping[str, str], query: Mapping[str, str]) -> list[str]:
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
     keys = [bearer.strip()] if scheme.lower() == "bearer" else []
-    keys += [headers[name] for name in _KEY_HEADERS if name in headers]
+    keys += [headers[name] for name in KEY_HEADERS if name in headers]
     keys.append(query.get("key", ""))
     return [key for key in keys if key]
 
 
-def _is_local_name(host: str) -> bool:
+def is_local_name(host: str) -> bool:
     """DNS rebinding needs a name that the attacker owns, so any address is safe."""
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()
     if name == "127.0.0.1" or name in _LOCAL_NAMES or name.endswith(".localhost"):

@@ -95,7 +95,10 @@ async def _attempt(
             plan.learn(outcome.error)
         # Only a client of the provider's own wire can read the provider's own error body.
         readable = outcome.error if record.same_wire else outcome.error.changed(body=None)
-        return replace(outcome, error=redact_error(readable, secrets_of(exchange, attempt)))
+        failure = redact_error(readable, secrets_of(exchange, attempt))
+        if exchange.observer.entry:
+            exchange.observer.entry.attempt_failed(failure)
+        return replace(outcome, error=failure)
     except (asyncio.CancelledError, ConnectionError):  # the client has left
         _give_up(operation, exchange, attempt, began, signs_of_life)
         raise
@@ -133,6 +136,7 @@ def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attem
         preset=target.provider.preset.name,
         wildcard=target.wildcard,
         adapted=quirks,
+        asks_again=plan.asks_again,
         ledger=Ledger(),
         started=time.monotonic(),
     )

@@ -10,7 +10,8 @@ from gateway.policy.keys import Caller
 from gateway.policy.memory import Charge
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.store.interface import Kind, Store, StoreError
-from gateway.upstream.transport import Pushing, UpstreamRequest, UpstreamResponse
+from gateway.upstream.copied import CopiedResponse
+from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
 
 _FORMAT = b"1\n"  # begins each value
 _PIECE_BYTES = 2**16
@@ -35,22 +36,6 @@ class _Replay:
 
     def close(self, *, complete: bool = False) -> None:
         pass
-
-
-class _Recording(Pushing):
-    """An `UpstreamResponse` that shows `keep` each of another's reads."""
-
-    def __init__(self, response: UpstreamResponse, keep: Callable[[bytes], bytes]) -> None:
-        self.status, self.headers, self.close = response.status, response.headers, response.close
-        self._response = response
-        self._keep = keep
-
-    async def read(self) -> bytes:
-        return self._keep(await self._response.read())
-
-    async def push(self, take: Callable[[bytes], bool]) -> None:
-        if isinstance(self._response, Pushing):
-            await self._response.push(lambda data: take(self._keep(data)))
 
 
 class CacheEntry:
@@ -95,7 +80,7 @@ class CacheEntry:
             self.hit = True
             return _Replay(kept)
         self._copy = bytearray(_FORMAT)
-        return _Recording(await ask(request), self._keep)
+        return CopiedResponse(await ask(request), self._keep)
 
     async def settle(self, *, accepted: bool) -> None:
         """Keeps a new reply that the pipeline accepted, and drops a kept one that it did not."""
@@ -111,14 +96,13 @@ class CacheEntry:
         self._copy = None
         self._memory.shrink_to(0)
 
-    def _keep(self, data: bytes) -> bytes:
+    def _keep(self, data: bytes) -> None:
         if self._copy is not None:
             size = len(self._copy) + len(data)
             if size <= self._most_bytes and self._memory.try_resize(size):
                 self._copy += data
             else:
                 self.close()
-        return data
 
     def _key_of(self, request: UpstreamRequest) -> str:
         """The provider's key counts too, as ids and signatures in a reply belong to its account."""

@@ -12,10 +12,14 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from gateway.core.errors import GatewayError
+
+if TYPE_CHECKING:
+    from gateway.telemetry.feed.message import Message
 
 # Some clients see an error only if it comes in a read of its own.
 _ERROR_PIECE_SECONDS = 0.05
@@ -67,6 +71,7 @@ class Downstream(ABC):
         self.seen = Seen.WAITING
         self.status = 0  # the one that was sent
         self.has_failed = False  # the client was sent an error, of either form
+        self.copy: Message | None = None  # for the inspector
         self._head: Callable[[], Head] | None = None
         self._word_error: Callable[[GatewayError], list[bytes]] | None = None
 
@@ -78,6 +83,9 @@ class Downstream(ABC):
         """Sends a reply that is not streamed."""
         self._advance(_Sent.WHOLE_REPLY)
         self.status, self.has_failed = head.status, head.status >= 400
+        if self.copy:
+            self.copy.begin_reply(head.status, head.headers)
+            self.copy.add(body)
         await self._write_whole(head, body)
 
     def prepare_stream(
@@ -90,13 +98,13 @@ class Downstream(ABC):
 
     def send(self, data: bytes, *, content: bool) -> Awaitable[None]:
         """Sends part of a stream, and waits for a client that is slow to read."""
-        if self.seen is _CONTENT_SENT:
+        if self.seen is _CONTENT_SENT and not self.copy:
             return self._write(data)
         return self._send(data, _Sent.CONTENT if content else _Sent.FILLER)
 
     def send_at_once(self, data: bytes) -> bool:
         """Sends more of a stream if that needs no waiting. If it says no, use `send`."""
-        return self.seen is _CONTENT_SENT and self._write_at_once(data)
+        return self.seen is _CONTENT_SENT and not self.copy and self._write_at_once(data)
 
     async def end(self, data: bytes = b"") -> None:
         """Sends the last part of a stream."""
@@ -126,7 +134,11 @@ class Downstream(ABC):
             assert self._head is not None
             head, self._head = self._head(), None
             self.status = head.status
+            if self.copy:
+                self.copy.begin_reply(head.status, head.headers)
             await self._write_head(head)
+        if self.copy:
+            self.copy.add(data)
         await (self._write_last(data) if sent is _Sent.END else self._write(data))
 
     def _write_at_once(self, data: bytes) -> bool:

@@ -28,6 +28,7 @@ from gateway.upstream.transport import Transport
 
 if TYPE_CHECKING:
     from gateway.policy.bookkeeper import Bookkeeper
+    from gateway.proxy.inspection import Inspection
     from gateway.proxy.spending import Spending
 
 
@@ -59,6 +60,7 @@ class Runtime:
         self.open_requests: dict[Deadlines, Charge] = {}  # each key can interrupt its request
         self.open_sockets: set[Callable[[], None]] = set()  # each closes one once it is idle
         self.draining = False
+        self.inspection: Inspection | None = None  # while the inspector is on
         self._via = f"1.1 gateway-{secrets.token_hex(6)}"
         self.configure(config)
 
@@ -73,6 +75,7 @@ class Runtime:
         self.memory.wake()
         self.transport.reconfigure()
         self.telemetry.logs.configure(config.log)
+        self._configure_inspection(config)
         fixed = self.setup.table.fixed_targets()
         metrics.set_targets({pair: self.health.is_up("/".join(pair)) for pair in fixed})
 
@@ -84,6 +87,16 @@ class Runtime:
 
         self._bookkeeper = self._bookkeeper or Bookkeeper(self.store)
         return Spending(config.spend, self._bookkeeper, self.telemetry.metrics)
+
+    def _configure_inspection(self, config: Config) -> None:
+        if config.inspector is None:
+            self.inspection = None
+        elif self.inspection:
+            self.inspection.configure(config, config.inspector)
+        else:
+            from gateway.proxy.inspection import Inspection
+
+            self.inspection = Inspection(config, config.inspector, self.transport)
 
     async def refresh_gauges(self) -> None:
         """Brings up to date what changes with no request to report it."""
@@ -108,13 +121,16 @@ class Runtime:
     def observe(self, request: Request) -> Reporter:
         record = RequestRecord(request.id, request.dialect.name, time.monotonic(), request.path)
         record.on_socket = request.lane is not None
-        return Reporter(record, self.telemetry, self.setup.config.capture, request.headers)
+        entry = self.inspection.begin(request, record) if self.inspection else None
+        return Reporter(record, self.telemetry, self.setup.config.capture, request.headers, entry)
 
     def admit(
         self, request: Request, downstream: Downstream, deadlines: Deadlines, observer: Observer
     ) -> Exchange:
         """Checks a request's key, and gives it a place until `release`. Raises to refuse it."""
         config = self.setup.config
+        if self.inspection and observer.entry:
+            request = self.inspection.follow(observer.entry, request, downstream)
         if self._via in request.joined_header("via"):
             message = "The request came back to this gateway. Check each provider's base_url."
             raise bad_request(message, status=508, code="loop_detected")

@@ -10,6 +10,7 @@ from gateway.core.jsontext import Json, loads
 from gateway.proxy.cache import CacheEntry
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.telemetry.captures.recorder import Recorder
+from gateway.upstream.copied import CopiedResponse
 from gateway.upstream.failures import read_failure
 from gateway.upstream.headers import headers_for, is_header_text
 from gateway.upstream.transport import UpstreamRequest, UpstreamResponse, read_all
@@ -47,12 +48,17 @@ async def send(
         connect_timeout=options.connect_timeout,
         repeatable=repeatable,
     )
+    entry = exchange.observer.entry
+    copy = entry.sending(method, request.url, request.headers, body, recorder) if entry else None
     if cache:
         record.cache = "miss"
         response = await cache.send(partial(_ask, exchange, attempt, runs_model), request)
         record.cache = "hit" if cache.hit else "miss"
     else:
         response = await _ask(exchange, attempt, runs_model, request)
+    if copy:
+        copy.begin_reply(response.status, response.headers)
+        response = CopiedResponse(response, copy.add)
     record.status, record.headers = response.status, response.headers
     if recorder:
         recorder.capture.status = response.status

@@ -51,6 +51,13 @@ class Health:
         breaker = self._breakers.get(target)
         return breaker is None or (breaker.open_until or 0) <= self.now()
 
+    def breaker_of(self, target: str) -> dict[str, object]:
+        """A breaker's state, with the failures in a row and the seconds until the next probe."""
+        breaker = self._breakers.get(target) or _Breaker()
+        wait = max(0, (breaker.open_until or 0) - self.now()) if self._is_open(target) else 0
+        state = "open" if wait else "half-open" if self._is_open(target) else "closed"
+        return {"state": state, "failures": breaker.failures, "wait": wait}
+
     def key_rest(self, target: str, key: str) -> float:
         """Seconds until a key should be used again."""
         until = self._resting_keys.get((target, key))

@@ -27,6 +27,13 @@ class LearnedQuirks:
         self._quirks[_key(target, account)] = {**self.of(target, account), **quirks}
         self._has_any = True
 
+    def by_target(self) -> dict[str, Json]:
+        """All that is remembered, by the target's name, whichever client's key it was learned with."""
+        learned: dict[str, Json] = {}
+        for (name, _), quirks in list(self._quirks.items()):
+            learned.setdefault(name, {}).update(quirks)
+        return learned
+
     def was_asked(self, target: Target) -> bool:
         """Whether the target's server has lately been asked what the model can do."""
         return _key(target, "") in self._asked

@@ -61,6 +61,8 @@ async def serve_api(runtime: Runtime, request: web.BaseRequest) -> web.StreamRes
     path = request.rel_url.raw_path.rstrip("/")
     if request.method == "POST" and (found := _POSTS.get(path)):
         return await serve_http(runtime, request, *found)
+    if path == "/inspect" or path.startswith("/inspect/"):
+        return await _inspect(runtime, request)
     if request.method == "OPTIONS":
         return preflight(request, runtime.setup.access)
     if path in ADMIN_PATHS:
@@ -72,6 +74,15 @@ async def serve_api(runtime: Runtime, request: web.BaseRequest) -> web.StreamRes
 
 def _wants_socket(request: web.BaseRequest) -> bool:
     return request.headers.get("upgrade", "").lower() == "websocket"
+
+
+async def _inspect(runtime: Runtime, request: web.BaseRequest) -> web.Response:
+    if runtime.inspection is None:
+        advice = "The inspector is off. Run `gateway serve --inspect`, or set `inspector: on`.\n"
+        return web.Response(status=404, text=advice)
+    from gateway.server.inspector.routes import serve_inspector
+
+    return await serve_inspector(runtime, runtime.inspection, request)
 
 
 def _other(request: web.BaseRequest, path: str) -> tuple[Dialect, Endpoint]:

@@ -1,4 +1,4 @@
-"""The one place through which a request's life reaches metrics, logs, traces and captures."""
+"""The one place through which a request's life reaches metrics, logs, traces, captures and the feed."""
 
 import json
 import os
@@ -17,6 +17,7 @@ from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.record import AttemptRecord, RequestRecord
 
 if TYPE_CHECKING:
+    from gateway.telemetry.feed.entry import Entry
     from gateway.telemetry.traces import Traces
 
 
@@ -40,6 +41,7 @@ class Observer:
     """Keeps one request's record, and reports it to nobody."""
 
     wants_replies = False  # whether each attempt needs a Recorder
+    entry: "Entry | None" = None  # its place in the feed, if the inspector is on
 
     def __init__(self, record: RequestRecord) -> None:
         self.record = record
@@ -73,9 +75,11 @@ class Reporter(Observer):
         telemetry: Telemetry,
         capture: CaptureSettings,
         headers: Mapping[str, str],
+        entry: "Entry | None" = None,
     ) -> None:
         super().__init__(record)
-        self.wants_replies = bool(capture.dir)
+        self.wants_replies = bool(capture.dir or entry)
+        self.entry = entry
         self._telemetry = telemetry
         self._capture = capture
         self._trace = telemetry.traces.begin(headers) if telemetry.traces else None
@@ -86,12 +90,16 @@ class Reporter(Observer):
 
     def attempt_began(self, attempt: AttemptRecord, operation: str) -> Mapping[str, str]:
         headers = super().attempt_began(attempt, operation)
+        if self.entry:
+            self.entry.attempt_began()
         return self._trace.begin_attempt(attempt, operation) if self._trace else headers
 
     def reply_recorded(
         self, recorder: Recorder, error: GatewayError | None, redact: Callable[[bytes], bytes]
     ) -> None:
         settings, record = self._capture, self.record
+        if self.entry:
+            recorder.finish(error)
         if not settings.dir or not is_wanted(settings.when, error, record.attempts[-1].ledger):
             return
         if recorder.overflowed:
@@ -105,6 +113,8 @@ class Reporter(Observer):
     def attempt_ended(self, attempt: AttemptRecord, target_is_up: bool) -> None:
         super().attempt_ended(attempt, target_is_up)
         self._telemetry.metrics.attempt_ended(attempt, self.record, target_is_up)
+        if self.entry:
+            self.entry.attempt_ended()
         if self._trace:
             self._trace.end_attempt(attempt)
 
@@ -127,6 +137,8 @@ class Reporter(Observer):
         self._telemetry.logs.request(record)
         if self._trace:
             self._trace.end(record)
+        if self.entry:
+            self.entry.request_ended()
 
 
 def _traces(logs: Logs) -> "Traces | None":

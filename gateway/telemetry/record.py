@@ -29,6 +29,7 @@ class AttemptRecord(Struct, kw_only=True):
     adapted: Json = {}  # the quirks that it ran with because of refusals
     queued: float = 0  # seconds that it waited for a slot
     was_sent: bool = False
+    asks_again: bool = False  # the model was told what it got wrong in the attempt before
     accepted: bool = False  # the provider began to answer
     synthesized: bool = False
     usage: Usage | None = None

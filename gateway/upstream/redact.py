@@ -7,7 +7,7 @@ from gateway.core.jsontext import dumps, loads
 
 # Replacing a shorter "key", such as a local server's `x`, would only garble the text.
 _SHORTEST_SECRET = 6
-_SHORTEST_REAL_KEY = 16
+SHORTEST_REAL_KEY = 16
 _MASK = b"[redacted]"
 
 
@@ -15,7 +15,8 @@ def redact(data: bytes, secrets: Iterable[str]) -> bytes:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             escaped = dumps(secret)[1:-1]
-            for form in (secret.encode(errors="replace"), escaped, escaped.replace(b"/", b"\\/")):
+            forms = (secret.encode(errors="replace"), escaped, escaped.replace(b"/", b"\\/"))
+            for form in dict.fromkeys(forms):
                 data = data.replace(form, _MASK)
     return data
 
@@ -41,7 +42,7 @@ class StreamRedactor:
 
     def __init__(self, secrets: list[str]) -> None:
         # In a successful reply, a short key such as "ollama" is more likely an ordinary word.
-        self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_REAL_KEY]
+        self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_REAL_KEY]
         self._held = b""
 
     def feed(self, data: bytes) -> bytes:

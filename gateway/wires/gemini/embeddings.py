@@ -10,16 +10,19 @@ def _options(asked: EmbeddingRequest) -> Json:
     return present(outputDimensionality=asked.dimensions, taskType=asked.purpose)
 
 
+def _content(text: str) -> Json:
+    return {"role": "user", "parts": [{"text": text}]}
+
+
 def _write_batch(model: str, asked: EmbeddingRequest) -> tuple[str, Json]:
     # Several parts in one content would give one vector.
     each = {"model": f"models/{model.removeprefix('models/')}", **_options(asked)}
-    requests = [{**each, "content": {"parts": [{"text": text}]}} for text in asked.texts]
+    requests = [{**each, "content": _content(text)} for text in asked.texts]
     return model_path(model, "batchEmbedContents"), {"requests": requests}
 
 
 def _write_one(model: str, asked: EmbeddingRequest) -> tuple[str, Json]:
-    content = {"role": "user", "parts": [{"text": asked.texts[0]}]}
-    body = present(content=content, embedContentConfig=_options(asked) or None)
+    body = present(content=_content(asked.texts[0]), embedContentConfig=_options(asked) or None)
     return model_path(model, "embedContent"), body
 
 

@@ -1,0 +1,139 @@
+"""One request in the feed: its record, and what each side sent."""
+
+import time
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from gateway.core.errors import GatewayError
+from gateway.core.jsontext import Json, dumps
+from gateway.telemetry.captures.recorder import Recorder
+from gateway.telemetry.feed.masking import Hide, hidden
+from gateway.telemetry.feed.message import Message, Reserve
+from gateway.telemetry.feed.report import describe_attempt, describe_request
+from gateway.telemetry.record import RequestRecord
+
+
+class Trip:
+    """What one attempt sent to its provider, and what came back."""
+
+    def __init__(self, reserve: Reserve) -> None:
+        self.request, self.reply = Message(reserve), Message(reserve)
+        self.capture = Message(reserve)  # a capture's file, but for the reply's body
+        self.recorder: Recorder | None = None  # until the attempt ends
+        self.error = ""
+
+
+class Entry:
+    """Follows a request while it is open. Then it keeps only what is safe to show."""
+
+    def __init__(
+        self,
+        name: str,
+        record: RequestRecord,
+        hide: Hide,
+        reserve: Reserve,
+        on_end: Callable[["Entry"], None],
+    ) -> None:
+        self.name = name  # unlike a request's id, which a client may choose, it is unique
+        self.request, self.reply = Message(reserve), Message(reserve)  # the client's side
+        self.trips: list[Trip] = []  # one for each attempt
+        self.hide = hide
+        self._record: RequestRecord | None = record
+        self._report: Json = {}
+        self._arrived = time.time()
+        self._reserve = reserve
+        self._replaced_bytes = 0  # reserved for messages that others have replaced
+        self._on_end = on_end
+
+    def attempt_began(self) -> None:
+        self.trips.append(Trip(self._reserve))
+
+    def sending(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        recorder: Recorder | None,
+    ) -> Message | None:
+        """Keeps the latest attempt's request, and returns the place for its reply.
+
+        Of an attempt that sends several, it keeps the first that was not refused.
+        """
+        trip = self.trips[-1]
+        if trip.reply.status >= 400:
+            self._replaced_bytes += trip.request.kept + trip.reply.kept
+            trip = self.trips[-1] = Trip(self._reserve)
+        elif trip.request.method:
+            return None
+        trip.request.begin_request(method, url, headers)
+        trip.request.add(body)
+        trip.request.seal(self.hide)
+        trip.recorder = recorder
+        return trip.reply
+
+    def attempt_failed(self, error: GatewayError) -> None:
+        self.trips[-1].error = error.message
+
+    def attempt_ended(self) -> None:
+        trip = self.trips[-1]
+        trip.reply.seal(self.hide)
+        if trip.recorder:
+            without_body = msgspec.structs.replace(trip.recorder.capture, body="", body_base64="")
+            trip.capture.add(dumps(hidden(msgspec.to_builtins(without_body), self.hide)))
+        trip.capture.seal(_as_it_is)
+        trip.recorder = None
+
+    def request_ended(self) -> None:
+        """Freezes the report, and lets go of all that could hold a key."""
+        self._report = self.report()
+        for message in self._messages():
+            message.seal(self.hide)
+            message.forget_head()
+        for trip in self.trips:
+            trip.error = ""
+        self._record, self.hide = None, _as_it_is
+        self._on_end(self)
+
+    def row(self) -> Json:
+        """What the list shows."""
+        row: Json = (
+            hidden(self._row(self._record), self.hide) if self._record else self._report["row"]
+        )
+        return row
+
+    def report(self) -> Json:
+        """The row, the attempts and the heads of the messages, with no key in them."""
+        record = self._record
+        if record is None:
+            return self._report
+        attempts = [
+            {
+                **describe_attempt(attempt, record, trip.error),
+                "request": trip.request.head(),
+                "reply": trip.reply.head(),
+                "has_capture": trip.capture.kept == trip.capture.size > 0
+                and trip.reply.kept == trip.reply.size
+                and trip.reply.status > 0,
+            }
+            for attempt, trip in zip(record.attempts, self.trips, strict=True)
+        ]
+        heads = {"request": self.request.head(), "reply": self.reply.head()}
+        report: Json = hidden({"row": self._row(record), "attempts": attempts, **heads}, self.hide)
+        return report
+
+    @property
+    def body_bytes(self) -> int:
+        return self._replaced_bytes + sum(message.kept for message in self._messages())
+
+    def _row(self, record: RequestRecord) -> Json:
+        return {"name": self.name, "time": self._arrived, **describe_request(record)}
+
+    def _messages(self) -> list[Message]:
+        of_trips = [m for trip in self.trips for m in (trip.request, trip.reply, trip.capture)]
+        return [self.request, self.reply, *of_trips]
+
+
+def _as_it_is(data: bytes) -> bytes:
+    return data
