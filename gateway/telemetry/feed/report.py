@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 
-from gateway.core.events import Usage
 from gateway.core.jsontext import Json
 from gateway.telemetry.record import AttemptRecord, RequestRecord
 
@@ -36,7 +35,7 @@ def describe_request(record: RequestRecord) -> Json:
         "reasks": sum(attempt.asks_again for attempt in attempts),
         "first_token": _since(record.started, record.first_token) if record.first_token else None,
         "duration": _since(record.started, record.ended),
-        "tokens": _tokens([attempt.usage for attempt in attempts if attempt.usage]),
+        "tokens": _tokens(attempts),
         "cost": record.cost,
         "tools": [name[:_LONGEST_NAME] for each in attempts[-1:] for name in each.tools][
             :_MOST_TOOLS
@@ -62,8 +61,7 @@ def describe_attempt(attempt: AttemptRecord, record: RequestRecord, error: str) 
         "began": _since(record.started, attempt.started),
         "first_token": _since(attempt.started, record.first_token) if had_first_token else None,
         "duration": _since(attempt.started, attempt.ended),
-        "tokens": _tokens([attempt.usage] if attempt.usage else []),
-        "tokens_estimated": attempt.usage_estimated,
+        "tokens": _tokens([attempt]),
         "cost": attempt.cost,
         "repairs": _by_name(Counter[str](ledger.repairs)),
         "losses": _by_name(Counter[str](ledger.losses)),
@@ -85,6 +83,15 @@ def _by_name(counts: Counter[str]) -> Json:
     return {str(name): times for name, times in counts.items()}
 
 
-def _tokens(usages: list[Usage]) -> Json | None:
-    kinds = ("input", "output", "cache_read", "cache_write", "reasoning")
-    return {kind: sum(getattr(u, kind) for u in usages) for kind in kinds} if usages else None
+def _tokens(attempts: list[AttemptRecord]) -> Json | None:
+    usages = [usage for each in attempts if (usage := each.charged or each.usage)]
+    if not usages:
+        return None
+    return {
+        "input": sum(usage.input for usage in usages),
+        "output": sum(usage.output for usage in usages),
+        "estimated": any(
+            each.usage_estimated or (each.charged and not each.usage and not each.is_cached)
+            for each in attempts
+        ),
+    }

@@ -35,7 +35,7 @@ export function longText(text, name = "pre", shown = 4000) {
   const more = button(label(), () => {
     more.before(text.slice(shown, (shown += 100_000)));
     more.textContent = label();
-    more.hidden = shown >= text.length;
+    if (shown >= text.length) more.remove();
   });
   if (text.length > shown) node.append(more);
   return node;
@@ -50,7 +50,7 @@ export function paged(items, render, size, { fromEnd = false } = {}) {
     const page = fromEnd ? items.slice(items.length - far, items.length - near) : items.slice(near, far);
     more[fromEnd ? "after" : "before"](...page.map((item) => render(item)));
     more.textContent = `Show ${fromEnd ? "earlier" : "more"} (${items.length - shown})`;
-    more.hidden = shown === items.length;
+    if (shown === items.length) more.remove();
   };
   const more = button("", showPage);
   list.append(more);

@@ -9,7 +9,7 @@ export function duration(ms) {
 
 export const number = (value) => value.toLocaleString("en");
 export const plural = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
-export const tokens = (used) => (used ? `${number(used.input)} → ${number(used.output)}` : "");
+export const tokens = (used) => (used ? `${used.estimated ? "~" : ""}${number(used.input)} → ${number(used.output)}` : "");
 export const dollars = (cost) => (cost === null ? "" : `$${cost.toFixed(cost < 0.01 && cost ? 6 : 4)}`);
 export const total = (counts) => Object.values(counts).reduce((sum, count) => sum + count, 0);
 

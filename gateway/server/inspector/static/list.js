@@ -127,7 +127,7 @@ function firstSteps() {
     box("p", "The demo provider sends a broken tool call for the gateway to repair. Try it:"),
     box("pre", command),
     copyButton("Copy command", () => command),
-    box("p.faint", "If your config lists providers, add demo: {} to them, and ask for demo/demo."),
+    box("p.faint", "If your config lists providers, add ", box("code", "demo: {}"), " and ask for ", box("code", "demo/demo"), "."),
   ];
 }
 
