@@ -1,4 +1,7 @@
-"""The floor: an aiohttp proxy on uvloop that only copies bytes. floor.py PORT UPSTREAM_URL"""
+"""The floor: an aiohttp proxy on uvloop that only copies bytes.
+
+floor.py PORT UPSTREAM_URL TLS_URL sends paths under /secure to the second.
+"""
 
 import asyncio
 import sys
@@ -8,13 +11,14 @@ import uvloop
 from aiohttp import web
 
 
-async def serve(port, upstream):
+async def serve(port, upstream, secure):
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
     )
 
     async def copy(request):
-        async with session.post(upstream + request.path, data=await request.read()) as reply:
+        base = secure if request.path.startswith("/secure") else upstream
+        async with session.post(base + request.path, data=await request.read()) as reply:
             headers = {"content-type": reply.headers["content-type"]}
             if reply.content_length is not None:
                 return web.Response(body=await reply.read(), headers=headers)
@@ -30,4 +34,4 @@ async def serve(port, upstream):
     await asyncio.Event().wait()
 
 
-uvloop.run(serve(int(sys.argv[1]), sys.argv[2]))
+uvloop.run(serve(int(sys.argv[1]), *sys.argv[2:]))

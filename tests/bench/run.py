@@ -6,6 +6,7 @@ import contextlib
 import importlib.metadata
 import json
 import os
+import re
 import resource
 import time
 from statistics import median, quantiles
@@ -15,23 +16,28 @@ import uvloop
 from packaging.requirements import Requirement
 
 from gateway.cli.tables import table
-from tests.bench.subjects import Floor, Gateway, Upstream, installed_peers
+from tests.bench.subjects import Baseline, Floor, Gateway, Upstream, Valkey, installed_peers
 from tests.bench.workloads import (
     AGENT,
     CHAT,
     REPLIES,
     SMALL,
     STREAM,
+    WIRE_OF,
     WORKLOADS,
     Workload,
     agent_history,
     check,
+    reply_frames,
 )
 from tests.support.gateways import memory_of
-from tests.support.replies import frames
 
 HEADERS = {"content-type": "application/json", "authorization": "Bearer sk-dummy-benchmark-key"}
 MB = 2**20
+QUOTAS = {
+    "quota": {"requests": "10000000/min", "tokens": "1000000000/min", "budget": "1000/day"},
+    "prices": {"*": {"input": 1, "output": 4}},
+}
 
 
 def client():
@@ -39,7 +45,7 @@ def client():
 
 
 def request_for(subject, work):
-    url, model = subject.address(work.wire, work.model)
+    url, model = subject.address(work.provider, work.model)
     return url, json.dumps({"model": model, **work.request}).encode()
 
 
@@ -64,7 +70,7 @@ async def drive(http, subject, work, count):
     turn, stream = REPLIES[work.model](), work.request.get("stream", False)
     for data in set(replies):
         if isinstance(subject, Floor | Upstream):
-            assert data == b"".join(frames(work.wire, turn, stream))
+            assert data == b"".join(reply_frames(WIRE_OF[work.provider], work.model, stream))
         else:
             check(data, turn, stream)
     return spent / count, latencies
@@ -75,40 +81,38 @@ def ratio(times, others):
     return median(one / other for one, other in zip(times, others, strict=True))
 
 
-async def cpu_table(subjects, rounds, only):
-    floor, gateway, *peers = subjects
-    rows = [
-        (
-            "CPU ms a request",
-            "floor",
-            "gateway",
-            "× floor",
-            *(n for p in peers for n in (p.name, "× gateway")),
-        )
-    ]
-    for work in (work for work in WORKLOADS if only in work.name):
-        spent = {subject: [] for subject in subjects}
-        async with client() as http:
-            for subject in subjects:  # to warm up, and to open the connections
-                await drive(http, subject, work, min(work.concurrency, subject.most_at_once))
-            for _ in range(rounds):
-                for subject in subjects:
-                    count = max(
-                        min(work.concurrency, subject.most_at_once),
-                        int(work.requests * subject.share),
-                    )
-                    spent[subject].append((await drive(http, subject, work, count))[0] * 1000)
-        ms = {subject: median(spent[subject]) for subject in subjects}
-        cells = [
-            f"{ms[floor]:.3f}",
-            f"{ms[gateway]:.3f}",
-            f"{ratio(spent[gateway], spent[floor]):.2f}",
-        ]
-        cells += [
-            cell
-            for peer in peers
-            for cell in (f"{ms[peer]:.2f}", f"{ratio(spent[peer], spent[gateway]):.1f}")
-        ]
+async def cpu_rounds(subjects, work, rounds):
+    """Each subject's milliseconds for a request, in each round."""
+    spent = {subject: [] for subject in subjects if work.provider in subject.providers}
+    async with client() as http:
+        for subject in spent:  # to warm up, and to open the connections
+            await drive(http, subject, work, min(work.concurrency, subject.most_at_once))
+        for _ in range(rounds):
+            for subject, times in spent.items():
+                at_once = min(work.concurrency, subject.most_at_once)
+                count = max(at_once, int(work.requests * subject.share))
+                times.append((await drive(http, subject, work, count))[0] * 1000)
+    return spent
+
+
+async def cpu_table(upstream, subjects, rounds, only):
+    """Beside each other subject's time is the gateway's as a multiple of it."""
+    default, *others = subjects
+    rows = [("CPU ms a request", "gateway", *(cell for s in others for cell in (s.name, "×")))]
+    for work in (work for work in WORKLOADS if re.search(only, work.name)):
+        with contextlib.ExitStack() as stack:
+            gateway = default
+            if work.quotas:
+                store = f"valkey://127.0.0.1:{stack.enter_context(Valkey()).port}"
+                gateway = stack.enter_context(Gateway(upstream, store=store, **QUOTAS))
+            spent = await cpu_rounds([gateway, *others], work, rounds)
+        cells = [f"{median(spent[gateway]):.3f}"]
+        for times in map(spent.get, others):
+            cells += (
+                [f"{median(times):.3f}", f"{ratio(spent[gateway], times):.3g}"]
+                if times
+                else ["", ""]
+            )
         rows.append((work.name, *cells))
     return rows
 
@@ -132,7 +136,7 @@ async def latency_table(upstream, subjects, rounds):
 
 async def memory_of_open_streams(upstream, request, count):
     work = Workload("open", CHAT, "open", {**request, "stream": True}, 1, 1)
-    with Gateway(upstream.url) as gateway:
+    with Gateway(upstream) as gateway:
         url, body = request_for(gateway, work)
         async with client() as http:
 
@@ -150,7 +154,7 @@ async def memory_of_open_streams(upstream, request, count):
 async def footprint_table(upstream, rounds):
     starts, idle = [], []
     for _ in range(rounds):
-        with Gateway(upstream.url) as gateway:
+        with Gateway(upstream) as gateway:
             url, body = request_for(gateway, Workload("first", CHAT, "hello", SMALL, 1, 1))
             async with client() as http, http.post(url, data=body) as reply:
                 check(await reply.read(), REPLIES["hello"](), stream=False)
@@ -191,7 +195,7 @@ async def scaling_table(upstream):
     for name, shape in shapes.items():
         measured = []
         for size in (1, 10):
-            with Gateway(upstream.url) as gateway:
+            with Gateway(upstream) as gateway:
                 before, work = (
                     memory_of(gateway.process.pid, "VmHWM"),
                     Workload(name, CHAT, *shape(size), 1, 1),
@@ -211,10 +215,12 @@ async def scaling_table(upstream):
 async def main(arguments):
     with contextlib.ExitStack() as stack:
         upstream = stack.enter_context(Upstream())
-        kinds = [Floor, Gateway, *([] if arguments.no_peers else installed_peers())]
-        subjects = [stack.enter_context(kind(upstream.url)) for kind in kinds]
+        kinds = [Gateway, Floor, *([] if arguments.no_peers else installed_peers())]
+        subjects = [stack.enter_context(kind(upstream)) for kind in kinds]
+        if arguments.baseline:
+            subjects.append(stack.enter_context(Baseline(upstream, arguments.baseline)))
         sections = {
-            "cpu": lambda: cpu_table(subjects, arguments.rounds, arguments.only),
+            "cpu": lambda: cpu_table(upstream, subjects, arguments.rounds, arguments.only),
             "latency": lambda: latency_table(upstream, subjects, arguments.rounds),
             "footprint": lambda: footprint_table(upstream, arguments.rounds),
             "scaling": lambda: scaling_table(upstream),
@@ -229,8 +235,9 @@ if __name__ == "__main__":
         "sections", nargs="*", help="cpu, latency, footprint, scaling (default: all)"
     )
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", default="", help="the CPU workloads whose name holds this")
+    parser.add_argument("--only", default="", help="the CPU workloads whose name matches this")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--baseline", help="another checkout, whose gateway is measured too")
     os.sched_setaffinity(0, Upstream.cores)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     uvloop.run(main(parser.parse_args()))

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,13 +12,13 @@ import time
 from pathlib import Path
 
 from tests.bench.peers import folder_of
-from tests.bench.workloads import CHAT, CLAUDE, REPLIES
+from tests.bench.workloads import CHAT, CLAUDE, REPLIES, SECURE, WIRE_OF
 from tests.support.gateways import free_port
 from tests.support.installs import ROOT, clean_environment
 
 # The subject has a core to itself, where there is more than one.
 *OTHER_CORES, SUBJECT_CORE = sorted(os.sched_getaffinity(0))
-ROUTES = [(wire, model) for wire in (CHAT, CLAUDE) for model in REPLIES]
+ROUTES = [(provider, model) for provider in WIRE_OF for model in REPLIES]
 
 TENSORZERO = """
 import sys, threading
@@ -34,6 +35,8 @@ class Program:
     cores = {SUBJECT_CORE}
     share = 1  # of a workload's requests; a slow subject needs fewer to be measured
     most_at_once = 100
+    providers = WIRE_OF  # those that it can be pointed at
+    folder = ROOT
 
     def __init__(self, upstream=None):
         self.upstream, self.port = upstream, free_port()
@@ -42,11 +45,13 @@ class Program:
 
     def __enter__(self):
         command, environ = self.command()
+        if self.upstream:
+            environ["SSL_CERT_FILE"] = str(self.upstream.ca_file)
         self.started = time.monotonic()
         with (self.home / "log").open("w") as log:
             self.process = subprocess.Popen(
                 command,
-                cwd=ROOT,
+                cwd=self.folder,
                 env=clean_environment(self.home, **environ),
                 stdout=log,
                 stderr=log,
@@ -74,9 +79,9 @@ class Program:
     def url(self):
         return f"http://127.0.0.1:{self.port}"
 
-    def address(self, wire, model):
-        """The URL and the model's name for a request that should reach this wire and model."""
-        return f"{self.url}/v1/chat/completions", f"{wire}-{model}"
+    def address(self, provider, model):
+        """The URL and the model's name for a request that should reach this provider and model."""
+        return f"{self.url}/v1/chat/completions", f"{provider}-{model}"
 
     def cpu_seconds(self):
         """Of all its threads, from Linux's per-process clock."""
@@ -88,10 +93,25 @@ class Upstream(Program):
     cores = set(OTHER_CORES or [SUBJECT_CORE])
 
     def command(self):
-        return [sys.executable, "-m", "tests.bench.upstream", str(self.port)], {}
+        self.tls_port, self.ca_file = free_port(), self.home / "ca.pem"
+        ports = [str(self.port), str(self.tls_port)]
+        return [sys.executable, "-m", "tests.bench.upstream", *ports, self.ca_file], {}
 
-    def address(self, wire, model):
-        return self.url + ("/v1/messages" if wire == CLAUDE else "/v1/chat/completions"), model
+    def address(self, provider, model):
+        path = "/v1/messages" if provider == CLAUDE else "/v1/chat/completions"
+        return self.url + ("/secure" if provider == SECURE else "") + path, model
+
+    def url_of(self, provider):
+        return f"https://127.0.0.1:{self.tls_port}" if provider == SECURE else self.url
+
+
+class Valkey(Program):
+    cores = Upstream.cores
+
+    def command(self):
+        server = shutil.which("valkey-server") or shutil.which("redis-server")
+        assert server, "The row with quotas needs valkey-server or redis-server on PATH."
+        return [server, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""], {}
 
 
 class Floor(Program):
@@ -99,20 +119,30 @@ class Floor(Program):
     address = Upstream.address
 
     def command(self):
-        return [sys.executable, "-m", "tests.bench.floor", str(self.port), self.upstream], {}
+        upstreams = [self.upstream.url_of(CHAT), self.upstream.url_of(SECURE)]
+        return [sys.executable, "-m", "tests.bench.floor", str(self.port), *upstreams], {}
 
 
 class Gateway(Program):
     name = "gateway"
 
+    def __init__(self, upstream, **settings):
+        super().__init__(upstream)
+        self.settings = settings
+
     def command(self):
         config = {
             "listen": f"127.0.0.1:{self.port}",
             "providers": {
-                wire: {"wire": wire, "base_url": self.upstream, "api_key": "dummy"}
-                for wire in (CHAT, CLAUDE)
+                provider: {
+                    "wire": wire,
+                    "base_url": self.upstream.url_of(provider),
+                    "api_key": "dummy",
+                }
+                for provider, wire in WIRE_OF.items()
             },
-            "models": {f"{wire}-{model}": f"{wire}/{model}" for wire, model in ROUTES},
+            "models": {f"{provider}-{model}": f"{provider}/{model}" for provider, model in ROUTES},
+            **self.settings,
         }
         return [
             sys.executable,
@@ -124,20 +154,27 @@ class Gateway(Program):
         ], {}
 
 
+class Baseline(Gateway):
+    """The gateway of another checkout."""
+
+    name = "baseline"
+
+    def __init__(self, upstream, folder):
+        super().__init__(upstream)
+        self.folder = folder
+
+
 class LiteLLM(Program):
     name = "litellm"
     share = 0.01
     most_at_once = 10  # it cannot keep pace with more on one core
 
     def command(self):
-        def entry(wire, model):
-            vendor, base = (
-                ("anthropic", self.upstream)
-                if wire == CLAUDE
-                else ("openai", f"{self.upstream}/v1")
-            )
+        def entry(provider, model):
+            url = self.upstream.url_of(provider)
+            vendor, base = ("anthropic", url) if provider == CLAUDE else ("openai", f"{url}/v1")
             settings = {"model": f"{vendor}/{model}", "api_base": base, "api_key": "dummy"}
-            return {"model_name": f"{wire}-{model}", "litellm_params": settings}
+            return {"model_name": f"{provider}-{model}", "litellm_params": settings}
 
         config = {
             "model_list": [entry(*route) for route in ROUTES],
@@ -150,6 +187,23 @@ class LiteLLM(Program):
         }
 
 
+class Llmshim(Program):
+    name = "llmshim"
+    share = 0.1
+    providers = {CHAT: "vllm", SECURE: "sglang"}  # its Anthropic provider has a fixed URL
+
+    def command(self):
+        environ = {
+            f"{name.upper()}_BASE_URL": f"{self.upstream.url_of(provider)}/v1"
+            for provider, name in self.providers.items()
+        }
+        command = [folder_of(self.name) / "bin/llmshim", "proxy", "--host", "127.0.0.1"]
+        return [*command, "--port", str(self.port)], {**environ, "LLMSHIM_CATALOG_OFFLINE": "1"}
+
+    def address(self, provider, model):
+        return f"{self.url}/v1/chat/completions", f"{self.providers[provider]}/{model}"
+
+
 class TensorZero(Program):
     name = "tensorzero"
     share = 0.2
@@ -160,17 +214,16 @@ class TensorZero(Program):
             "disable_pseudonymous_usage_analytics = true",
             "observability.enabled = false",
         ]
-        for wire, model in ROUTES:
+        for provider, model in ROUTES:
             lines += [
-                f"[models.{wire}-{model}]",
+                f"[models.{provider}-{model}]",
                 'routing = ["p"]',
-                f"[models.{wire}-{model}.providers.p]",
-            ]
-            lines += [
-                f'type = "{"anthropic" if wire == CLAUDE else "openai"}"',
+                f"[models.{provider}-{model}.providers.p]",
+                f'type = "{"anthropic" if provider == CLAUDE else "openai"}"',
                 f'model_name = "{model}"',
+                f'api_base = "{self.upstream.url_of(provider)}/v1/"',
+                'api_key_location = "env::KEY"',
             ]
-            lines += [f'api_base = "{self.upstream}/v1/"', 'api_key_location = "env::KEY"']
         config = self.write("c.toml", "\n".join(lines))
         return [folder_of(self.name) / "bin/python", "-c", TENSORZERO, config], {"KEY": "dummy"}
 
@@ -179,9 +232,11 @@ class TensorZero(Program):
         self.port = found and int(found[1])
         return bool(found)
 
-    def address(self, wire, model):
-        return f"{self.url}/openai/v1/chat/completions", f"tensorzero::model_name::{wire}-{model}"
+    def address(self, provider, model):
+        name = f"tensorzero::model_name::{provider}-{model}"
+        return f"{self.url}/openai/v1/chat/completions", name
 
 
 def installed_peers():
-    return [peer for peer in (LiteLLM, TensorZero) if (folder_of(peer.name) / ".recipe").exists()]
+    peers = (TensorZero, Llmshim, LiteLLM)
+    return [peer for peer in peers if (folder_of(peer.name) / ".recipe").exists()]

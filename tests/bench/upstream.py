@@ -1,14 +1,18 @@
-"""A provider that costs almost nothing: canned bytes on a bare protocol. upstream.py PORT"""
+"""A provider that costs almost nothing: canned bytes on a bare protocol.
+
+upstream.py PORT TLS_PORT CA_FILE serves both ports, and writes the CA's certificate.
+"""
 
 import asyncio
 import re
+import ssl
 import sys
 from functools import cache
 
+import trustme
 import uvloop
 
-from tests.bench.workloads import REPLIES
-from tests.support.replies import frames
+from tests.bench.workloads import reply_frames
 
 PACE_SECONDS = 0.01
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\n%b\r\n\r\n"
@@ -18,7 +22,7 @@ MODEL, STREAM = re.compile(rb'"model": ?"(\w+)"'), re.compile(rb'"stream": ?true
 
 @cache
 def writes(wire, model, stream):
-    events = frames(wire, REPLIES[model](), stream)
+    events = reply_frames(wire, model, stream)
     if not stream:
         return [HEAD % (b"application/json", b"content-length: %d" % len(events[0])) + events[0]]
     # Each event is an HTTP chunk of its own, as from a real server.
@@ -49,12 +53,15 @@ class Upstream(asyncio.Protocol):
             asyncio.get_running_loop().call_later(PACE_SECONDS, self.send, pieces)
 
 
-async def serve(port):
-    server = await asyncio.get_running_loop().create_server(
-        Upstream, "127.0.0.1", port, backlog=4096
-    )
-    await server.serve_forever()
+async def serve(port, tls_port, ca_file):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(ca_file)
+    loop = asyncio.get_running_loop()
+    secure = await loop.create_server(Upstream, "127.0.0.1", tls_port, backlog=4096, ssl=tls)
+    plain = await loop.create_server(Upstream, "127.0.0.1", port, backlog=4096)
+    await asyncio.gather(plain.serve_forever(), secure.serve_forever())
 
 
 if __name__ == "__main__":
-    uvloop.run(serve(int(sys.argv[1])))
+    uvloop.run(serve(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]))
