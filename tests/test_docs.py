@@ -22,15 +22,6 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
     text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
 ]
-VARIABLES = (
-    "INSPECTOR_KEY",
-    "OPENAI_API_KEY",
-    "ANTHROPIC_API_KEY",
-    "GROQ_API_KEY",
-    "KEY_A",
-    "KEY_B",
-    "APP_KEY",
-)
 
 
 def page(name):
@@ -40,7 +31,13 @@ def page(name):
 @pytest.mark.parametrize("text", [*EXAMPLES, (ROOT / "config.example.yaml").read_text()], ids=len)
 def test_each_config_example_loads_and_fits_the_json_schema(text, tmp_path):
     (tmp_path / "c.yaml").write_text(text)
-    load(str(tmp_path / "c.yaml"), environ={name: f"value-of-{name}" for name in VARIABLES})
+    names = [
+        *re.findall(r"\$\{(\w+)\}", text),
+        "OPENAI_API_KEY",
+        "ANTHROPIC_API_KEY",
+        "GROQ_API_KEY",
+    ]
+    load(str(tmp_path / "c.yaml"), environ={name: f"value-of-{name}" for name in names})
     jsonschema.validate(yaml.safe_load(text), config_schema())
 
 
@@ -108,13 +105,24 @@ def test_links_lead_somewhere(path):
         ]
 
 
-async def test_the_readmes_first_call_shows_a_repaired_call(serve):
-    gateway = await serve(providers=None, models=None)
-    body = re.search(r"-d '(.*?)'\n```", PAGES[0].read_text(), re.DOTALL)[1]
+async def test_the_readmes_call_is_broken_before_and_whole_after_as_it_shows(serve):
+    gateway, readme = await serve(providers=None, models=None, inspector=True), PAGES[0].read_text()
+    body = re.search(r"-d '(.*?)'\n```", readme, re.DOTALL)[1]
     async with gateway.post("/v1/chat/completions", data=body) as reply:
         (call,) = (await reply.json())["choices"][0]["message"]["tool_calls"]
-    assert "`{name}({arguments})`".format(**call["function"]) in PAGES[0].read_text()
-    assert len(gateway.log_lines()[0]["repairs"]) == 4
+    sent = f"{gateway.url}/inspect/api/requests/{reply.headers['x-request-id']}/reply?attempt=1"
+    async with gateway.http.get(sent) as inspected:
+        broken = (await inspected.json())["parts"][-1]["text"]
+    for arguments in (broken, call["function"]["arguments"]):
+        assert f'"arguments": {json.dumps(arguments)}' in readme
+    assert all(f"`{repair}`" in readme for repair in gateway.log_lines()[0]["repairs"])
+
+
+def test_each_message_on_the_troubleshooting_page_is_in_the_code():
+    source = "".join(path.read_text() for path in (ROOT / "gateway").rglob("*.py"))
+    cells = re.findall(r"^\|(?: \d+ \|)? (`.*?) \|", page("troubleshooting"), re.MULTILINE)
+    quoted = [words for cell in cells for words in re.findall(r"`(.*?)`", cell)]
+    assert len(quoted) > 20 and [words for words in quoted if words not in source] == []
 
 
 def test_each_file_that_the_architecture_page_names_exists():

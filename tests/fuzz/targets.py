@@ -3,16 +3,41 @@
 An input that does so is saved in tests/fuzz/found/, where the ordinary tests replay it.
 """
 
+import asyncio
 import base64
 import contextlib
 import json
 import random
+import tempfile
 import zlib
 
+from gateway.config.document import ConfigError
+from gateway.config.load import load
 from gateway.core.errors import Fault, GatewayError
+from gateway.core.inflate import Inflater
+from gateway.core.jsontext import dumps, is_object, loads, text_of
+from gateway.core.quirks import Quirks
+from gateway.pipeline.request import parse_body, read_prompt
+from gateway.proxy.opaque_body import form_fields
+from gateway.reconcile.reply.review.schemas import SchemaCheck
+from gateway.routing.table import RouteTable
+from gateway.wires import DIALECTS as READERS
+from gateway.wires.bedrock import embeddings as bedrock
 from gateway.wires.framing.framer import Framer
+from gateway.wires.gemini import embeddings as google
+from gateway.wires.shared.embeddings import EmbeddingRequest, read_request, written_vectors
+from gateway.wires.shared.errors import http_error, without_echoes
+from gateway.wires.shared.model_lists import read_models
+from gateway.wires.shared.refusals import Refused, find_remedy
+from tests.support.chunked import LAST_CHUNK, read_body
 from tests.support.offline_pipeline import Run, cut_at, sent_to
-from tests.support.replies import DIALECTS, DONE, WIRES, chunk
+from tests.support.replies import DIALECTS, DONE, WIRES, Turn, chunk, frames
+from tests.support.requests import FULL_REQUESTS
+
+EMBEDDERS = [
+    *(google.direct("m"), google.on_vertex("gemini"), google.on_vertex("m")),
+    *(bedrock.embedder("titan-embed"), bedrock.embedder("cohere.embed")),
+]
 
 
 def pieces_of(data):
@@ -85,4 +110,110 @@ def carrier(data):
     assert call_id not in json.dumps(sent_to(WIRES[choice % 5], request).body)
 
 
-TARGETS = {target.__name__: target for target in (framers, readers, markup, bare_json, carrier)}
+def arguments(data):
+    """A call's arguments arrive as an object, unchanged if they were one, or there is an error."""
+    text = data.decode(errors="ignore")
+    run = Run().finish(*frames("openai-chat", Turn(calls=[("a", "save", text)], piece=7)))
+    assert run.error or (run.calls and all(type(given) is dict for _, given in run.calls))
+    assert not run.error or run.error.fault is Fault.BROKEN_CALL
+
+
+def schemas(data):
+    """A schema and, on the next line, arguments. Checking one against the other never raises."""
+    schema, _, given = data.partition(b"\n")
+    with contextlib.suppress(GatewayError):
+        value = text_of(parse_body(given))
+        checked = SchemaCheck().check(value, parse_body(schema), convert=True)
+        assert checked is None or is_object(checked.arguments)
+
+
+def requests(data):
+    """The first byte chooses the dialect, the wire and the adaptations."""
+    choice = int.from_bytes(data[:1])
+    weak = {"tools": "emulated", "images": False, "alternating_roles": True, "system_role": False}
+    dialect, wire = DIALECTS[choice % 4], WIRES[choice // 4 % 5]
+    try:
+        sent_to(wire, parse_body(data[1:]), dialect, **(weak if choice // 20 % 2 else {}))
+    except GatewayError as error:
+        assert error.status == 400
+
+
+def refusals(data):
+    """A provider's error body is classed, and searched for a remedy and for a quoted call."""
+    prompt = read_prompt(READERS["openai-chat"], FULL_REQUESTS["openai-chat"])
+    refused = Refused(
+        prompt=prompt, body=prompt.body, beta_flags=["a-1"], quirks=Quirks(), stream=True
+    )
+    error = http_error(400, data)
+    if remedy := find_remedy(error, refused):
+        sent_to("openai-chat", prompt.body, **remedy.quirks)
+    Run().pipeline.close(error)
+    without_echoes(data)
+
+
+def socket_frames(data):
+    rules = READERS["openai-responses"].socket
+    frame = rules.read(data)
+    if frame.answer:
+        assert loads(frame.answer)["type"] == "response.steer.failed"
+    elif not frame.error:
+        with contextlib.suppress(GatewayError):
+            references = READERS["openai-responses"].references
+            items = references.items(rules.request_in(parse_body(data)))
+            dumps(references.page_of("resp_1", items, {}))
+            references.refuse_stray_results(items, len(items))
+
+
+def other_routes(data):
+    """Forms, lists of models, and requests and replies for embeddings."""
+    with contextlib.suppress(GatewayError):
+        form_fields(data, "multipart/form-data; boundary=b")
+    with contextlib.suppress(GatewayError):
+        body = parse_body(data)
+        dumps([READERS["anthropic"].write_model(model) for model in read_models(body)])
+        for embedder in EMBEDDERS:
+            with contextlib.suppress(GatewayError):
+                vectors, _ = embedder.read(body)
+                assert len(written_vectors(vectors, EmbeddingRequest(["a"]))) == 1
+        dumps([embedder.write("m", read_request(body)) for embedder in EMBEDDERS])
+
+
+def chunks(data):
+    """Reads of an HTTP body, between 0xFF bytes. The shortcut must agree with aiohttp's parser."""
+    reads = [*filter(None, data.split(b"\xff")), LAST_CHUNK]
+    plain, short = asyncio.run(read_body(reads)), asyncio.run(read_body(reads, 0))
+    assert short[:2] == plain[:2]
+
+
+def encodings(data):
+    """The first byte chooses the encoding. Where the body is cut must not matter."""
+
+    def inflated(pieces):
+        inflater, size = Inflater(("gzip", "deflate", "zstd")[int.from_bytes(data[:1]) % 3]), 0
+        try:
+            size = sum(len(step) for piece in pieces for step in inflater.steps(piece))
+            inflater.end()
+        except ValueError:
+            return None
+        return size
+
+    assert inflated([data[1:]]) == inflated(pieces_of(data[1:]))
+
+
+def configs(data):
+    with tempfile.NamedTemporaryFile() as file, contextlib.suppress(ConfigError):
+        file.write(data)
+        file.flush()
+        table = RouteTable(load(file.name, environ={}, secrets=False))
+        for name in (*table.names, "team/a"):
+            with contextlib.suppress(GatewayError):
+                table.find(name)
+
+
+TARGETS = {
+    target.__name__: target
+    for target in (
+        *(framers, readers, markup, bare_json, carrier, arguments, schemas, requests, refusals),
+        *(socket_frames, other_routes, chunks, encodings, configs),
+    )
+}
