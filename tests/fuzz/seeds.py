@@ -5,7 +5,6 @@ import json
 import zlib
 
 import msgspec
-from tests.wires.test_framing import BODIES
 
 from gateway.core.inflate import compress
 from gateway.reconcile.carrier.envelope import EnvelopeReader, split_id
@@ -16,6 +15,7 @@ from tests.support.installs import ROOT
 from tests.support.offline_pipeline import Run
 from tests.support.replies import DIALECTS, WIRES, Turn, frames
 from tests.support.requests import FULL_REQUESTS
+from tests.wires.framing.test_framing import BODIES
 
 TURN = Turn("Hi.", "Hm.", "c2ln", [("a", "weather", {"city": "Oslo"})], piece=9)
 QUOTED = ("%s", "<think>%s</think>", "```\n%s\n```", "`%s`")
