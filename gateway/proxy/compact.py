@@ -30,9 +30,8 @@ class Compact(Generate):
     name = "responses/compact"
 
     def __init__(self, asked: ClientPrompt, exchange: Exchange, rules: Compacting) -> None:
-        super().__init__(
-            replace(asked, wants_summary=True), exchange, writer=rules.writer(asked.prompt)
-        )
+        whole = (asked.resolved and asked.resolved.body) or asked.prompt.body
+        super().__init__(replace(asked, wants_summary=True), exchange, writer=rules.writer(whole))
         self._rules = rules
 
     async def run(self, attempt: Attempt) -> Outcome:

@@ -19,7 +19,8 @@ from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
 from gateway.routing.balance import Conversation
 from gateway.routing.table import Route
-from gateway.store.responses import belongs_to_another, no_such_response
+from gateway.store.owners import Owners
+from gateway.store.responses import no_such_response
 from gateway.upstream.headers import is_header_text
 from gateway.upstream.redact import StreamRedactor
 from gateway.upstream.transport import UpstreamResponse, read_all
@@ -94,7 +95,10 @@ def plain_path(path: str, keep_case: bool = False) -> str:
 
 
 async def _refuse_anothers_response(response_id: str, exchange: Exchange, setup: Setup) -> None:
-    if await belongs_to_another(setup.store, exchange.caller.name, response_id):
+    caller, provider = exchange.caller, exchange.config.passthrough_provider
+    if not caller.name and (provider is None or provider.forward_client_key):
+        return  # the provider tells its callers apart by itself
+    if await Owners(setup.store, caller.name, caller.scope).forbids_reading(response_id):
         raise no_such_response(response_id)
 
 

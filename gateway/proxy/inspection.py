@@ -9,6 +9,7 @@ from gateway.policy.memory import Charge
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.request import Request
 from gateway.telemetry.feed.entry import Entry
+from gateway.telemetry.feed.masking import KeyPrints
 from gateway.telemetry.feed.recent import Feed
 from gateway.telemetry.record import RequestRecord
 from gateway.upstream.redact import SHORTEST_REAL_KEY, redact
@@ -39,6 +40,7 @@ class Inspection:
         given = [k for k in keys_of(request.headers, request.query) if len(k) >= SHORTEST_REAL_KEY]
         at_first = {*given, *self._secrets()}  # a reload may replace them meanwhile
         entry = self.feed.begin(record, lambda data: redact(data, at_first | self._secrets()))
+        entry.presented = KeyPrints(given)
         url = f"{request.path}?{request.query_string}"
         entry.request.begin_request(request.method, url, request.headers)
         return entry

@@ -101,6 +101,7 @@ async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest
             exchange.caller.scope,
             dialect.references,
             exchange.request.lane,
+            has_passthrough=exchange.config.passthrough_provider is not None,
         )
         resolved = await stored.resolve(body, exchange.config.limits.request_bytes)
     if resolved:

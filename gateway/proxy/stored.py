@@ -30,6 +30,8 @@ async def serve_stored(
         await stored.delete(found)
         if is_shared:
             return await forward(exchange, setup)
+        if found.account:
+            await stored.owners.mark_deleted([response_id])
         await answer(exchange, {"id": response_id, "object": "response", "deleted": True})
     elif is_shared and (_is_live(found, action, exchange) or _asks_for_more(exchange)):
         return await forward(exchange, setup)

@@ -1,19 +1,19 @@
 """Keeps responses for the requests that refer to them, by `previous_response_id` or by item."""
 
 import contextlib
-import hashlib
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.fields import string
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.store.interface import Kind, Store, StoreError
 from gateway.store.lanes import Lane
+from gateway.store.owners import Owners, identity_of
 from gateway.wires.interface import References
 from gateway.wires.shared.writer import Writer
 
-_OWNERS = " owners"  # no client has this name
 _VERSION = b"1\n"  # the first line of all that is stored here
 
 
@@ -26,16 +26,17 @@ class _Entry(Struct, kw_only=True):
     own_id: str = ""  # that provider's id for it
     response: bytes = b"null"  # as the client got it, without its output; null for an item
     is_on_socket: bool = False  # it was found in a socket's own history
+    is_stored: bool = True  # false if only that history has it
 
     def packed(self) -> bytes:
         """The version and four lines of JSON, so that the items need no parsing until they are used."""
-        head = dumps([self.parent, self.seed.hex(), self.account, self.own_id])
+        head = dumps([self.parent, self.seed.hex(), self.account, self.own_id, self.is_stored])
         return _VERSION + b"\n".join([head, self.input, self.output, self.response])
 
     @classmethod
     def unpacked(cls, data: bytes) -> "_Entry":
         _, head, given, output, response = data.split(b"\n")
-        parent, seed, account, own_id = loads(head)
+        parent, seed, account, own_id, is_stored = loads(head)
         return cls(
             input=given,
             output=output,
@@ -44,6 +45,7 @@ class _Entry(Struct, kw_only=True):
             account=account,
             own_id=own_id,
             response=response,
+            is_stored=is_stored,
         )
 
 
@@ -55,6 +57,7 @@ class Resolved(Struct):
     held_by: set[str] = set()  # the accounts that also keep what it refers to
     has_local_ids: bool = False  # it refers to something that only the gateway keeps
     own_id: str = ""  # that account's id for the previous response
+    is_parent_stored: bool = True  # false if only a socket has the previous response
     seed: bytes = b""
     size: int = 0  # of what was read from the store
 
@@ -76,51 +79,64 @@ class StoredResponses:
         scope: str,
         references: References,
         lane: Lane | None = None,
+        has_passthrough: bool = False,
     ) -> None:
-        """`client` is a name from `auth.keys`, if there is one. `scope` tells the others apart."""
-        digest = hashlib.blake2s((client or scope).encode(errors="replace")).hexdigest()
-        self._prefix = f"response:{digest}:"
+        """With a passthrough provider, even a caller with no name has ids to keep from others."""
+        self.owners = Owners(store, client, scope)
+        self._notes_owners = bool(client) or has_passthrough
+        self._prefix = f"response:{identity_of(client, scope)}:"
         self._client = client
         self._store = store
         self._references = references
         self._lane = lane
-        self._begun: _Entry | None = None
-        self._wants_stored = False
+        self._for_store: _Entry | None = None
+        self._for_lane: _Entry | None = None
         self._loaded_size = 0
 
     def begin(self, body: Json, resolved: Resolved | None, seed: bytes) -> None:
         """Sets a request's input aside. It is kept only if the request succeeds."""
         references = self._references
-        self._wants_stored = references.wants_stored(body)
-        if self._lane and resolved and resolved.body:  # what led to it may be stored nowhere else
-            body = resolved.body
-        if self._wants_stored or self._lane:
+        wants_stored = references.wants_stored(body)
+        whole = resolved.body if resolved else body
+        if self._lane and whole:  # a lane keeps one response, so that one holds all that led to it
+            self._for_lane = _Entry(
+                input=dumps(references.items(whole)), seed=seed, is_stored=wants_stored
+            )
+        if wants_stored and self._for_lane and resolved and not resolved.is_parent_stored:
+            self._for_store = replace(self._for_lane)
+        elif wants_stored:
             items, parent = references.items(body), references.previous_id(body)
-            self._begun = _Entry(input=dumps(items), parent=parent, seed=seed)
+            self._for_store = _Entry(input=dumps(items), parent=parent, seed=seed)
 
     @property
     def begun_size(self) -> int:
-        return len(self._begun.input) if self._begun else 0
+        return sum(len(entry.input) for entry in (self._for_store, self._for_lane) if entry)
 
     async def commit(self, writer: Writer, account: str = "", own_id: str = "") -> None:
         """Keeps the response to the request that has begun, and each of its items."""
-        entry, self._begun = self._begun, None
-        if entry is None:
+        entry, for_lane, self._for_store, self._for_lane = (
+            self._for_store,
+            self._for_lane,
+            None,
+            None,
+        )
+        if entry is None and for_lane is None:
             return
         response, output = self._references.stored_reply(writer)
-        response_id, entry.account = string(response["id"]), account
-        if self._lane and not entry.parent:
-            kept = output if self._wants_stored else self._references.self_contained(output)
-            entry.output = dumps(kept)
-            await self._lane.history.keep(response_id, self._lane.name, entry.packed())
-        if not self._wants_stored:
+        response_id = string(response["id"])
+        if self._lane and for_lane:
+            kept = output if entry else self._references.self_contained(output)
+            for_lane.output, for_lane.account = dumps(kept), account
+            await self._lane.history.keep(response_id, self._lane.name, for_lane.packed())
+        if entry is None:
             return
         entries = {}
         for item in output:
             if item_id := string(item.get("id")):
                 holder = "" if self._references.is_minted(item_id) else account
                 entries[item_id] = _Entry(output=dumps([item]), account=holder)
-        entry.output, entry.own_id, entry.response = dumps(output), own_id, dumps(response)
+        entry.output, entry.response = dumps(output), dumps(response)
+        entry.account, entry.own_id = account, own_id
         with contextlib.suppress(StoreError):  # the reply is paid for, and goes out all the same
             await self._put({**entries, response_id: entry})
 
@@ -163,6 +179,7 @@ class StoredResponses:
                 resolved.has_local_ids = True
             if entry and known_id == previous:
                 resolved.seed, resolved.own_id = entry.seed, entry.own_id
+                resolved.is_parent_stored = entry.is_stored
         try:
             items = await self._filled(await self._earlier_items(previous) + own, most_bytes)
             resolved.body = references.with_items(body, items)
@@ -179,7 +196,7 @@ class StoredResponses:
         if entry:
             return entry.is_on_socket or not entry.account
         is_minted = self._references.is_minted(known_id)
-        return is_minted or await belongs_to_another(self._store, self._client, known_id)
+        return is_minted or await self.owners.forbids_continuing(known_id)
 
     async def _earlier_items(self, previous: str) -> list[Json]:
         turns: dict[str, list[Json]] = {}
@@ -190,7 +207,8 @@ class StoredResponses:
                 message = f"Previous response with id '{previous[:128]}' not found."
                 raise _miss(400, message, "previous_response_id", "previous_response_not_found")
             turns[link], link = loads(entry.input) + loads(entry.output), entry.parent
-        return [item for turn in reversed(turns.values()) for item in turn]
+        items = [item for turn in reversed(turns.values()) for item in turn]
+        return self._references.as_history(items)
 
     async def _filled(self, items: list[Json], room: int) -> list[Json]:
         filled = []
@@ -224,19 +242,10 @@ class StoredResponses:
     async def _put(self, entries: dict[str, _Entry]) -> None:
         values = {self._prefix + known_id: entry.packed() for known_id, entry in entries.items()}
         await self._store.put_many(Kind.RESPONSES, self._client, values)
-        # A note of the owner is small, and so outlasts the entry in a full store.
-        notes = [f"owner:{known_id}" for known_id, entry in entries.items() if entry.account]
-        if self._client and notes:
-            owners = dict.fromkeys(notes, _VERSION + dumps(self._client))
-            await self._store.put_many(Kind.RESPONSES, _OWNERS, owners)
-
-
-async def belongs_to_another(store: Store, client: str, known_id: str) -> bool:
-    """Whether a provider keeps this for another client, under the key that they share."""
-    if not client:
-        return False
-    owner = await store.get(Kind.RESPONSES, _OWNERS, f"owner:{known_id}")
-    return owner is not None and owner != _VERSION + dumps(client)
+        if self._notes_owners:
+            await self.owners.claim(
+                known_id for known_id, entry in entries.items() if entry.account
+            )
 
 
 def no_such_response(response_id: str) -> GatewayError:

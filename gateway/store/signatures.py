@@ -1,9 +1,8 @@
 """Keeps envelopes by call id, for `signatures: store`."""
 
-import hashlib
-
 from gateway.core.prompt import STORED_ID_PREFIX, Call, Message
 from gateway.store.interface import Kind, Store, StoreError
+from gateway.store.owners import identity_of
 
 _LOST = "lost"  # reads as a damaged envelope, so the loss is counted
 _BATCH = 64
@@ -13,12 +12,11 @@ class StoredSignatures:
     """One request's envelopes. Each begins with its own version, and is stored as it is."""
 
     def __init__(self, store: Store, client: str, scope: str) -> None:
-        """`client` is a name from `auth.keys`, if there is one. `scope` tells the others apart."""
         self.known: dict[str, str] = {}
         self.unsaved: dict[str, str] = {}
         self._store = store
         self._client = client
-        self._prefix = hashlib.blake2s((client or scope).encode(errors="replace")).hexdigest()
+        self._prefix = identity_of(client, scope)
 
     async def load(self, messages: list[Message], most_bytes: int) -> int:
         """Finds the state of a history's calls, the latest first, and returns its size."""

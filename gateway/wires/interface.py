@@ -102,6 +102,9 @@ class References(Protocol):
     def stored_reply(self, writer: Writer) -> tuple[Json, list[Json]]:
         """The response that a writer has finished, without its output, and that output."""
 
+    def as_history(self, items: list[Json]) -> list[Json]:
+        """What a later turn goes on from, given all the items of the turns before it."""
+
     def self_contained(self, output: list[Json]) -> list[Json]:
         """An output without what only a provider that has stored it could read."""
 
@@ -117,8 +120,8 @@ class Compacting(Protocol):
 
     def request_in(self, body: Json) -> Json: ...
 
-    def writer(self, prompt: Prompt) -> Writer:
-        """Writes the answer from a summary."""
+    def writer(self, body: Json) -> Writer:
+        """Writes the answer from a summary. `body` has its references filled in."""
 
     def usage_of(self, answer: Json, ledger: Ledger) -> Usage:
         """Checks the answer of a provider that has this route too, and reads its usage."""

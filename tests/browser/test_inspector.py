@@ -330,3 +330,16 @@ async def test_each_view_fits_its_screen(page, gateway, provider, scheme, width)
         await check(label.lower(), place)
     await page.get_by_role("link", name="Targets").click()
     await check("targets", ".target")
+
+
+async def test_a_changed_line_is_marked_even_if_it_stands_elsewhere_too(page, gateway):
+    call = {"id": "a", "type": "function", "function": {"name": "get_weather", "arguments": "{}"}}
+    result = {"role": "tool", "tool_call_id": "a", "content": "Sunny."}
+    await ask(
+        gateway, messages=[*QUESTION, {"role": "assistant", "tool_calls": [call]}, result, result]
+    )
+    await open_latest(page, gateway)
+    await press(page, "Request")
+    await expect(side(page, "The client sent").locator(".differs").first).to_contain_text(
+        '"role": "tool"'
+    )

@@ -117,3 +117,54 @@ async def test_what_stays_out_says_so(gateway, provider, path, fields, words):
     async with gateway.post(path, {"model": "anthropic", "input": "Hi.", **fields}) as reply:
         assert reply.status in (400, 404) and words in await reply.text()
     assert not provider.requests
+
+
+async def test_a_chain_goes_on_from_its_summary_after_a_compaction_trigger(gateway, provider):
+    provider.play(Turn("The summary."), Turn("The answer."))
+    async with openai_client(gateway.url) as client:
+        trigger = {"type": "compaction_trigger"}
+        first = await client.responses.create(model="gemini", input=[*HISTORY, trigger])
+        reply = await client.responses.create(
+            model="gemini", input="Next.", previous_response_id=first.id
+        )
+    assert reply.output_text == "The answer."
+    sent = provider.last.data.decode()
+    words = ("Be brief.", "The summary.", "Next.", "It is slate.", "Summarise")
+    assert [word in sent for word in words] == [True, True, True, False, False]
+
+
+async def test_compacting_by_id_keeps_what_people_said(gateway):
+    async with openai_client(gateway.url) as client:
+        first = await client.responses.create(model="gemini", input=HISTORY[:2])
+        compacted = await client.responses.compact(model="gemini", previous_response_id=first.id)
+    assert [item.content[0].text for item in compacted.output[:-1]] == [
+        "Be brief.",
+        "Find the code word.",
+    ]
+
+
+@pytest.mark.parametrize("auth", [None, AUTH])
+async def test_a_providers_copy_is_kept_from_others_after_the_gateways_has_gone(
+    serve, provider, auth
+):
+    gateway = await serve(
+        auth=auth, passthrough_provider="openai-responses", limits={"stored_age": 0}
+    )
+    async with openai_client(gateway.url) as ana, openai_client(gateway.url, "key-of-bo") as bo:
+        made = await ana.responses.create(model="openai-responses", input="alpha")
+        provider.play(Raw([response_of([])]))
+        for ask in (bo.responses.retrieve, bo.responses.delete):
+            with pytest.raises(openai.NotFoundError):
+                await ask(made.id)
+        await ana.responses.retrieve(made.id)
+    assert [request.method for request in provider.requests] == ["POST", "GET"]
+
+
+async def test_a_deleted_response_cannot_be_continued_at_its_provider(gateway):
+    async with openai_client(gateway.url) as client:
+        made = await client.responses.create(model="openai-responses", input="alpha")
+        await client.responses.delete(made.id)
+        with pytest.raises(openai.BadRequestError, match="not found"):
+            await client.responses.create(
+                model="openai-responses", input="b", previous_response_id=made.id
+            )

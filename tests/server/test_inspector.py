@@ -154,3 +154,35 @@ def test_a_wheel_has_the_page_and_every_other_data_file(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     with zipfile.ZipFile(next(source.glob("*.whl"))) as wheel:
         assert "gateway/server/inspector/static/app.js" in files <= set(wheel.namelist())
+
+
+async def test_a_clients_own_key_is_hidden_where_a_stream_repeats_it(serve, provider):
+    gateway, key = await serve(inspector=True), "sk-of-the-client-0123456789"
+    provider.play(Turn(f"It is {key}."))
+    await gateway.ask(headers={"authorization": f"Bearer {key}", "x-request-id": "r"}, stream=True)
+    await eventually(gateway.log_lines)
+    for attempt in (0, 1):
+        (part,) = (await api(gateway, f"requests/r/reply?attempt={attempt}"))["parts"]
+        assert part["text"] == "It is [redacted]."
+
+
+async def test_a_request_that_was_not_kept_whole_is_not_copied_or_called_invalid(serve):
+    gateway = await serve(inspector={"max_bytes": "1MB"})
+    await gateway.ask(headers={"x-request-id": "r"}, user="x" * 300_000)
+    for view in ("curl", "conversation"):
+        assert "Only the start" in (await fetch(gateway, f"/api/requests/r/{view}")).data
+
+
+async def test_a_compaction_shows_its_conversation_and_its_item(serve):
+    gateway = await serve(inspector=True)
+    body = {"model": "gemini", "input": QUESTION}
+    async with gateway.post("/v1/responses/compact", body, headers={"x-request-id": "r"}):
+        assert (await api(gateway, "requests/r/conversation"))["turns"][0]["role"] == "user"
+    assert "compaction" in str((await api(gateway, "requests/r/reply"))["parts"])
+
+
+async def test_callers_with_no_key_do_not_fill_the_list(serve):
+    gateway = await serve(**LOCKED)
+    for _ in range(30):
+        await gateway.ask()
+    assert (await api(gateway, "requests"))["kept"] == 10

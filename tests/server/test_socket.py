@@ -250,3 +250,25 @@ async def test_large_frames_take_turns_at_a_small_budget(serve):
             return (await turn(socket, input="x" * 3_000_000))["type"]
 
     assert await asyncio.gather(*(talk() for _ in range(4))) == ["response.completed"] * 4
+
+
+async def test_a_stored_chain_keeps_each_turn_once(serve):
+    gateway = await serve(limits={"stored_bytes": "400KB"})
+    async with connect(gateway) as socket:
+        first = latest = await response_id(socket, store=True)
+        for _ in range(30):
+            latest = await response_id(
+                socket, store=True, input="x" * 4000, previous_response_id=latest
+            )
+    async with gateway.http.get(f"{gateway.url}/v1/responses/{first}") as reply:
+        assert reply.status == 200
+
+
+async def test_a_result_may_answer_any_item_that_has_a_call_id(gateway):
+    items = [{"type": "program", "call_id": "p1"}, {"role": "user", "content": "Hi."}]
+    result = [{"type": "program_output", "call_id": "p1"}]
+    async with connect(gateway) as socket:
+        first = await response_id(socket, input=items)
+        assert (await turn(socket, input=result, previous_response_id=first))[
+            "type"
+        ] == "response.completed"

@@ -8,7 +8,6 @@ explanations                  a sentence for each repair, loss and outcome
 """
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -30,6 +29,7 @@ from gateway.telemetry.feed.masking import hidden
 from gateway.wires import DIALECTS
 
 Answer = Json | bytes
+_CUT = "Only the start of this request is kept. For all of one, raise inspector.max_bytes."
 
 
 class _Side(Struct, frozen=True, kw_only=True):
@@ -53,11 +53,16 @@ async def answer(
         case ["requests", name]:
             return _entry(inspection, name).report()
         case ["requests", name, view]:
-            side = _side(_entry(inspection, name), _number(query, "attempt"))
+            entry = _entry(inspection, name)
+            side = _side(entry, _number(query, "attempt"))
             render = _view(view, side, query.get("origin", ""), bool(runtime.setup.config.clients))
             # Reading megabytes takes a while, and requests must not wait for it.
             found = await asyncio.to_thread(render)
-            clean: Answer = found if isinstance(found, bytes) else hidden(found, hide)
+            if isinstance(found, bytes):
+                return found
+            if view == "reply":
+                found = hidden(found, entry.presented.hide)
+            clean: Json = hidden(found, hide)
             return clean
         case ["targets"]:
             return {"targets": hidden(describe_targets(runtime, feed), hide)}
@@ -71,7 +76,9 @@ def _view(view: str, side: _Side, origin: str, needs_key: bool) -> Callable[[], 
     views: dict[str, Callable[[], Answer]] = {
         "request-body": lambda: side.request,
         "reply-body": lambda: as_text(side.reply),
-        "conversation": lambda: read_conversation(side.wire, side.request),
+        "conversation": lambda: (
+            {"problem": _CUT} if _is_cut(side) else read_conversation(side.wire, side.request)
+        ),
         "reply": lambda: read_reply(side.wire, reply["status"], side.reply),
         "capture": lambda: _capture(side),
         "curl": lambda: {
@@ -97,7 +104,10 @@ def _side(entry: Entry, attempt: int) -> _Side:
     report, hide = entry.report(), entry.hide
     if attempt == 0:
         request, reply = entry.request.body(hide), entry.reply.body(hide)
-        return _Side(wire=report["row"]["dialect"], heads=report, request=request, reply=reply)
+        own_paths = DIALECTS[entry.dialect].paths
+        is_own = report["row"]["path"].removeprefix("/v1") in own_paths
+        wire = entry.dialect if is_own else report["row"]["dialect"]
+        return _Side(wire=wire, heads=report, request=request, reply=reply)
     if attempt > len(entry.trips):
         raise _not_found(f"This request has no attempt {attempt}.")
     trip, heads = entry.trips[attempt - 1], report["attempts"][attempt - 1]
@@ -110,12 +120,21 @@ def _side(entry: Entry, attempt: int) -> _Side:
     )
 
 
+def _is_cut(side: _Side) -> bool:
+    return bool(side.heads["request"]["kept"] < side.heads["request"]["size"])
+
+
 def _as_http_body(side: _Side) -> bytes:
     """A request's body, which for a turn on a WebSocket is not quite its frame."""
-    if side.heads.get("row", {}).get("on_socket") and (rules := DIALECTS[side.wire].socket):
-        with contextlib.suppress(GatewayError):
-            return dumps(rules.request_in(parse_body(side.request)))
-    return side.request
+    if _is_cut(side):
+        raise _not_found(_CUT)
+    rules = DIALECTS[side.wire].socket if side.heads.get("row", {}).get("on_socket") else None
+    if rules is None:
+        return side.request
+    frame = rules.read(side.request)
+    if frame.warms_up or frame.previous_id:
+        raise _not_found("This turn depends on its WebSocket, so curl cannot repeat it.")
+    return dumps(rules.request_in(parse_body(side.request)))
 
 
 def _capture(side: _Side) -> bytes:

@@ -8,7 +8,7 @@ import msgspec
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, dumps
 from gateway.telemetry.captures.recorder import Recorder
-from gateway.telemetry.feed.masking import Hide, hidden
+from gateway.telemetry.feed.masking import Hide, KeyPrints, hidden
 from gateway.telemetry.feed.message import Message, Reserve
 from gateway.telemetry.feed.report import describe_attempt, describe_request
 from gateway.telemetry.record import RequestRecord
@@ -39,6 +39,8 @@ class Entry:
         self.request, self.reply = Message(reserve), Message(reserve)  # the client's side
         self.trips: list[Trip] = []  # one for each attempt
         self.hide = hide
+        self.dialect = record.dialect  # the record may later name a group of routes instead
+        self.presented = KeyPrints(())  # the keys that came with the request
         self._record: RequestRecord | None = record
         self._report: Json = {}
         self._arrived = time.time()

@@ -1,7 +1,9 @@
 """Takes keys out of what the feed keeps: headers, URLs and JSON values."""
 
+import hashlib
 import re
-from collections.abc import Callable, Mapping
+import secrets
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,6 +13,7 @@ from gateway.core.jsontext import dumps, loads
 Hide = Callable[[bytes], bytes]
 
 MASK = "[redacted]"
+_PRINT_BYTES = 3
 
 # Any other header may carry a credential, whatever its name.
 _HARMLESS_HEADER = re.compile(
@@ -41,6 +44,27 @@ def masked_url(url: str) -> str:
         if parameter and not _SECRET_PARAMETER.search(unquote(parameter.partition("=")[0]))
     ]
     return _USER_IN_URL.sub("", place) + ("?" + "&".join(kept) if kept else "")
+
+
+class KeyPrints:
+    """Finds keys again without keeping them, by their first bytes, their length and a digest."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self._salt = secrets.token_bytes(16)
+        encoded = [key.encode(errors="replace") for key in keys]
+        self._prints = [(key[:_PRINT_BYTES], len(key), self._digest(key)) for key in encoded]
+
+    def _digest(self, data: bytes) -> bytes:
+        return hashlib.blake2s(data, key=self._salt).digest()
+
+    def hide(self, data: bytes) -> bytes:
+        for start, length, digest in self._prints:
+            for found in re.finditer(re.escape(start), data):
+                candidate = data[found.start() : found.start() + length]
+                if self._digest(candidate) == digest:
+                    data = data.replace(candidate, MASK.encode())
+                    break
+        return data
 
 
 def hidden(value: Any, hide: Hide) -> Any:

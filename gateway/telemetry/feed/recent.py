@@ -14,6 +14,7 @@ from gateway.telemetry.record import RequestRecord
 
 MOST_ENDED = 1000
 _MOST_OPEN_LISTED = 200
+_MOST_REFUSED_IN_A_ROW = 10  # or a probe with no key would push out every real request
 # A request has four bodies, and one more share leaves room for its report.
 _SHARES = 5
 _OBJECTS_PER_JSON = 6  # about how much larger a report is in memory than as JSON
@@ -39,6 +40,7 @@ class Feed:
         self._open: dict[str, Entry] = {}
         self._ended: deque[_Ended] = deque()
         self._turn = 0
+        self._refused_in_a_row = 0
 
     def resize(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
@@ -81,6 +83,13 @@ class Feed:
 
     def _end(self, entry: Entry) -> None:
         del self._open[entry.name]
+        row = entry.row()
+        self._refused_in_a_row = (
+            self._refused_in_a_row + 1 if row["status"] == 401 and not row["route"] else 0
+        )
+        if self._refused_in_a_row > _MOST_REFUSED_IN_A_ROW:
+            self.size -= entry.body_bytes
+            return
         report_bytes = _OBJECTS_PER_JSON * len(dumps(entry.report()))
         self.size += report_bytes
         self._turn += 1

@@ -7,13 +7,30 @@ from gateway.core.events import ClientEvent, Signature, Usage
 from gateway.core.fields import mapping, objects, without
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.ledger import Ledger
-from gateway.core.prompt import Prompt
 from gateway.wires.openai_responses.ids import mint
 from gateway.wires.openai_responses.listed_items import listed
 from gateway.wires.shared import openai_usage
 from gateway.wires.shared.writer import Writer
 
 _KEPT_ROLES = ("system", "developer", "user")
+
+
+def after_compaction(items: list[Json]) -> list[Json]:
+    """A history without its requests to compact, and without what their summaries replace."""
+    history: list[Json] = []
+    is_asked = False
+    for item in items:
+        if item.get("type") == "compaction_trigger":
+            is_asked = True
+            continue
+        if is_asked and item.get("type") == "compaction":
+            history, is_asked = [each for each in history if _outlasts_summary(each)], False
+        history.append(item)
+    return history
+
+
+def _outlasts_summary(item: Json) -> bool:
+    return item.get("role") in _KEPT_ROLES or item.get("type") == "additional_tools"
 
 
 class ResponsesCompacting:
@@ -25,8 +42,8 @@ class ResponsesCompacting:
             given = [{"role": "user", "content": given}]
         return {**without(body, "stream"), "input": [] if given is None else given}
 
-    def writer(self, prompt: Prompt) -> Writer:
-        return _CompactionWriter(prompt)
+    def writer(self, body: Json) -> Writer:
+        return _CompactionWriter(body)
 
     def usage_of(self, answer: Json, ledger: Ledger) -> Usage:
         if not objects(answer.get("output")):
@@ -40,8 +57,8 @@ class _CompactionWriter(Writer):
 
     slot = "block"
 
-    def __init__(self, prompt: Prompt) -> None:
-        items = objects(prompt.body.get("input"))
+    def __init__(self, body: Json) -> None:
+        items = objects(body.get("input"))
         self._kept = dumps([item for item in items if item.get("role") in _KEPT_ROLES])
 
     def fold(self, events: list[ClientEvent]) -> Json:

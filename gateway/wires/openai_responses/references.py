@@ -6,6 +6,7 @@ from gateway.core.errors import bad_request
 from gateway.core.fields import objects, string, without
 from gateway.core.jsontext import Json
 from gateway.wires.openai_responses import ids
+from gateway.wires.openai_responses.compaction import after_compaction
 from gateway.wires.openai_responses.listed_items import page_of
 from gateway.wires.openai_responses.write_reply import ResponsesWriter
 from gateway.wires.shared.writer import Writer
@@ -42,13 +43,16 @@ class ResponsesReferences:
         response = writer.document()
         return without(response, "output"), objects(response.get("output"))
 
+    def as_history(self, items: list[Json]) -> list[Json]:
+        return after_compaction(items)
+
     def self_contained(self, output: list[Json]) -> list[Json]:
         kept = [item for item in output if not _points_to_stored_reasoning(item)]
         # An item's id would tell OpenAI that its reasoning is missing.
         return output if len(kept) == len(output) else [without(item, "id") for item in kept]
 
     def refuse_stray_results(self, items: list[Json], latest: int) -> None:
-        calls = {string(i.get("call_id")) for i in items if string(i.get("type")).endswith("_call")}
+        calls = {string(item.get("call_id")) for item in items if not _is_result(item)}
         for item in items[len(items) - latest :]:
             call_id = string(item.get("call_id"))
             if call_id and call_id not in calls:
@@ -57,6 +61,10 @@ class ResponsesReferences:
 
     def page_of(self, response_id: str, items: list[Json], query: Mapping[str, str]) -> Json:
         return page_of(response_id, items, query)
+
+
+def _is_result(item: Json) -> bool:
+    return string(item.get("type")).endswith("_output")
 
 
 def _points_to_stored_reasoning(item: Json) -> bool:

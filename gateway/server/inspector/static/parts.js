@@ -47,12 +47,10 @@ export function conversation({ problem, tools, turns, partial }) {
   );
 }
 
-/** A body's lines. Those that `others` lacks are marked, if it is given. */
-export function lines(own, others) {
-  const plain = (line) => line.trim().replace(/,$/, "");
-  const known = others && new Set(others.map(plain));
-  const line = (text) => longText(text || " ", known && !known.has(plain(text)) ? "div.line.differs" : "div.line", 1000);
-  return box("div.lines", paged(own, line, 300));
+/** A body's lines. `marked` has the indexes of those that stand out. */
+export function lines(own, marked = new Set()) {
+  const line = (index) => longText(own[index] || " ", marked.has(index) ? "div.line.differs" : "div.line", 1000);
+  return box("div.lines", paged([...own.keys()], line, 300));
 }
 
 export function linesOf(body) {

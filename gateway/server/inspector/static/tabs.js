@@ -1,6 +1,7 @@
 // The three views of one request. Each takes what is chosen, and loads what it shows.
 
 import { get, getJson } from "./api.js";
+import { differences } from "./diff.js";
 import { actionButton, box, longText, save } from "./dom.js";
 import { conversation, head, lines, linesOf, parts } from "./parts.js";
 
@@ -58,11 +59,11 @@ async function requestTab({ report, chosen }) {
   const wasSent = attempt?.request.method;
   const own = linesOf(await bodyOf(report, "request-body", CLIENT));
   const sent = wasSent ? linesOf(await bodyOf(report, "request-body", chosen)) : [];
-  const compares = wasSent && attempt.wire === report.row.dialect;
+  const marked = wasSent && attempt.wire === report.row.dialect ? differences(own, sent) : [];
   const download = (name, number) => downloadButton("Download", name, report, "request-body", number);
-  const clients = side(["The client sent", download("request.body", CLIENT)], head(report.request), lines(own, compares && sent));
+  const clients = side(["The client sent", download("request.body", CLIENT)], head(report.request), lines(own, marked[0]));
   const providers = wasSent
-    ? side(["The provider got", download("sent.body", chosen)], head(attempt.request), lines(sent, compares && own))
+    ? side(["The provider got", download("sent.body", chosen)], head(attempt.request), lines(sent, marked[1]))
     : side("The provider got", box("p.faint", "Nothing."));
   return [box("div.pair", clients, providers)];
 }

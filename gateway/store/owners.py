@@ -1,0 +1,50 @@
+"""Remembers whose each response is that a provider keeps, as all clients share that provider's key.
+
+A note is small, so it outlasts the response's own entry in a full store.
+"""
+
+import hashlib
+from collections.abc import Iterable
+
+from gateway.store.interface import Kind, Store
+
+_OWNERS = " owners"  # no client has this name
+_VERSION = b"1\n"
+_DELETED = _VERSION + b"deleted"
+_NOTE_SECONDS = 30 * 86400  # for which OpenAI keeps a response
+
+
+def identity_of(client: str, scope: str) -> str:
+    """`client` is a name from `auth.keys`, if there is one. `scope` tells the others apart."""
+    return hashlib.blake2s((client or scope).encode(errors="replace")).hexdigest()
+
+
+class Owners:
+    """One caller's view of the notes."""
+
+    def __init__(self, store: Store, client: str, scope: str) -> None:
+        self._store = store
+        self._note = _VERSION + identity_of(client, scope).encode()
+        self._is_named = bool(client)
+
+    async def claim(self, ids: Iterable[str]) -> None:
+        await self._write(ids, self._note)
+
+    async def mark_deleted(self, ids: Iterable[str]) -> None:
+        await self._write(ids, _DELETED)
+
+    async def forbids_reading(self, known_id: str) -> bool:
+        return await self._read(known_id) not in (None, self._note)
+
+    async def forbids_continuing(self, known_id: str) -> bool:
+        """With no `auth`, a caller may change its key in the middle of a conversation."""
+        if self._is_named:
+            return await self.forbids_reading(known_id)
+        return await self._read(known_id) == _DELETED
+
+    async def _read(self, known_id: str) -> bytes | None:
+        return await self._store.get(Kind.RESPONSES, _OWNERS, f"owner:{known_id}")
+
+    async def _write(self, ids: Iterable[str], note: bytes) -> None:
+        if notes := {f"owner:{known_id}": note for known_id in ids}:
+            await self._store.put_many(Kind.RESPONSES, _OWNERS, notes, _NOTE_SECONDS)
