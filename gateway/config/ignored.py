@@ -12,6 +12,8 @@ from gateway.config.store import StoreAddress
 if TYPE_CHECKING:
     from gateway.config.load import Config
 
+_LEAST_LIKELY_PRICE = 0.001  # dollars for a million tokens
+
 # Each is a key's place in the file, and what is the matter with it.
 Findings = Iterator[tuple[tuple[str, ...], str]]
 
@@ -68,6 +70,53 @@ def _budgets_that_a_restart_forgets(config: "Config") -> Findings:
             yield (*place, "quota", "budget"), f"{problem} Add `store: sqlite:PATH`, or Valkey."
 
 
+def _doubtful_prices(config: "Config") -> Findings:
+    for pattern, price in config.spend.prices.items():
+        provider = pattern.partition("/")[0] if "/" in pattern else "*"
+        if not any(catalog.matches(provider, name) for name in config.providers):
+            yield ("prices", pattern), f"never used, as no provider is named '{provider}'."
+        elif any(0 < (rate or 0) < _LEAST_LIKELY_PRICE for rate in (price.input, price.output)):
+            yield (
+                ("prices", pattern),
+                "this looks like a price for one token. Give it for a million.",
+            )
+
+
+def _unpriced_targets(config: "Config") -> Findings:
+    spend = config.spend
+    if spend.uses_price_list or not any(limit.measure == "budget" for limit in spend.limits):
+        return
+    for name, route in config.routes.items():
+        for target in route.targets:
+            provider, _, model = target.to.partition("/")
+            if target.is_route or re.search(r"[*$]", model) or provider not in config.providers:
+                continue
+            if not config.providers[provider].is_local_preset and not spend.price_of(
+                provider, model
+            ):
+                yield ("models", name), f"'{target.to}' has no price, so a budget refuses it."
+
+
+def _misleading_model_lists(config: "Config") -> Findings:
+    for client in config.clients.values():
+        place = ("auth", "keys", client.name, "models")
+        for model in client.models or ():
+            provider = model.partition("/")[0] if "/" in model else ""
+            matching = (name for name in config.routes if catalog.matches(name, model))
+            label = model if model in config.routes else next(matching, None)
+            if label is None and "*" not in model and provider not in config.providers:
+                yield place, f"no route is named '{model}'."
+            elif label and label != model and provider in config.providers:
+                others = [
+                    t.to
+                    for t in config.routes[label].targets
+                    if not t.to.startswith(f"{provider}/")
+                ]
+                if others:
+                    problem = f"the route '{label}' sends '{model}' to '{others[0]}'."
+                    yield place, f'{problem} Put `"{provider}/*": {provider}/$1` above that route.'
+
+
 def _clients_with_no_key(config: "Config") -> Findings:
     for name, client in config.clients.items():
         if not client.keys:
@@ -98,5 +147,8 @@ _CHECKS = (
     _quirks_for_routes,
     _parts_of_no_pattern,
     _budgets_that_a_restart_forgets,
+    _doubtful_prices,
+    _unpriced_targets,
+    _misleading_model_lists,
     _origins_that_never_match,
 )

@@ -66,6 +66,11 @@ class Provider(Struct, eq=False):
         return bool(self.preset.cloud) and not self.keys and not self.forward_client_key
 
     @property
+    def is_local_preset(self) -> bool:
+        """A provider with no preset needs no key either, but it may be anywhere."""
+        return self.preset.local and bool(self.preset.name)
+
+    @property
     def wire_for_other_routes(self) -> Wire | None:
         """The wire on which it takes embeddings, audio, files and so on."""
         return next((WIRES[name] for name in self.base_urls if WIRES[name].has_other_routes), None)

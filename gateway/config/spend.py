@@ -7,12 +7,14 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gateway.config import catalog
 from gateway.config.document import Document
 from gateway.config.hints import did_you_mean
 from gateway.config.schema import Auth, ClientSpec, File, PriceSpec, QuotaSpec
 
 Measure = Literal["requests", "tokens", "budget", "concurrent"]
 
+PASSTHROUGH = "passthrough"  # the entry in `prices` for routes that name no model
 UNITS_PER_DOLLAR = 10**9  # a budget is counted in whole numbers
 LARGEST_AMOUNT = 9 * 10**15  # Valkey's Lua is exact up to here
 
@@ -54,6 +56,19 @@ class Spend(Struct, frozen=True):
     @property
     def is_on(self) -> bool:
         return self.counts_cost or bool(self.limits)
+
+    def price_of(self, provider: str, model: str) -> PriceSpec | None:
+        """An exact name wins, and then patterns in order. One with a slash begins with a provider."""
+        prices, name = self.prices, f"{provider}/{model}"
+        if not model:
+            return prices.get(PASSTHROUGH)
+        matching = (
+            price
+            for pattern, price in prices.items()
+            if catalog.matches(pattern, name if "/" in pattern else model)
+        )
+        by_model = None if "/" in model else prices.get(model)
+        return prices.get(name) or by_model or next(matching, None)
 
 
 def read_spend(document: Document, file: File) -> Spend:

@@ -36,11 +36,15 @@ def present(**fields: Any) -> Json:
 def merged(fields: Json, over: Json, spelling: Callable[[Json, str], str] | None = None) -> Json:
     """A copy with `over` on top. Objects are merged at every depth, and other values replaced.
 
+    An object that names another `type` is replaced too, as it has other fields.
     `spelling` finds the name under which an object already has a field.
     """
     result = dict(fields)
     for given, value in over.items():
         name = spelling(result, given) if spelling else given
         both = type(value) is dict and type(result.get(name)) is dict
-        result[name] = merged(result[name], value, spelling) if both else value
+        if both and value.get("type", result[name].get("type")) == result[name].get("type"):
+            result[name] = merged(result[name], value, spelling)
+        else:
+            result[name] = value
     return result

@@ -181,6 +181,7 @@ class Prompt(Struct):
     unserved: tuple[str, str] | None = None
     repairs: list[Repair] = []  # made while reading
     partial: bool = False  # the provider holds part of the history
+    in_background: bool = False  # the reply only says that the work has been queued
     compacting: bool = False  # the client wants the history summed up as one opaque item
     needs_summary: bool = False  # and not even a provider of its own wire does that by itself
     results_by_name: bool = False  # call ids are optional, and a result names its tool

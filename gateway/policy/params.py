@@ -5,14 +5,21 @@ from msgspec.structs import replace
 from gateway.config.routes import settings_in
 from gateway.config.schema import Params
 from gateway.core.prompt import Prompt
+from gateway.core.quirks import Quirks
 
 
-def with_params(prompt: Prompt, params: Params) -> Prompt:
+def with_params(prompt: Prompt, params: Params, quirks: Quirks) -> Prompt:
     """A copy with the settings. The prompt itself stays as it is, for the next target."""
     defaults = settings_in(params.default).items()
     changes = {name: value for name, value in defaults if not _client_sets(prompt, name)}
-    changes |= settings_in(params.force)
+    forced = settings_in(params.force)
     prompt = replace(prompt, settings=dict(prompt.settings))
+    if quirks.temperature_excludes_top_p and "temperature" not in forced:  # which would win
+        if "top_p" in forced:
+            prompt.settings.pop("temperature", None)
+        if "top_p" in forced or "top_p" in prompt.settings:
+            changes.pop("temperature", None)
+    changes |= forced
     for name, value in changes.items():
         if name == "max_tokens":
             prompt.max_tokens = value

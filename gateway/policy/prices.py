@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from gateway.config import catalog
 from gateway.config.providers import Provider
 from gateway.config.schema import PriceSpec
 from gateway.config.spend import Spend
 from gateway.core.events import Usage
 
 Price = Callable[[Usage], float]  # US dollars for one attempt
-
-PASSTHROUGH = "passthrough"  # the entry in `prices` for routes that name no model
 
 
 def free(usage: Usage) -> float:
@@ -34,23 +31,11 @@ class Prices:
         """None if nobody knows it, which is not the same as free."""
         if not self._spend.counts_cost:
             return None
-        if spec := self._configured(provider, model):
+        if spec := self._spend.price_of(provider.name, model):
             return partial(_cost, spec) if any(_rates(spec)) or spec.request else free
-        if provider.preset.local and provider.preset.name:  # with no preset, it may be anywhere
+        if provider.is_local_preset:
             return free
         return self._listed(provider, model) if self._listed and model else None
-
-    def _configured(self, provider: Provider, model: str) -> PriceSpec | None:
-        """An exact name wins, and then patterns in order."""
-        prices, name = self._spend.prices, f"{provider.name}/{model}"
-        if not model:
-            return prices.get(PASSTHROUGH)
-        matching = (
-            price
-            for pattern, price in prices.items()
-            if catalog.matches(pattern, name) or catalog.matches(pattern, model)
-        )
-        return prices.get(name) or prices.get(model) or next(matching, None)
 
 
 def _rates(spec: PriceSpec) -> tuple[float, float, float, float]:

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from msgspec import Struct
 
 from gateway.config.spend import LARGEST_AMOUNT, UNITS_PER_DOLLAR, Limit, Measure, Spend
+from gateway.core.errors import GatewayError
 from gateway.policy.bookkeeper import Bookkeeper
 from gateway.policy.windows import Refusal, Window
 from gateway.store.bookings import Booking, Level, Line
@@ -37,6 +38,10 @@ class Estimate(Struct, frozen=True):
     least: Amounts  # its input at its first target, which it is charged if this process dies
     is_free: bool = False  # no budget covers it
     uses_tokens: bool = True
+    has_free_target: bool = False
+
+    def at_free_targets(self) -> "Estimate":
+        return Estimate(Amounts(self.held.tokens), Amounts(self.least.tokens), is_free=True)
 
 
 class Quotas:
@@ -71,9 +76,16 @@ class Quotas:
     @contextlib.asynccontextmanager
     async def hold(
         self, limits: Sequence[Limit], estimate: Estimate, used: Callable[[], Amounts]
-    ) -> AsyncIterator[None]:
-        """Raises to refuse a request. Otherwise it settles `used()` on every way out."""
-        admitted = await self._admit(limits, estimate)
+    ) -> AsyncIterator[GatewayError | None]:
+        """Raises to refuse a request. Otherwise it settles `used()` on every way out.
+
+        If a budget has no room but the request has a free target, it gives the refusal of the others.
+        """
+        admitted, no_budget = await self._admit(limits, estimate), None
+        is_over_budget = isinstance(admitted, Refusal) and admitted.window.limit.measure == "budget"
+        if isinstance(admitted, Refusal) and is_over_budget and estimate.has_free_target:
+            no_budget, estimate = admitted.error(self._clock()), estimate.at_free_targets()
+            admitted = await self._admit(limits, estimate)
         if isinstance(admitted, Refusal) and not admitted.is_spent:
             await asyncio.sleep(_GRACE_SECONDS)
             admitted = await self._admit(limits, estimate)
@@ -83,7 +95,7 @@ class Quotas:
         booking, windows = admitted
         self._bookkeeper.keep_open(booking)
         try:
-            yield
+            yield no_budget
         finally:
             lines = _settled_lines(windows, estimate.held, used(), self._clock())
             self._bookkeeper.settle(booking.id, lines)

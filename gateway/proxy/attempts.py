@@ -88,7 +88,7 @@ async def _attempt(
                 plan.succeeded()
                 _remember(plan.remedies, target, exchange)
             return outcome
-        record.outcome = outcome.error.fault.value
+        record.outcome, record.error_code = outcome.error.fault.value, outcome.error.code
         if exchange.deadlines.is_overdue:  # the time may have gone on other targets
             _give_up(operation, exchange, attempt, began, signs_of_life)
         elif operation.failures_count and outcome.from_provider and not outcome.remedy:

@@ -76,6 +76,7 @@ class Operation(ABC):
     route: Route
     conversation: Conversation
     failures_count = True  # against the target's breaker and its key
+    counts_tokens = True  # its reply shows what it used, or has text from which to estimate that
 
     @abstractmethod
     async def run(self, attempt: Attempt) -> Outcome:

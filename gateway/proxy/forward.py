@@ -17,10 +17,12 @@ from gateway.proxy.opaque_body import OpaqueBody, find_model, form_fields
 from gateway.proxy.prompts import find_route
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
+from gateway.proxy.usage_tally import UsageTally
 from gateway.routing.balance import Conversation
 from gateway.routing.table import Route
 from gateway.store.owners import Owners
 from gateway.store.responses import no_such_response
+from gateway.telemetry.record import AttemptRecord
 from gateway.upstream.headers import is_header_text
 from gateway.upstream.redact import StreamRedactor
 from gateway.upstream.transport import UpstreamResponse, read_all
@@ -32,12 +34,11 @@ _GENERATES = re.compile(rf"({_BY_MODEL.pattern}|/responses(/compact)?|^(/v1)*/me
 _OF_A_RESPONSE = re.compile(r"(?:/v1)*/responses/([^/]+)", re.IGNORECASE)
 _CONVERSATIONS = re.compile(r"(/v1)?/conversations\b")
 _PASSTHROUGH = "passthrough"  # the operation's name on any other path
+_OF_TEXT = ("embeddings", "completions", "moderations", "rerank")
 _REQUEST_HEADERS = ("content-type", "accept", "idempotency-key")
 _REPLY_HEADERS = ("content-disposition", "cache-control")
-_TOKENS = re.compile(rb'"(prompt|input|completion|output)_tokens"\s*:\s*(\d{1,12})')
 _ERROR_BODY = re.compile(rb'\s*(?:data:\s*)?(\{\s*(?:"error"\s*:\s*[{"]|"object"\s*:\s*"error"))')
 _LONGEST_ERROR = 2**16
-_USAGE_TAIL_BYTES = 2048
 
 
 async def forward(exchange: Exchange, setup: Setup) -> "Forward":
@@ -129,6 +130,7 @@ class Forward(Operation):
     ) -> None:
         self.name, self.route = name, route
         self.conversation = Conversation(secrets.token_bytes(8))
+        self.counts_tokens = name in _OF_TEXT
         self._path = path
         self._body = body
         self._names_model = bool(body.model)
@@ -190,22 +192,31 @@ class Forward(Operation):
             whole = data[found.start(1) :] + await read_all(response, _LONGEST_ERROR)
             raise http_error(0, whole.partition(b"\n\ndata:")[0])
         attempt.record.accepted = True
+        expected = self.expected_usage() if self._exchange.config.spend.is_on else None
+        input_tokens = expected.input if expected else 0
         await self.close()
-        tail, redactor = b"", StreamRedactor(secrets_of(self._exchange, attempt))
+        tally, redactor = UsageTally(), StreamRedactor(secrets_of(self._exchange, attempt))
         self._exchange.health.signs_of_life[attempt.target.name] += 1
         downstream.prepare_stream(lambda: self._head(response))
-        while data:
-            tail = (tail + data[-_USAGE_TAIL_BYTES:])[-_USAGE_TAIL_BYTES:]
-            with deadlines.paused:
-                await downstream.send(redactor.feed(data), content=True)
-            deadlines.await_next_event(attempt.route.options.idle_timeout)
-            data = await response.read()
+        try:
+            while data:
+                tally.add(data)
+                with deadlines.paused:
+                    await downstream.send(redactor.feed(data), content=True)
+                deadlines.await_next_event(attempt.route.options.idle_timeout)
+                data = await response.read()
+        finally:
+            self._charge(attempt.record, tally, input_tokens)
         deadlines.lift()
-        if self._names_model:  # a stored object's usage was counted when it was made
-            attempt.record.usage = _usage(tail)
-        if attempt.record.usage:
-            attempt.record.charge(attempt.record.usage)
         await downstream.end(redactor.close())
+
+    def _charge(self, record: AttemptRecord, tally: UsageTally, input_tokens: int) -> None:
+        if self._names_model:  # a stored object's usage was counted when it was made
+            record.usage = tally.reported()
+        if record.usage:
+            record.charge(record.usage)
+        elif self.name == "completions" and input_tokens:
+            record.charge(Usage(input_tokens, tally.estimated_output()))
 
     def _head(self, response: UpstreamResponse) -> Head:
         given = response.headers
@@ -213,14 +224,3 @@ class Forward(Operation):
         headers = reply_headers(self._exchange.observer.record, content_type)
         headers.update({name: given[name] for name in _REPLY_HEADERS if name in given})
         return Head(response.status, headers)
-
-
-def _usage(tail: bytes) -> Usage | None:
-    """Finds the usage at a reply's end, without parsing the megabytes of vectors before it."""
-    _, found, rest = tail.rpartition(b'"usage"')
-    tokens = {name: int(number) for name, number in _TOKENS.findall(rest)} if found else {}
-    given, made = (
-        tokens.get(a) or tokens.get(b, 0)
-        for a, b in ((b"prompt", b"input"), (b"completion", b"output"))
-    )
-    return Usage(given, made) if tokens else None

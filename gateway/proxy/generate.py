@@ -78,6 +78,7 @@ class Generate(Operation):
         """`store` is for the cache. `writer` stands in for the dialect's usual one."""
         self.route, self.conversation = asked.route, asked.conversation
         self._prompt = KeptPrompt(asked, exchange)
+        self.counts_tokens = asked.prompt.stream or not asked.prompt.in_background
         self._stored = asked.stored
         self._store = store
         self._cache: CacheEntry | None = None  # the latest attempt's
@@ -116,7 +117,11 @@ class Generate(Operation):
     def expected_usage(self) -> Usage:
         asked, params = self._prompt.get(), self.route.options.params
         assert asked is not None
-        prompt = with_params(asked.prompt, params) if params else asked.prompt
+        prompt = (
+            with_params(asked.prompt, params, self.route.targets[0].quirks)
+            if params
+            else asked.prompt
+        )
         output = min(prompt.max_tokens or _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT) * prompt.choices
         history = asked.resolved.size // BYTES_PER_TOKEN if asked.resolved else 0
         return Usage(self._prompt.estimated_tokens() + history, output)

@@ -137,7 +137,7 @@ def write_prompt(
     prompt, has_foreign_state = _with_references(asked, exchange, attempt)
     target, options, record = attempt.target, attempt.route.options, attempt.record
     if options.params:
-        prompt = with_params(prompt, options.params)
+        prompt = with_params(prompt, options.params, target.quirks)
     if asked.wants_summary:
         no_calls = ToolChoice("none") if prompt.tools else None
         prompt = replace(prompt, compacting=True, needs_summary=True, tool_choice=no_calls)

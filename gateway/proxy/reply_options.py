@@ -44,10 +44,14 @@ def review_rules(
 ) -> ReviewRules:
     """With `is_remote`, only the provider has the history, and a re-ask would be added to it."""
     prompt, options = written.prompt, attempt.route.options
+    if prompt.in_background and not prompt.stream:
+        return ReviewRules(schemas=options.schemas)
     choice = prompt.tool_choice or ToolChoice()
     if prompt.compacting or (choice.mode == "required" and not prompt.tools):
         choice = ToolChoice()
-    can_continue = prompt.choices == 1 and not prompt.compacting and not is_remote
+    can_continue = prompt.choices == 1 and not (
+        prompt.compacting or prompt.in_background or is_remote
+    )
     return ReviewRules(
         schemas=options.schemas,
         strict_tools=tuple([tool.name for tool in prompt.tools if tool.strict]),

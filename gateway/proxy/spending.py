@@ -3,25 +3,29 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from gateway.config.spend import Limit, Spend
+from gateway.config.spend import PASSTHROUGH, Limit, Spend
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json
 from gateway.policy.bookkeeper import Bookkeeper
-from gateway.policy.prices import PASSTHROUGH, Prices, free
+from gateway.policy.prices import Prices, free
 from gateway.policy.quotas import Amounts, Estimate, Quotas
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.routing.table import Target
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.record import AttemptRecord
 
+_GIVING_UP = ("first_token_timeout", "deadline")  # the provider has the request, and may go on
+
 
 class Meter:
     """Works out what one request may cost, and what it did."""
 
-    def __init__(self, prices: Prices, expected: Usage | None, has_budget: bool) -> None:
+    def __init__(self, prices: Prices, operation: Operation, has_budget: bool) -> None:
+        self.no_budget: GatewayError | None = None  # if only its free targets may be tried
         self._prices = prices
-        self._expected = expected
+        self._expected = operation.expected_usage()
+        self._counts_tokens = operation.counts_tokens
         self._has_budget = has_budget
         self._attempts: list[AttemptRecord] = []
 
@@ -35,21 +39,30 @@ class Meter:
             held=Amounts(expected.input + expected.output, max(p(expected) for p in prices)),
             least=Amounts(expected.input, prices[0](Usage(expected.input))),
             is_free=all(price is free for price in prices),
+            has_free_target=free in found,
         )
 
     def begin(self, attempt: Attempt) -> None:
-        """Gives an attempt its price. Under a budget, it raises if there is none."""
+        """Gives an attempt its price. It raises if a budget rules the target out."""
         if self._expected is None:
             return
         target, record = attempt.target, attempt.record
         self._attempts.append(record)
         record.price = self._prices.find(target.provider, target.model)
-        if record.price is None and self._has_budget:
-            raise _has_no_price(target.name if target.model else PASSTHROUGH)
+        if not self._has_budget or record.price is free:
+            return
+        name = target.name if target.model else PASSTHROUGH
+        if self.no_budget:
+            raise self.no_budget.changed(fault=Fault.UNSUPPORTED)
+        if record.price is None:
+            raise _not_priced(f"'{name}' has no price", "Add one")
+        if not self._counts_tokens and not record.price(Usage()):
+            raise _not_priced("its tokens cannot be counted", f"Give '{name}' a `request` price")
 
     def end(self, record: AttemptRecord) -> None:
         """Charges the input of an attempt that the provider worked on, and gave no count for."""
-        was_left = record.outcome == "cancelled" and record.was_sent and record.status < 300
+        is_unfinished = record.outcome == "cancelled" or record.error_code in _GIVING_UP
+        was_left = is_unfinished and record.was_sent and record.status < 300
         if self._expected and record.charged is None and (record.accepted or was_left):
             record.charge(Usage(self._expected.input))
 
@@ -61,11 +74,8 @@ class Meter:
         )
 
 
-def _has_no_price(name: str) -> GatewayError:
-    message = (
-        f"A budget covers this request, and '{name}' has no price. Add it under `prices` in the "
-        "gateway's config, or install genai-prices if that lists the model."
-    )
+def _not_priced(problem: str, advice: str) -> GatewayError:
+    message = f"A budget covers this request, and {problem}. {advice} under `prices` in the config."
     return GatewayError(Fault.UNSUPPORTED, 400, message, code="model_not_priced")
 
 
@@ -86,11 +96,12 @@ class Spending:
         """Raises if a quota refuses the request. Else it holds an estimate while the block runs."""
         limits = self._quotas.limits_of(exchange.caller.name)
         has_budget = any(limit.measure == "budget" for limit in limits)
-        meter = Meter(self._prices, operation.expected_usage(), has_budget)
+        meter = Meter(self._prices, operation, has_budget)
         if not limits:
             yield meter
             return
-        async with self._quotas.hold(limits, meter.estimate(operation.route.targets), meter.used):
+        estimate = meter.estimate(operation.route.targets)
+        async with self._quotas.hold(limits, estimate, meter.used) as meter.no_budget:
             yield meter
 
     async def quotas_of(self, client: str) -> list[Json]:

@@ -22,6 +22,7 @@ class AttemptRecord(Struct, kw_only=True):
     started: float
     ended: float = 0
     outcome: str = "cancelled"  # ok, cancelled, or a Fault
+    error_code: str | None = None
     status: int = 0  # the upstream's
     headers: Mapping[str, str] = {}  # the upstream's
     same_wire: bool = False  # the client speaks the wire that was used

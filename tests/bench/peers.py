@@ -5,7 +5,7 @@ import sys
 from tests.support.installs import CACHE, python_environment
 
 PACKAGES = {
-    "litellm": ["litellm[proxy]==1.114.1"],
+    "litellm": ["litellm[proxy]==1.108.22"],
     "llmshim": ["llmshim==0.29.0"],
     "tensorzero": ["tensorzero==2026.6.0"],
 }

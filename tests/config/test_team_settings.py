@@ -85,3 +85,22 @@ def test_a_long_budget_in_memory_draws_a_warning(loaded):
     assert "a restart forgets" in warning
     assert loaded("quota: {budget: 5/day}\nstore: sqlite:state.db").warnings == []
     assert loaded("quota: {budget: 5/hour}").warnings == []
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('prices: {"q/*": {input: 1}}', "no provider is named 'q'"),
+        ("prices: {m: {input: 0.000005}}", "a price for one token"),
+        ("prices: off\nquota: {budget: 5/hour}\nmodels: {fast: p/m}", "'p/m' has no price"),
+        (
+            "models: {fast: p/m}\nauth: {keys: {a: {key: k, models: fsat}}}",
+            "no route is named 'fsat'",
+        ),
+        ('models: {"*": o/*}\nauth: {keys: {a: {key: k, models: p/*}}}', "sends 'p/*' to 'o/*'"),
+    ],
+)
+def test_a_likely_mistake_draws_a_warning(loaded, text, words):
+    providers = "providers: {p: {base_url: 'http://h'}, o: {base_url: 'http://h'}}\n"
+    (warning,) = loaded(providers + text).warnings
+    assert words in warning

@@ -197,7 +197,10 @@ def encodings(data):
             return None
         return size
 
-    assert inflated([data[1:]]) == inflated(pieces_of(data[1:]))
+    sizes = {inflated([data[1:]]), inflated(pieces_of(data[1:]))}
+    if data[:1] and data[0] % 3 == 2:  # libzstd takes a few odd frames only if it has them whole
+        sizes.discard(None)
+    assert len(sizes) <= 1
 
 
 def configs(data):

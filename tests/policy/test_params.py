@@ -107,3 +107,19 @@ async def test_only_listed_headers_are_forwarded_and_never_the_gateways_key(serv
     await gateway.ask("p/m", {"authorization": "Bearer key-of-ana", **given})
     sent = {name: provider.last.headers.get(name) for name in given}
     assert sent == {"x-session-id": "s1", "x-team": "ours", "x-private": None, "x-echo": None}
+
+
+async def test_a_default_temperature_does_not_push_out_the_clients_top_p(serve, provider):
+    gateway = await serve(defaults={"params": {"default": {"temperature": 0.2}}})
+    await gateway.ask("anthropic", top_p=0.9)
+    assert settings_of(provider.last)[:2] == (None, 0.9)
+
+
+async def test_an_object_of_another_type_replaces_the_clients(serve, provider):
+    route = {
+        "targets": [f"anthropic/{MODELS['anthropic']}"],
+        "extra_body": {"thinking": {"type": "disabled"}},
+    }
+    gateway = await serve(models={"r": route})
+    await gateway.ask("r", reasoning_effort="low")
+    assert provider.last.body["thinking"] == {"type": "disabled"}

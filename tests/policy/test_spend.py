@@ -11,7 +11,16 @@ from gateway.config.load import load
 from tests.support.conversations import CLIENT_KEY, openai_client
 from tests.support.gateways import QUESTION, eventually, every_wire
 from tests.support.provider import HANG, Raw, failure
-from tests.support.replies import CHAT_USAGE, DONE, WIRES, Turn, chunk, completion, frames
+from tests.support.replies import (
+    CHAT_USAGE,
+    DONE,
+    WIRES,
+    Turn,
+    chunk,
+    completion,
+    frames,
+    response_of,
+)
 from tests.support.valkey import ValkeyServer, needs_valkey
 
 A_DOLLAR_EACH = {"*": {"request": 1}}
@@ -195,3 +204,56 @@ async def test_a_config_without_spend_imports_none_of_it(serve):
     }
     assert "aiohttp" in imported
     assert not imported & {"genai_prices", "valkey", "sqlite3", "gateway.proxy.spending"}
+
+
+async def test_a_providers_pattern_does_not_price_a_model_of_that_name_elsewhere(serve):
+    gateway = await serve(prices={"gemini/*": {"input": 0}, "openai-chat/*": {"request": 1}})
+    assert (await gateway.ask("openai-chat/gemini/pro")).headers["x-gateway-cost"] == "1"
+
+
+async def test_with_its_budget_spent_a_route_tries_only_its_free_targets(serve, provider):
+    prices = {"free": {"input": 0}, **A_DOLLAR_EACH}
+    models = {"r": ["openai-chat/dear", "openai-chat/free"]}
+    gateway = await serve(quota={"budget": "1/day"}, prices=prices, models=models)
+    assert [(await gateway.ask("r")).status for _ in range(3)] == [200] * 3
+    assert [request.body["model"] for request in provider.requests] == ["dear", "free", "free"]
+
+
+async def test_an_attempt_that_times_out_is_charged_its_input(serve, provider):
+    gateway = await serve(auth=keys(tokens="1m/day"), defaults={"first_token_timeout": "50ms"})
+    provider.play(Raw([], before=HANG))
+    assert (await gateway.ask(headers=ANA)).status == 504
+    assert await settled(gateway) == 5
+
+
+async def test_a_legacy_completion_with_no_usage_is_charged_by_its_length(serve, provider):
+    gateway = await serve(auth=keys(tokens="1m/day"))
+    provider.play(Raw([b'data: {"choices": [{"text": "word"}]}\n\n' * 500]))
+    body = {"model": "openai-chat", "prompt": "Hi.", "stream": True}
+    async with gateway.post("/v1/completions", body, headers=ANA) as reply:
+        await reply.read()
+    assert 500 <= await settled(gateway) < 550
+
+
+async def test_a_forwarded_replys_own_cost_is_used(serve, provider):
+    gateway = await serve(auth=keys(budget="9/day"), prices={"*": {"input": 1}})
+    provider.play(Raw([{"data": [], "usage": {"prompt_tokens": 20, "cost": 0.5}}]))
+    async with gateway.post("/v1/embeddings", {"model": "openai-chat", "input": "a"}, headers=ANA):
+        assert await settled(gateway) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/v1/images/generations", {"prompt": "A cat."}),
+        ("/v1/responses", {"input": "Hi.", "background": True}),
+    ],
+)
+@pytest.mark.parametrize(("price", "status"), [({"input": 5}, 400), ({"request": 1}, 200)])
+async def test_what_has_no_token_count_needs_a_price_by_request(
+    serve, provider, path, fields, price, status
+):
+    gateway = await serve(quota={"budget": "5/day"}, prices={"*": price})
+    provider.play(Raw([response_of([], "queued")]))
+    async with gateway.post(path, {"model": "openai-responses", **fields}) as reply:
+        assert reply.status == status

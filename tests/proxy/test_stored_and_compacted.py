@@ -54,7 +54,7 @@ async def test_input_items_has_the_whole_chain_in_pages(gateway):
 
 
 async def test_the_provider_that_keeps_a_response_polls_and_deletes_it(serve, provider):
-    gateway = await serve(passthrough_provider="openai-responses")
+    gateway = await serve(passthrough_provider="openai-responses", defaults={"retries": 2})
     provider.play(
         Raw([response_of([], "queued")]), Raw([response_of([])]), Raw([{"deleted": True}])
     )

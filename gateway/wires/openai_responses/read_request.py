@@ -24,6 +24,7 @@ def read_request(body: Json) -> Prompt:
     prompt.tools = read_tools(body, prompt)
     prompt.partial = any(body.get(name) for name in _HELD_BY_THE_PROVIDER)
     prompt.unserved = next((each for each in _UNSERVED.items() if body.get(each[0])), None)
+    prompt.in_background = body.get("background") is True
     if instructions := fields.text(body, "instructions"):
         prompt.messages.append(Message("system", [Text(instructions)]))
     given = body.get("input")
