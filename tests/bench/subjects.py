@@ -189,19 +189,17 @@ class LiteLLM(Program):
 
 class Llmshim(Program):
     name = "llmshim"
-    share = 0.1
-    providers = {CHAT: "vllm", SECURE: "sglang"}  # its Anthropic provider has a fixed URL
+    share = 0.02
+    most_at_once = 1  # with more, it fails some: "native replay metadata is busy"
+    providers = (CHAT,)  # its Anthropic provider has a fixed URL, and it took no private CA
 
     def command(self):
-        environ = {
-            f"{name.upper()}_BASE_URL": f"{self.upstream.url_of(provider)}/v1"
-            for provider, name in self.providers.items()
-        }
         command = [folder_of(self.name) / "bin/llmshim", "proxy", "--host", "127.0.0.1"]
-        return [*command, "--port", str(self.port)], {**environ, "LLMSHIM_CATALOG_OFFLINE": "1"}
+        environ = {"VLLM_BASE_URL": f"{self.upstream.url}/v1", "LLMSHIM_CATALOG_OFFLINE": "1"}
+        return [*command, "--port", str(self.port)], environ
 
     def address(self, provider, model):
-        return f"{self.url}/v1/chat/completions", f"{self.providers[provider]}/{model}"
+        return f"{self.url}/v1/chat/completions", f"vllm/{model}"
 
 
 class TensorZero(Program):
