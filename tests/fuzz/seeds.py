@@ -60,7 +60,7 @@ def envelopes():
     for number, wire in enumerate(WIRES):
         (call_id,) = Run(wire).finish(*frames(wire, TURN)).ids
         envelope = EnvelopeReader().open(split_id(call_id)[1])
-        envelope.own_id = "own"
+        envelope = msgspec.structs.replace(envelope, own_id="own")
         yield bytes([number]) + msgspec.json.encode(envelope)
         yield b"\xff" + call_id[10:].encode()
 

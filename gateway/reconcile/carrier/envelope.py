@@ -8,8 +8,10 @@ follows the short id and an underscore, in the URL-safe alphabet without padding
 import base64
 import re
 import zlib
+from typing import NamedTuple
 
 import msgspec
+from cachetools import FIFOCache
 
 from gateway.core.jsontext import Json, dumps, loads, too_deep
 
@@ -54,6 +56,17 @@ def split_id(call_id: str) -> tuple[str, str]:
     return short, _FAMILY + rest if found else ""
 
 
+class _Opened(NamedTuple):
+    envelope: Envelope  # shared between requests, so nothing may change it
+    unpacked_bytes: int
+
+
+# Each turn of a conversation brings all its earlier envelopes again. Keeping them open saves a
+# quarter of the CPU of a 400 KB request that has one in every call id.
+_LARGEST_KEPT = 2**15
+_KEPT: FIFOCache[str, _Opened] = FIFOCache(2**21, lambda opened: opened.unpacked_bytes + 256)
+
+
 class EnvelopeReader:
     """Opens the envelopes of one request, within a budget that their size sets."""
 
@@ -65,11 +78,19 @@ class EnvelopeReader:
         if not text.startswith(_PREFIX):
             return None
         self._budget += len(text) * _MOST_EXPANSION
+        if (kept := _KEPT.get(text)) and kept.unpacked_bytes < self._budget:
+            self._budget -= kept.unpacked_bytes
+            return kept.envelope
         try:
-            fields = loads(self._inflate(base64.urlsafe_b64decode(text[len(_PREFIX) :] + "===")))
-            return None if too_deep(fields) else msgspec.convert(fields, Envelope)
+            data = self._inflate(base64.urlsafe_b64decode(text[len(_PREFIX) :] + "==="))
+            if too_deep(fields := loads(data)):
+                return None
+            envelope = msgspec.convert(fields, Envelope)
         except (ValueError, zlib.error):
             return None
+        if len(data) <= _LARGEST_KEPT and len(text) <= 2 * len(data) + 256:
+            _KEPT[text] = _Opened(envelope, len(data))
+        return envelope
 
     def _inflate(self, packed: bytes) -> bytes:
         """Works in steps, so that an envelope whose damage shows only at its end is paid for."""

@@ -7,6 +7,8 @@ from gateway.core.jsontext import is_plain_json
 from gateway.core.prompt import Call, Message, Result, Text
 from gateway.reconcile.carrier.envelope import split_id
 
+_LONGEST_PLAIN_ID = 128  # a longer one most likely has an envelope, and is slow to match
+
 
 def call_ids_if_valid(
     messages: list[Message], call_id: re.Pattern[str], names: Container[str], parses: bool
@@ -27,6 +29,8 @@ def call_ids_if_valid(
                     return None
             elif type(part) is Call:
                 plain = not (part.signature or part.namespace or part.freeform)
+                if len(part.id) > _LONGEST_PLAIN_ID:
+                    return None
                 if not plain or message.role != "assistant" or part.name not in names:
                     return None
                 if part.arguments[:1] != "{" or (parses and not is_plain_json(part.arguments)):
