@@ -28,6 +28,7 @@ from gateway.wires import WIRES
 from gateway.wires.interface import Dialect, PathRequest
 from gateway.wires.shared.refusals import Refused, Remedy, find_remedy
 
+_SMALL_BYTES = 2**14
 _COPIES_OF_HISTORY = 4  # of a stored one: parsed, translated and sent
 
 
@@ -47,6 +48,8 @@ class ClientPrompt(Struct, frozen=True, kw_only=True):
         """Puts the prompt away as JSON, which takes far less memory. The result brings it back."""
         prompt, resolved = self.prompt, self.resolved
         data = dumps([prompt.body, resolved and resolved.body])
+        if len(data) < _SMALL_BYTES:  # orjson's buffer is much larger than a small result
+            data = bytes(memoryview(data))
         empty = Prompt(prompt.dialect, {}, [], prompt.stream, prompt.stream_as_array)
         rest = replace(self, prompt=empty, resolved=resolved and replace(resolved, body=None))
         return partial(_unpacked, rest, data, dialect)

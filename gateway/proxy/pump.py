@@ -41,25 +41,23 @@ class Pump:
     async def run(self, response: UpstreamResponse) -> bytes:
         """Reads the reply to its end, and returns its last bytes unsent."""
         while data := await response.read():
-            self._uncharged += len(data)
-            if self._uncharged > _CHARGED_STEP_BYTES:
-                await self._prompt.charge_for_reply(self._uncharged)
-                self._uncharged = 0
-            if self._pass_on(data) and isinstance(response, Pushing):
-                await response.push(self._take)
+            if self._uncharged + len(data) > _CHARGED_STEP_BYTES:
+                await self._prompt.charge_for_reply(self._uncharged + len(data))
+                self._uncharged = -len(data)  # which is paid for, and about to be counted
+            has_passed = self._pass_on(data)
+            del data  # a stream may stay open for minutes
+            if has_passed and isinstance(response, Pushing):
+                await response.push(self._pass_on)
             if self._decoder.done:
                 return self._out
             if self._out:
                 await self._send()
         return self._pipeline.close()
 
-    def _take(self, data: bytes) -> bool:
-        self._uncharged += len(data)
-        return self._pass_on(data) and self._uncharged <= _CHARGED_STEP_BYTES
-
     def _pass_on(self, data: bytes) -> bool:
         """Runs a read through the pipeline. It says no if that leaves something for `run` to do."""
         decoder, exchange = self._decoder, self._exchange
+        self._uncharged += len(data)
         if self._recorder:
             self._recorder.add(data)
         out = self._pipeline.feed(data)
@@ -73,7 +71,7 @@ class Pump:
             self._uncharged = 0
             exchange.deadlines.client_was_written_to()
         self._note_progress()
-        return True
+        return self._uncharged <= _CHARGED_STEP_BYTES
 
     async def _send(self) -> None:
         """Sends what the client could not take at once, such as the first content."""

@@ -26,6 +26,9 @@ class Body(Protocol):
 
 def whole_chunks(data: bytes) -> bytes:
     """The content of a read that is nothing but whole HTTP chunks, short of the last. Else empty."""
+    line, _, rest = data.partition(b"\r\n")
+    if line == b"%x" % (len(rest) - 2) and rest.endswith(b"\r\n"):  # the usual read is one chunk
+        return rest[:-2]
     content, at = [], 0
     while size := _SIZE_LINE.match(data, at):
         start = size.end()

@@ -134,9 +134,9 @@ async def latency_table(upstream, subjects, rounds):
     return [("Added latency, ms", "p50", "p99"), *added]
 
 
-async def memory_of_open_streams(upstream, request, count):
+async def memory_of_open_streams(upstream, request, count, **settings):
     work = Workload("open", CHAT, "open", {**request, "stream": True}, 1, 1)
-    with Gateway(upstream) as gateway:
+    with Gateway(upstream, **settings) as gateway:
         url, body = request_for(gateway, work)
         async with client() as http:
 
@@ -170,6 +170,10 @@ async def footprint_table(upstream, rounds):
         (
             "the same after a 400 KB request each",
             f"{await memory_of_open_streams(upstream, AGENT, 2000):.1f}",
+        ),
+        (
+            "the same with reask: off",
+            f"{await memory_of_open_streams(upstream, AGENT, 2000, defaults={'reask': False}):.1f}",
         ),
         ("seconds from start to the first answer", f"{median(starts):.2f}"),
         ("packages that it installs", str(len(dependencies("toolstream-gateway")))),

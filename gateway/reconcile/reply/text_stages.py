@@ -59,6 +59,12 @@ class TextStages:
         if not any(type(stage) is Surrogates for stage in self._stages):
             self._stages.insert(0, Surrogates(self._ledger))
 
+    def passes(self, text: str) -> bool:
+        """Takes text that no stage would change. If it says no, the text must go to `run`."""
+        if self._markup is None:
+            return not self._stages
+        return len(self._stages) == 1 and self._markup.passes(text)
+
     def run(self, event: ProviderEvent) -> list[ProviderEvent]:
         if self._think and self._think.done:
             self._stages.remove(self._think)

@@ -122,8 +122,8 @@ class ChatReader(Reader):
                 and choice["index"] == self._choice == 0
                 and not (choice.get("finish_reason") or choice.get("logprobs"))
                 and not document.get("usage")
-                and document.keys() <= _PLAIN_CHUNK
-                and choice.keys() <= _PLAIN_CHOICE
+                and _PLAIN_CHUNK.issuperset(document)
+                and _PLAIN_CHOICE.issuperset(choice)
             ):
                 return False
             text = delta.get("content")

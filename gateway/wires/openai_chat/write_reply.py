@@ -82,6 +82,7 @@ class ChatWriter(Writer):
                 self._chunk({"role": "assistant", "content": ""}, index=len(self._calls))
                 self._calls.append(0)
             self._write(event)
+        self._out = []
         return b"".join(out)
 
     def _write(self, event: ClientEvent) -> None:

@@ -58,6 +58,11 @@ class Markup:
         self._count = 0
         self.done = False
 
+    def passes(self, text: str) -> bool:
+        """Takes text of an answer that is plainly prose. If it says no, the text must go to `feed`."""
+        is_ordinary = not (self._in_analysis or self._held.entries or self._broken)
+        return self._answered and self._finds_calls and is_ordinary and self._text.passes(text)
+
     def feed(self, event: ProviderEvent, out: list[ProviderEvent]) -> None:
         if type(event) is TextDelta:
             if not self._answered and self._holds_first_text(event, out):

@@ -97,7 +97,7 @@ class Review:
         out: list[ClientEvent] = []
         for event in events:
             if type(event) is TextDelta or type(event) is RefusalDelta:
-                self._text(event, out)
+                self.take_text(event, out)
             elif type(event) is ToolCall:
                 self._call(event, out)
             elif type(event) is BrokenCall:
@@ -114,7 +114,7 @@ class Review:
             self._new = []
         return out
 
-    def _text(self, event: TextDelta | RefusalDelta, out: list[ClientEvent]) -> None:
+    def take_text(self, event: TextDelta | RefusalDelta, out: list[ClientEvent]) -> None:
         if self._rules.may_ask_again and len(self._turn.text) < _LONGEST_TEXT:
             self._turn.text += event.text[:_LONGEST_TEXT]
         if not self._mutes_text:
