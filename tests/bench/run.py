@@ -148,7 +148,10 @@ async def memory_of_open_streams(upstream, request, count, **settings):
             held = [await open_one() for _ in range(10)]
             before = memory_of(gateway.process.pid)
             held += [await open_one() for _ in range(count)]
-            return (memory_of(gateway.process.pid) - before) / count / 1024
+            grown = memory_of(gateway.process.pid) - before
+            for reply in held:
+                reply.close()
+            return grown / count / 1024
 
 
 async def footprint_table(upstream, rounds):
