@@ -198,6 +198,7 @@ class Document:
     def _unset(self, name: str, path: Path) -> None:
         if self._secrets:
             fix = f"Export it, or give a default: ${{{name}:-value}}"
+            fix = "Export it." if path[:1] in (("auth",), ("inspector",)) else fix
             self._errors.append(self.error(path, f"the variable {name} is not set. {fix}"))
         elif not holds_secret(path):
             self.warn(path, f"not checked, as the variable {name} is not set.")

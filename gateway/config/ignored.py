@@ -12,6 +12,7 @@ from gateway.config.store import StoreAddress
 if TYPE_CHECKING:
     from gateway.config.load import Config
 
+_SHORTEST_SAFE_KEY = 16
 _LEAST_LIKELY_PRICE = 0.001  # dollars for a million tokens
 
 # Each is a key's place in the file, and what is the matter with it.
@@ -24,6 +25,7 @@ def find_ignored(config: "Config", on_this_machine: bool) -> Findings:
         yield from check(config)
     if on_this_machine:
         yield from _clients_with_no_key(config)
+        yield from _guessable_keys(config)
         yield from _unwritable_captures(config)
 
 
@@ -121,6 +123,13 @@ def _clients_with_no_key(config: "Config") -> Findings:
     for name, client in config.clients.items():
         if not client.keys:
             yield ("auth", "keys", name), "its key file is empty, so this client cannot get in."
+
+
+def _guessable_keys(config: "Config") -> Findings:
+    for name, client in () if config.listen.is_local else config.clients.items():
+        if any(len(key) < _SHORTEST_SAFE_KEY for key in client.keys):
+            problem = f"a key of under {_SHORTEST_SAFE_KEY} characters may be guessed."
+            yield ("auth", "keys", name), f"{problem} Make one with: openssl rand -hex 24"
 
 
 def _unwritable_captures(config: "Config") -> Findings:

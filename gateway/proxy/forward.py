@@ -55,7 +55,9 @@ async def forward(exchange: Exchange, setup: Setup) -> "Forward":
     if by_model:
         body = await find_model(await request.read_body(exchange.memory), exchange)
     elif request.method == "POST" and _GENERATES.search(plain_path(path)):
-        raise bad_request(f"There is no route {path[:200]}. Check the base URL.", status=404)
+        advice = "Remove /v1 from" if request.path.startswith("/v1/v1/") else "Check"
+        message = f"There is no route {request.path[:200]}. {advice} the base URL."
+        raise bad_request(message, status=404)
     elif found := _OF_A_RESPONSE.match(plain_path(path, keep_case=True)):
         await _refuse_anothers_response(found[1], exchange, setup)
     if body and body.model:

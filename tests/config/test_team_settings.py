@@ -91,6 +91,7 @@ def test_a_long_budget_in_memory_draws_a_warning(loaded):
     ("text", "words"),
     [
         ('prices: {"q/*": {input: 1}}', "no provider is named 'q'"),
+        ("listen: 0.0.0.0:1\nauth: {keys: {a: short}}", "may be guessed"),
         ("prices: {m: {input: 0.000005}}", "a price for one token"),
         ("prices: off\nquota: {budget: 5/hour}\nmodels: {fast: p/m}", "'p/m' has no price"),
         (

@@ -125,3 +125,8 @@ async def test_the_demo_provider(serve, model, status, finish, calls):
             calls,
         )
         assert "simulated" in choice["message"]["content"]
+
+
+async def test_a_doubled_version_in_the_path_is_named(gateway):
+    async with gateway.post("/v1/v1/messages", {"model": "anthropic"}) as reply:
+        assert "no route /v1/v1/messages. Remove /v1" in await reply.text()
