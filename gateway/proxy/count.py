@@ -13,6 +13,8 @@ from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
 from gateway.wires.interface import PathRequest
 
+_LONGEST_ANSWER = 2**20
+
 
 async def count_tokens(path: PathRequest, exchange: Exchange, setup: Setup) -> "Count":
     """The endpoint."""
@@ -62,6 +64,6 @@ class Count(Operation):
             if attempt.record.status in NO_SUCH_ROUTE:
                 return None
             raise
-        counted = await read_json(response, self._exchange)
+        counted = await read_json(response, self._exchange, _LONGEST_ANSWER)
         attempt.record.accepted = True
         return counted

@@ -95,11 +95,16 @@ async def _ask(
     return await exchange.transport.send(request)
 
 
-async def read_json(response: UpstreamResponse, exchange: Exchange) -> Json:
-    """Reads and closes a reply that is one JSON object. Raises if that is an error."""
+async def read_json(
+    response: UpstreamResponse, exchange: Exchange, most_bytes: int | None = None
+) -> Json:
+    """Reads and closes a reply that is one JSON object. Raises if that is an error.
+
+    With `most_bytes`, reading stops there, so a longer reply is refused as not JSON.
+    """
     limit = exchange.config.limits.event_bytes
     try:
-        data = await read_all(response, limit + 1)
+        data = await read_all(response, most_bytes or limit + 1)
     finally:
         response.close()
     if len(data) > limit:

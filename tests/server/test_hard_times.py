@@ -172,6 +172,15 @@ async def test_a_providers_key_never_comes_back_in_a_200(gateway, provider, path
         assert PROVIDER_KEY not in await reply.text()
 
 
+@pytest.mark.parametrize(("padding", "status"), [(2**19, 200), (2**20, 502)])
+async def test_a_token_count_is_read_only_up_to_a_megabyte(serve, provider, padding, status):
+    gateway = await serve(defaults={"retries": 0})
+    provider.play(Raw([{"input_tokens": 7, "padding": "x" * padding}]))
+    body = {"model": "anthropic", "messages": QUESTION}
+    async with gateway.post("/v1/messages/count_tokens", body) as reply:
+        assert reply.status == status
+
+
 async def test_a_404_from_a_wrong_base_url_names_the_provider_and_the_path(gateway, provider):
     provider.play(Raw([b"404 page not found"], 404))
     assert "'openai-chat' answered 404 to POST /v1/chat/completions" in (await gateway.ask()).data
