@@ -20,13 +20,6 @@ class StoreAddress(Struct, frozen=True):
     path: Path | None = None
     url: str = ""
 
-    def __str__(self) -> str:
-        """Without the password."""
-        if self.url:
-            parts = urlsplit(self.url)
-            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        return f"sqlite:{self.path}" if self.path else "memory"
-
 
 def read_store(document: Document, text: str, folder: Path) -> StoreAddress:
     """An error never quotes the text, which may hold a password."""

@@ -98,7 +98,8 @@ class Stages:
         return self.finish is not None and self.finish.reason in CUT_REASONS
 
     def feed(self, event: ProviderEvent, out: list[ClientEvent]) -> None:
-        # More prose after prose concerns only two stages. This saves 6% of a paced stream's CPU.
+        # More prose after prose concerns only two stages. This and the one-chunk case of
+        # `whole_chunks` together save 6% of a paced stream's CPU.
         if self._is_in_prose and type(event) is TextDelta and self.text.passes(event.text):
             self.review.take_text(event, out)
             return

@@ -52,12 +52,10 @@ class Quotas:
         spend: Spend,
         bookkeeper: Bookkeeper,
         on_refusal: Callable[[Limit], None],
-        clock: Callable[[], float] = time.time,
     ) -> None:
         self._needs_store = spend.needs_store
         self._bookkeeper = bookkeeper
         self._on_refusal = on_refusal
-        self._clock = clock
         self._limits: dict[str | None, list[Limit]] = {None: []}
         for limit in spend.limits:
             self._limits.setdefault(limit.client, []).append(limit)
@@ -67,7 +65,7 @@ class Quotas:
         return self._limits.get(client, []) + self._limits[None]
 
     async def levels(self, limits: Sequence[Limit]) -> list[tuple[Window, Level]]:
-        now = self._clock()
+        now = time.time()
         windows = [Window.at(limit, now) for limit in limits]
         counters = [window.counter for window in windows]
         levels = await self._bookkeeper.store.levels(counters) if counters else []
@@ -84,26 +82,26 @@ class Quotas:
         admitted, no_budget = await self._admit(limits, estimate), None
         is_over_budget = isinstance(admitted, Refusal) and admitted.window.limit.measure == "budget"
         if isinstance(admitted, Refusal) and is_over_budget and estimate.has_free_target:
-            no_budget, estimate = admitted.error(self._clock()), estimate.at_free_targets()
+            no_budget, estimate = admitted.error(time.time()), estimate.at_free_targets()
             admitted = await self._admit(limits, estimate)
         if isinstance(admitted, Refusal) and not admitted.is_spent:
             await asyncio.sleep(_GRACE_SECONDS)
             admitted = await self._admit(limits, estimate)
         if isinstance(admitted, Refusal):
             self._on_refusal(admitted.window.limit)
-            raise admitted.error(self._clock())
+            raise admitted.error(time.time())
         booking, windows = admitted
         self._bookkeeper.keep_open(booking)
         try:
             yield no_budget
         finally:
-            lines = _settled_lines(windows, estimate.held, used(), self._clock())
+            lines = _settled_lines(windows, estimate.held, used(), time.time())
             self._bookkeeper.settle(booking.id, lines)
 
     async def _admit(
         self, limits: Sequence[Limit], estimate: Estimate
     ) -> Refusal | tuple[Booking, list[Window]]:
-        now = self._clock()
+        now = time.time()
         windows = [Window.at(limit, now) for limit in limits]
         booking = Booking(self._bookkeeper.new_id(), [_open_line(w, estimate) for w in windows])
         binding = [window for window in windows if _binds(window.limit, estimate)]

@@ -194,7 +194,8 @@ class Forward(Operation):
             whole = data[found.start(1) :] + await read_all(response, _LONGEST_ERROR)
             raise http_error(0, whole.partition(b"\n\ndata:")[0])
         attempt.record.accepted = True
-        expected = self.expected_usage() if self._exchange.config.spend.is_on else None
+        is_estimated = self.name == "completions" and self._exchange.config.spend.is_on
+        expected = self.expected_usage() if is_estimated else None
         input_tokens = expected.input if expected else 0
         await self.close()
         tally, redactor = UsageTally(), StreamRedactor(secrets_of(self._exchange, attempt))
@@ -217,7 +218,7 @@ class Forward(Operation):
             record.usage = tally.reported()
         if record.usage:
             record.charge(record.usage)
-        elif self.name == "completions" and input_tokens:
+        elif input_tokens:
             record.charge(Usage(input_tokens, tally.estimated_output()))
 
     def _head(self, response: UpstreamResponse) -> Head:

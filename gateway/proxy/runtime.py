@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 class Setup:
     """A config, and what is built from it. A reload makes a new one."""
 
-    def __init__(self, config: Config, store: Store, spending: "Spending | None" = None) -> None:
+    def __init__(self, config: Config, store: Store, spending: "Spending | None") -> None:
         self.config = config
         self.store = store
         self.spending = spending

@@ -24,7 +24,8 @@ class Owners:
 
     def __init__(self, store: Store, client: str, scope: str) -> None:
         self._store = store
-        self._note = _VERSION + identity_of(client, scope).encode()
+        self.identity = identity_of(client, scope)
+        self._note = _VERSION + self.identity.encode()
         self._is_named = bool(client)
 
     async def claim(self, ids: Iterable[str]) -> None:

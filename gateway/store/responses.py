@@ -10,7 +10,7 @@ from gateway.core.fields import string
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.store.interface import Kind, Store, StoreError
 from gateway.store.lanes import Lane
-from gateway.store.owners import Owners, identity_of
+from gateway.store.owners import Owners
 from gateway.wires.interface import References
 from gateway.wires.shared.writer import Writer
 
@@ -84,7 +84,7 @@ class StoredResponses:
         """With a passthrough provider, even a caller with no name has ids to keep from others."""
         self.owners = Owners(store, client, scope)
         self._notes_owners = bool(client) or has_passthrough
-        self._prefix = f"response:{identity_of(client, scope)}:"
+        self._prefix = f"response:{self.owners.identity}:"
         self._client = client
         self._store = store
         self._references = references
@@ -114,12 +114,8 @@ class StoredResponses:
 
     async def commit(self, writer: Writer, account: str = "", own_id: str = "") -> None:
         """Keeps the response to the request that has begun, and each of its items."""
-        entry, for_lane, self._for_store, self._for_lane = (
-            self._for_store,
-            self._for_lane,
-            None,
-            None,
-        )
+        entry, for_lane = self._for_store, self._for_lane
+        self._for_store = self._for_lane = None
         if entry is None and for_lane is None:
             return
         response, output = self._references.stored_reply(writer)

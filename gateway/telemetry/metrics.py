@@ -71,13 +71,11 @@ class Metrics:
             "gateway_open_bytes", "What open requests hold of limits.open_bytes.", registry=registry
         )
         self._down: dict[tuple[str, str], str] = {}  # the target's name, by the gauge's labels
-        self.active = make(prometheus.Gauge, "gateway_active_requests", "route", "Open requests.")
+        self.active = gauge("gateway_active_requests", "route", "Open requests.")
         self._attempts = counter(
             "gateway_upstream_attempts_total", "provider model outcome", "Attempts at a provider."
         )
-        self._up = make(
-            prometheus.Gauge, "gateway_target_up", "provider model", "0 while its breaker is open."
-        )
+        self._up = gauge("gateway_target_up", "provider model", "0 while its breaker is open.")
         self._tokens = counter(
             "gateway_tokens_total",
             "route provider model client type",
@@ -133,7 +131,7 @@ class Metrics:
         for series, values in ((self.reloads, "ok failed"), (self.dropped, "log capture")):
             for value in values.split():
                 series[value,].inc(0)
-        build = make(prometheus.Gauge, "gateway_build_info", "version python", "Always 1.")
+        build = gauge("gateway_build_info", "version python", "Always 1.")
         build[__version__, platform.python_version()].set(1)
 
     def render(self, accept: str) -> tuple[bytes, str]:

@@ -61,8 +61,9 @@ class _Opened(NamedTuple):
     unpacked_bytes: int
 
 
-# Each turn of a conversation brings all its earlier envelopes again. Keeping them open saves a
-# quarter of the CPU of a 400 KB request that has one in every call id.
+# Each turn of a conversation brings all its earlier envelopes again. Keeping them open, and the
+# early exit for long ids in `needs_repair`, together save a quarter of the CPU of a 400 KB request
+# that has one in every call id.
 _LARGEST_KEPT = 2**15
 _KEPT: FIFOCache[str, _Opened] = FIFOCache(2**21, lambda opened: opened.unpacked_bytes + 256)
 

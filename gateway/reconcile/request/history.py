@@ -63,8 +63,8 @@ def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules)
     same_names = {name for name, tool in known.tools.items() if name == tool.name}
     parses = history.checks_arguments
     messages, replayed = prompt.messages, False
-    ids = call_ids_if_valid(messages, call_id, same_names, parses)
-    if ids is None or context.stored_state:
+    ids = None if context.stored_state else call_ids_if_valid(messages, call_id, same_names, parses)
+    if ids is None:
         restorer = StateRestorer(context, rules)
         messages = [history.fit(message) for message in restorer.restore(messages)]
         pairing = Pairing(context, call_id, by_name=prompt.results_by_name)

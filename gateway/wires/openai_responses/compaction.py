@@ -7,8 +7,10 @@ from gateway.core.events import ClientEvent, Signature, Usage
 from gateway.core.fields import mapping, objects, without
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.ledger import Ledger
+from gateway.core.prompt import Prompt
 from gateway.wires.openai_responses.ids import mint
 from gateway.wires.openai_responses.listed_items import listed
+from gateway.wires.openai_responses.write_reply import ResponsesWriter
 from gateway.wires.shared import openai_usage
 from gateway.wires.shared.writer import Writer
 
@@ -52,12 +54,14 @@ class ResponsesCompacting:
         return openai_usage.read_usage(usage, "input_tokens", "output_tokens", ledger)
 
 
-class _CompactionWriter(Writer):
+class _CompactionWriter(ResponsesWriter):
     """Answers as OpenAI does: with what people said, and then one item for all the rest."""
 
-    slot = "block"
+    keeps_reply = False  # it never streams
 
     def __init__(self, body: Json) -> None:
+        super().__init__(Prompt("openai-responses", {}, []), model="")
+        self.slot = "block"
         items = objects(body.get("input"))
         self._kept = dumps([item for item in items if item.get("role") in _KEPT_ROLES])
 

@@ -17,20 +17,18 @@ class Writer(ABC):
     # Where this client keeps provider state: see reconcile.carrier.
     slot: Literal["id", "signature", "block"]
 
-    # A writer whose replies never stream needs only `fold`.
+    @abstractmethod
+    def write(self, events: list[ClientEvent]) -> bytes: ...
 
-    def write(self, events: list[ClientEvent]) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def end(self) -> bytes: ...
 
-    def end(self) -> bytes:
-        raise NotImplementedError
-
+    @abstractmethod
     def fail(self, error: GatewayError) -> list[bytes]:
         """The pieces of an error in mid-stream. Each must reach the client on its own."""
-        raise NotImplementedError
 
-    def keepalive(self, start: Start | None) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def keepalive(self, start: Start | None) -> bytes: ...
 
     @abstractmethod
     def fold(self, events: list[ClientEvent]) -> Json:
