@@ -20,6 +20,7 @@ from tests.bench.subjects import Baseline, Floor, Gateway, Upstream, Valkey, ins
 from tests.bench.workloads import (
     AGENT,
     CHAT,
+    CLAUDE,
     REPLIES,
     SMALL,
     STREAM,
@@ -192,20 +193,27 @@ def dependencies(name):
 
 
 async def scaling_table(upstream):
-    shapes = {
-        "request of 0.4 → 4 MB": lambda n: ("hello", {**AGENT, "messages": agent_history(215 * n)}),
-        "argument of 1 → 10 MB": lambda n: (f"argument{n}", STREAM),
-        "100 → 1,000 calls": lambda n: (f"calls{n}", STREAM),
-        "near-markers, 0.1 → 1 MB": lambda n: (f"markers{n}", STREAM),
-    }
+    def history(size, envelopes=False):
+        return "hello", {**AGENT, "messages": agent_history(215 * size, envelopes)}
+
+    emulated = {"model_quirks": {"hello": {"tools": "emulated"}}}
+    shapes = [
+        ("request of 0.4 → 4 MB", CHAT, history, {}),
+        ("the same, with envelopes", CLAUDE, lambda n: history(n, envelopes=True), {}),
+        ("the same, with emulated tools", CHAT, history, emulated),
+        ("the same, with a quota", CHAT, history, QUOTAS),
+        ("argument of 1 → 10 MB", CHAT, lambda n: (f"argument{n}", STREAM), {}),
+        ("100 → 1,000 calls", CHAT, lambda n: (f"calls{n}", STREAM), {}),
+        ("near-markers, 0.1 → 1 MB", CHAT, lambda n: (f"markers{n}", STREAM), {}),
+    ]
     rows = [("At ten times the size", "CPU ms", "× CPU", "peak MB added")]
-    for name, shape in shapes.items():
+    for name, provider, shape, settings in shapes:
         measured = []
         for size in (1, 10):
-            with Gateway(upstream) as gateway:
+            with Gateway(upstream, **settings) as gateway:
                 before, work = (
                     memory_of(gateway.process.pid, "VmHWM"),
-                    Workload(name, CHAT, *shape(size), 1, 1),
+                    Workload(name, provider, *shape(size), 1, 1),
                 )
                 async with client() as http:
                     spent = median([(await drive(http, gateway, work, 1))[0] for _ in range(3)])
