@@ -66,7 +66,7 @@ class Runtime:
 
     def configure(self, config: Config) -> None:
         metrics = self.telemetry.metrics
-        metrics.quota_limit.forget()
+        metrics.quota_limit.clear()
         self.setup = Setup(config, self.store, self._spending(config))
         self.queues.configure(config.providers.values())
         self.store.configure(config.limits)
@@ -103,10 +103,10 @@ class Runtime:
         metrics = self.telemetry.metrics
         metrics.open_bytes.set(self.memory.total)
         metrics.recover_targets(self.health.is_up)
-        metrics.queue_depth.forget()
+        metrics.queue_depth.clear()
         for provider, queue in self.queues.by_provider.items():
-            metrics.queue_depth[provider,].set(len(queue.waiting))
-        metrics.quota_remaining.forget()
+            metrics.queue_depth[provider,] = len(queue.waiting)
+        metrics.quota_remaining.clear()
         if self.setup.spending:
             with contextlib.suppress(StoreError):
                 await self.setup.spending.refresh_gauges()

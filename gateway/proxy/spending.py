@@ -88,8 +88,8 @@ class Spending:
         self._prices = Prices(spend)
         self._quotas = Quotas(spend, bookkeeper, self._count_refusal)
         for limit in spend.limits:
-            metrics.quota_limit[_labels(limit)].set(limit.in_own_unit(limit.most))
-            metrics.quota_refusals[_labels(limit)].inc(0)
+            metrics.quota_limit[_labels(limit)] = limit.in_own_unit(limit.most)
+            metrics.quota_refusals.setdefault(_labels(limit), 0)
 
     @contextlib.asynccontextmanager
     async def metered(self, operation: Operation, exchange: Exchange) -> AsyncIterator[Meter]:
@@ -122,10 +122,10 @@ class Spending:
 
     async def refresh_gauges(self) -> None:
         for window, level in await self._quotas.levels(self._limits):
-            self._metrics.quota_remaining[_labels(window.limit)].set(window.remaining(level))
+            self._metrics.quota_remaining[_labels(window.limit)] = window.remaining(level)
 
     def _count_refusal(self, limit: Limit) -> None:
-        self._metrics.quota_refusals[_labels(limit)].inc()
+        self._metrics.quota_refusals[_labels(limit)] += 1
 
 
 def _labels(limit: Limit) -> tuple[str, str, str]:

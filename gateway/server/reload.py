@@ -43,13 +43,13 @@ class Reloader:
                 raise ConfigError("a change to store needs a restart.")
         except Exception as error:  # whatever is wrong with the new config, the old one serves
             cause = str(error) if isinstance(error, ConfigError) else type(error).__name__
-            runtime.telemetry.metrics.reloads["failed",].inc()
+            runtime.telemetry.metrics.reloads["failed",] += 1
             runtime.telemetry.logs.event("error", "config_reload_failed", error=cause)
             return
         runtime.configure(new)
         if new.files != old.files:
             self._loaded = self._stamps()
-        runtime.telemetry.metrics.reloads["ok",].inc()
+        runtime.telemetry.metrics.reloads["ok",] += 1
         runtime.telemetry.logs.event("info", "config_reloaded")
         log_warnings(runtime)
 

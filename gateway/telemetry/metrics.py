@@ -3,14 +3,13 @@
 import asyncio
 import platform
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import prometheus_client as prometheus
 from prometheus_client.exposition import choose_encoder
 
 from gateway import __version__
-from gateway.core.events import Usage
 from gateway.telemetry.record import AttemptRecord, RequestRecord
+from gateway.telemetry.series import Histogram, SeriesCollector
 
 MOST_WILDCARD_MODELS = 100
 
@@ -18,22 +17,6 @@ _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640
 _SECONDS_PER_TOKEN = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1, 2.5)
 _LAG_SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
 _TOKEN_TYPES = ("input", "output", "cache_read", "cache_write", "reasoning")
-
-
-class _Series(dict[tuple[str, ...], Any]):
-    """A metric's children by label values. `labels()` on each request costs far more."""
-
-    def __init__(self, metric: Any) -> None:
-        self.metric = metric
-
-    def __missing__(self, values: tuple[str, ...]) -> Any:
-        child = self[values] = self.metric.labels(*values)
-        return child
-
-    def forget(self) -> None:
-        """Removes all its series."""
-        self.metric.clear()
-        self.clear()
 
 
 class Metrics:
@@ -45,17 +28,12 @@ class Metrics:
         prometheus.ProcessCollector(registry=registry)
         self._named_models: set[tuple[str, str]] = set()
 
-        def make(kind: Any, name: str, labels: str, about: str, **more: Any) -> _Series:
-            return _Series(kind(name, about, labels.split(), registry=registry, **more))
+        series = SeriesCollector()
+        registry.register(series)
+        counter, gauge = series.counter, series.gauge
 
-        def counter(name: str, labels: str, about: str) -> _Series:
-            return make(prometheus.Counter, name, labels, about)
-
-        def gauge(name: str, labels: str, about: str) -> _Series:
-            return make(prometheus.Gauge, name, labels, about)
-
-        def timing(name: str, about: str, buckets: tuple[float, ...] = _SECONDS) -> _Series:
-            return make(prometheus.Histogram, name, "route provider model", about, buckets=buckets)
+        def timing(name: str, about: str, buckets: tuple[float, ...] = _SECONDS) -> Histogram:
+            return series.histogram(name, "route provider model", about, buckets)
 
         self._requests = counter(
             "gateway_requests_total",
@@ -125,18 +103,21 @@ class Metrics:
         tasks = prometheus.Gauge("gateway_tasks", "asyncio tasks.", registry=registry)
         tasks.set_function(lambda: len(asyncio.all_tasks()))
         self.reloads = counter("gateway_config_reloads_total", "outcome", "Config reloads.")
-        self.dropped = counter(
+        self._dropped = counter(
             "gateway_telemetry_dropped_total", "kind", "Log lines and captures not written."
         )
-        for series, values in ((self.reloads, "ok failed"), (self.dropped, "log capture")):
-            for value in values.split():
-                series[value,].inc(0)
+        self.reloads["ok",] = self.reloads["failed",] = 0
+        self._dropped["log",] = self._dropped["capture",] = 0
         build = gauge("gateway_build_info", "version python", "Always 1.")
-        build[__version__, platform.python_version()].set(1)
+        build[__version__, platform.python_version()] = 1
 
     def render(self, accept: str) -> tuple[bytes, str]:
         encode, content_type = choose_encoder(accept)
         return encode(self._registry), content_type
+
+    def count_dropped(self, kind: str) -> None:
+        """A log line or a capture was not written."""
+        self._dropped[kind,] += 1
 
     def _model(self, attempt: AttemptRecord) -> str:
         key = (attempt.provider, attempt.model)
@@ -149,13 +130,13 @@ class Metrics:
 
     def set_targets(self, targets: dict[tuple[str, str], bool]) -> None:
         """Starts the gauge afresh, so that a reload leaves no stale target behind."""
-        self._up.forget()
+        self._up.clear()
         self._down.clear()
         for labels, up in targets.items():
             self._set_up(labels, "/".join(labels), up)
 
     def _set_up(self, labels: tuple[str, str], target: str, up: bool) -> None:
-        self._up[labels].set(up)
+        self._up[labels] = up
         if not up:
             self._down[labels] = target
         elif self._down:
@@ -167,44 +148,44 @@ class Metrics:
 
     def attempt_ended(self, attempt: AttemptRecord, request: RequestRecord, up: bool) -> None:
         if attempt.cache:
-            self._cache[request.route, attempt.cache].inc()
+            self._cache[request.route, attempt.cache] += 1
             if attempt.is_cached:  # the rest tells of providers
                 return
         provider, model, ledger = attempt.provider, self._model(attempt), attempt.ledger
-        self._attempts[provider, model, attempt.outcome].inc()
+        self._attempts[provider, model, attempt.outcome] += 1
         self._set_up((provider, model), f"{provider}/{attempt.model}", up)
-        for outcome, calls in ledger.call_outcomes().items():
-            self._calls[provider, model, outcome].inc(calls)
+        for outcome in ledger.calls:
+            self._calls[provider, model, outcome] += 1
         for repair, times in ledger.repairs.items():
-            self._repairs[provider, repair.value].inc(times)
+            self._repairs[provider, repair.value] += times
         for loss, times in ledger.losses.items():
-            self._losses[provider, loss.value].inc(times)
+            self._losses[provider, loss.value] += times
         if attempt.synthesized:
-            self._synthesized[provider,].inc()
+            self._synthesized[provider,] += 1
         if attempt.cost:
-            self._cost[request.route, provider, model, request.client].inc(attempt.cost)
+            self._cost[request.route, provider, model, request.client] += attempt.cost
         if usage := attempt.usage:
             for kind in _TOKEN_TYPES:
                 if tokens := getattr(usage, kind):
-                    self._tokens[request.route, provider, model, request.client, kind].inc(tokens)
+                    self._tokens[request.route, provider, model, request.client, kind] += tokens
 
     def learned(self, attempt: AttemptRecord, quirks: Iterable[str]) -> None:
         for quirk in quirks:
-            self._learned[attempt.provider, self._model(attempt), quirk].inc()
+            self._learned[attempt.provider, self._model(attempt), quirk] += 1
 
     def request_ended(self, request: RequestRecord) -> None:
         last = request.attempts[-1] if request.attempts else None
         provider, model = (last.provider, self._model(last)) if last else ("", "")
-        labels = (request.route, request.dialect, provider, model, request.outcome)
-        self._requests[(*labels, str(request.status))].inc()
+        outcome, status = request.outcome, str(request.status)
+        self._requests[request.route, request.dialect, provider, model, outcome, status] += 1
         if request.client:
-            self._by_client[request.client, request.route, request.outcome].inc()
+            self._by_client[request.client, request.route, outcome] += 1
         if last is None or last.is_cached:
             return
         target = (request.route, provider, model)
-        self._duration[target].observe(request.ended - request.started)
+        self._duration.observe(target, request.ended - request.started)
         if request.stream and request.first_token:
-            self._first_token[target].observe(request.first_token - request.started)
-            tokens = (last.usage or Usage()).output
-            if request.outcome == "ok" and tokens > 1 and not last.synthesized:
-                self._per_token[target].observe((last.ended - request.first_token) / (tokens - 1))
+            self._first_token.observe(target, request.first_token - request.started)
+            tokens = last.usage.output if last.usage else 0
+            if outcome == "ok" and tokens > 1 and not last.synthesized:
+                self._per_token.observe(target, (last.ended - request.first_token) / (tokens - 1))

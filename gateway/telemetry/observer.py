@@ -26,9 +26,9 @@ class Telemetry:
 
     def __init__(self, log_descriptor: int = 2) -> None:
         self.metrics = Metrics()
-        self.logs = Logs(self.metrics.dropped["log",].inc, log_descriptor)
+        self.logs = Logs(partial(self.metrics.count_dropped, "log"), log_descriptor)
         self.traces = _traces(self.logs)
-        self.captures = CaptureFolder(self.metrics.dropped["capture",].inc)
+        self.captures = CaptureFolder(partial(self.metrics.count_dropped, "capture"))
 
     def close(self) -> None:
         if self.traces:
@@ -86,7 +86,7 @@ class Reporter(Observer):
 
     def routed(self, label: str) -> None:
         super().routed(label)
-        self._telemetry.metrics.active[label,].inc()
+        self._telemetry.metrics.active[label,] += 1
 
     def attempt_began(self, attempt: AttemptRecord, operation: str) -> Mapping[str, str]:
         headers = super().attempt_began(attempt, operation)
@@ -103,7 +103,7 @@ class Reporter(Observer):
         if not settings.dir or not is_wanted(settings.when, error, record.attempts[-1].ledger):
             return
         if recorder.overflowed:
-            self._telemetry.metrics.dropped["capture",].inc()
+            self._telemetry.metrics.count_dropped("capture")
             return
         recorder.finish(error)
         render, size = partial(recorder.render, redact), recorder.size + 1024
@@ -132,7 +132,7 @@ class Reporter(Observer):
         record, metrics = self.record, self._telemetry.metrics
         record.ended, record.status = time.monotonic(), status
         if record.route:
-            metrics.active[record.route,].dec()
+            metrics.active[record.route,] -= 1
         metrics.request_ended(record)
         self._telemetry.logs.request(record)
         if self._trace:
