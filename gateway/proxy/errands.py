@@ -13,7 +13,7 @@ from gateway.policy.keys import Caller
 from gateway.policy.memory import Charge, SharedMemory
 from gateway.policy.queues import Queues, Ticket
 from gateway.proxy.attempts import run_attempts
-from gateway.proxy.deadlines import Deadlines
+from gateway.proxy.deadlines import Deadlines, Sweep
 from gateway.proxy.downstream import Collected
 from gateway.proxy.exchange import Exchange, Operation
 from gateway.proxy.request import Request, request_id
@@ -47,7 +47,7 @@ class Errand(Observer):
             config=self._config,
             downstream=Collected(),
             transport=self._transport,
-            deadlines=Deadlines(),
+            deadlines=Deadlines(Sweep()),
             memory=Charge(SharedMemory(self._config.limits.open_bytes)),
             ticket=Ticket(Queues()),
             observer=self,

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import logging
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 from gateway.core.errors import Fault, GatewayError, out_of_files
 from gateway.proxy.answers import answer_error
@@ -13,6 +14,9 @@ from gateway.proxy.downstream import Downstream
 from gateway.proxy.exchange import Exchange, Operation
 from gateway.proxy.request import Request
 from gateway.proxy.runtime import Runtime, Setup
+
+if TYPE_CHECKING:
+    from gateway.proxy.spending import Spending
 
 CLIENT_LEFT = 499
 
@@ -25,12 +29,15 @@ async def serve(
 ) -> None:
     """Serves one request. A client that leaves cancels this, or makes a write fail."""
     setup = runtime.setup  # a reload does not change a request that is open
-    observer, deadlines = runtime.observe(request), Deadlines()
+    observer, deadlines = runtime.observe(request), Deadlines(runtime.sweep)
     try:
         with deadlines:
             exchange = runtime.admit(request, downstream, deadlines, observer)
-            if operation := await endpoint(exchange, setup):
-                await _run(operation, exchange, setup)
+            operation = await endpoint(exchange, setup)
+            if operation and setup.spending:
+                await _run_under_quotas(operation, exchange, setup.spending)
+            elif operation:
+                await run_attempts(operation, exchange)
         observer.record.outcome = "ok"
     except ConnectionError:
         pass
@@ -49,13 +56,9 @@ async def refuse(error: GatewayError, exchange: Exchange, setup: Setup) -> None:
     raise error
 
 
-async def _run(operation: Operation, exchange: Exchange, setup: Setup) -> None:
-    """Makes the attempts, under the request's quotas if the config has any."""
-    if setup.spending is None:
-        await run_attempts(operation, exchange)
-        return
+async def _run_under_quotas(operation: Operation, exchange: Exchange, spending: "Spending") -> None:
     try:
-        async with setup.spending.metered(operation, exchange) as meter:
+        async with spending.metered(operation, exchange) as meter:
             await run_attempts(operation, exchange, meter)
     finally:
         await operation.close()  # a quota may have refused it

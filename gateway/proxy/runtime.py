@@ -11,7 +11,7 @@ from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.policy.keys import Access, Caller
 from gateway.policy.memory import Charge, SharedMemory
 from gateway.policy.queues import Queues, Ticket
-from gateway.proxy.deadlines import Deadlines
+from gateway.proxy.deadlines import Deadlines, Sweep
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.listing import ModelLists
@@ -55,6 +55,7 @@ class Runtime:
         self.store = open_store(config, self._report_store)
         self.socket_histories = MemoryStore(config.limits)
         self.queues = Queues()
+        self.sweep = Sweep()
         self._bookkeeper: Bookkeeper | None = None
         self.memory = SharedMemory(config.limits.open_bytes)
         self.open_requests: dict[Deadlines, Charge] = {}  # each key can interrupt its request
