@@ -1,4 +1,4 @@
-"""Estimates the memory that JSON will take once it is parsed, without parsing it."""
+"""Estimates the memory that JSON will take once it is parsed."""
 
 import re
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ _STEP_BYTES = 2**19
 _WIDE = re.compile(rb"[\xf0-\xf4]|\\u[dD][89abAB]")
 
 
-def rough_size(data: bytes | bytearray) -> int:
-    """A quick figure for a small document. It takes commas inside strings for values too."""
-    return len(data) + len(data.translate(None, _ALL_BUT_OPENERS)) * _VALUE_BYTES // 2
+def rough_size(length: int, values: int) -> int:
+    """A quick figure for a small document, from its length and the number of its values."""
+    return length + values * _VALUE_BYTES
 
 
 def sizes(data: bytes | bytearray) -> Iterator[int]:
-    """The size so far, after each step through a large document. The last is the whole."""
+    """The size so far, after each step through a large, unparsed document. The last is the whole."""
     total, carried = 0, b""
     in_string, length, width = False, 0, 1  # of the string that spans the step's edge
     for at in range(0, len(data), _STEP_BYTES):

@@ -167,15 +167,21 @@ def has_conflicting_keys(text: str) -> bool:
 
 
 def too_deep(value: Any) -> bool:
-    level = [value]
+    return count_values(value) is None
+
+
+def count_values(value: Any) -> int | None:
+    """How many values a parsed document holds. None if it is nested more than MAX_DEPTH deep."""
+    level, values = [value], 0
     for _ in range(MAX_DEPTH + 1):
+        values += len(level)
         if LongDecimal.made != LongDecimal.freed:  # the walk must not go on into its class
             level = [item for item in level if type(item) is not LongDecimal]
         # One C call lists the children of a whole level; a Python walk costs ten times as much.
         level = gc.get_referents(*level)
         if not level:
-            return False
-    return True
+            return values
+    return None
 
 
 _STRING_BODY = re.compile(r'(?:[^"\\]++|\\.)*+', re.DOTALL)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.errors import bad_request, unsupported
-from gateway.core.jsontext import MAX_DEPTH, Json, loads, too_deep
+from gateway.core.jsontext import MAX_DEPTH, Json, count_values, loads
 from gateway.core.prompt import AttemptContext, Prompt
 from gateway.core.turns import FailedTurn
 from gateway.reconcile.request.adapt.emulate_tools import emulate_tools
@@ -36,15 +36,20 @@ class Outgoing(Struct):
 
 
 def parse_body(data: bytes | bytearray) -> Json:
+    return parse_and_count(data)[0]
+
+
+def parse_and_count(data: bytes | bytearray) -> tuple[Json, int]:
+    """A request's body, and the number of values in it."""
     try:
         body: Any = loads(cast(bytes, data))
     except ValueError as error:
         raise bad_request(f"The request body is not valid JSON: {error}") from None
     if type(body) is not dict:
         raise bad_request("The request body must be a JSON object.")
-    if too_deep(body):
+    if (values := count_values(body)) is None:
         raise bad_request(f"The request body is nested more than {MAX_DEPTH} levels deep.")
-    return body
+    return body, values
 
 
 def read_prompt(dialect: Dialect, body: Json) -> Prompt:
