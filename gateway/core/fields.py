@@ -20,8 +20,9 @@ def objects(value: Any) -> list[Json]:
 
 
 def count(value: Any) -> int:
-    is_number = type(value) is int or isinstance(value, float)
-    return int(value) if is_number and 0 < value < 2**53 else 0
+    if type(value) is int:
+        return value if 0 < value < 2**53 else 0
+    return int(value) if value and isinstance(value, float) and 0 < value < 2**53 else 0
 
 
 def without(fields: Json, *names: str) -> Json:

@@ -56,6 +56,8 @@ class SharedMemory:
             self._waiting.pop(turn, None)
 
     def wake(self) -> None:
+        if not self._waiting:
+            return
         for turn, (charge, size) in list(self._waiting.items()):
             if self.outsider is not None and self.used >= self.limit:
                 break

@@ -1,6 +1,7 @@
 """The headers of every reply, and the replies that are one JSON document."""
 
 import math
+from collections.abc import Awaitable
 from functools import lru_cache, partial
 from urllib.parse import quote
 
@@ -39,12 +40,14 @@ def _whole_reply_headers(record: RequestRecord) -> dict[str, str]:
     return headers
 
 
-async def answer(exchange: Exchange, body: Json | bytes, more_headers: Json | None = None) -> None:
+def answer(
+    exchange: Exchange, body: Json | bytes, more_headers: Json | None = None
+) -> Awaitable[None]:
     """Sends a successful reply."""
     headers = _whole_reply_headers(exchange.observer.record)
     headers.update(more_headers or ())
     data = body if isinstance(body, bytes) else dumps(body)
-    await exchange.downstream.reply(Head(200, headers), data)
+    return exchange.downstream.reply(Head(200, headers), data)
 
 
 async def answer_error(

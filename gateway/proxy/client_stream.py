@@ -31,11 +31,10 @@ class ClientStream:
     def send(self, data: bytes) -> Awaitable[None]:
         return self._exchange.downstream.send(data, content=self._encoder.has_content)
 
-    async def end(self, last: bytes) -> None:
+    def end(self, last: bytes) -> Awaitable[None]:
         if self._encoder.stream:
-            await self._exchange.downstream.end(last)
-        else:
-            await answer(self._exchange, last)
+            return self._exchange.downstream.end(last)
+        return answer(self._exchange, last)
 
     def stop_keepalives(self) -> None:
         self._exchange.deadlines.stop_keepalives()

@@ -11,7 +11,7 @@ That decides what a failure can still become:
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _ERROR_PIECE_SECONDS = 0.05
 
 
-class Seen(Enum):
+class Seen(StrEnum):
     """How much of its reply the client has been sent."""
 
     WAITING = auto()
@@ -34,7 +34,7 @@ class Seen(Enum):
     ENDED = auto()
 
 
-class _Sent(Enum):
+class _Sent(StrEnum):
     WHOLE_REPLY = auto()
     FILLER = auto()  # part of a stream that a retry may follow: a keep-alive, or progress
     CONTENT = auto()
@@ -79,14 +79,14 @@ class Downstream(ABC):
         """Whether another attempt would go unnoticed."""
         return self.seen is Seen.WAITING or self.seen is Seen.HEAD_SENT
 
-    async def reply(self, head: Head, body: bytes) -> None:
+    def reply(self, head: Head, body: bytes) -> Awaitable[None]:
         """Sends a reply that is not streamed."""
         self._advance(_Sent.WHOLE_REPLY)
         self.status, self.has_failed = head.status, head.status >= 400
         if self.copy:
             self.copy.begin_reply(head.status, head.headers)
             self.copy.add(body)
-        await self._write_whole(head, body)
+        return self._write_whole(head, body)
 
     def prepare_stream(
         self,
@@ -106,9 +106,9 @@ class Downstream(ABC):
         """Sends more of a stream if that needs no waiting. If it says no, use `send`."""
         return self.seen is _CONTENT_SENT and not self.copy and self._write_at_once(data)
 
-    async def end(self, data: bytes = b"") -> None:
+    def end(self, data: bytes = b"") -> Awaitable[None]:
         """Sends the last part of a stream."""
-        await self._send(data, _Sent.END)
+        return self._send(data, _Sent.END)
 
     async def fail_in_stream(self, error: GatewayError) -> None:
         """Ends a stream that has begun. With no words for an error, it breaks the connection."""

@@ -16,6 +16,16 @@ SLOWEST_BYTES_A_SECOND = 2**13
 
 async def read_body(request: web.BaseRequest, limits: Limits, charge: Charge) -> bytearray:
     """The whole body, decompressed. aiohttp's `read` would keep a copy while the reply streams."""
+    content = request.content
+    is_here = content.is_eof() and not content.exception()  # it came with the headers
+    if is_here and "content-encoding" not in request.headers:
+        size = content.total_bytes
+        if size <= limits.request_bytes and charge.try_grow_to(size):
+            return bytearray(content.read_nowait())
+    return await _read_as_it_comes(request, limits, charge)
+
+
+async def _read_as_it_comes(request: web.BaseRequest, limits: Limits, charge: Charge) -> bytearray:
     content, limit = request.content, limits.request_bytes
     if (request.content_length or 0) > limit:
         raise too_large(limit)

@@ -18,7 +18,7 @@ def cors_headers(request: web.BaseRequest, access: Access) -> dict[str, str]:
     }
 
 
-def preflight(request: web.BaseRequest, access: Access) -> web.Response:
+async def preflight(request: web.BaseRequest, access: Access) -> web.Response:
     headers = cors_headers(request, access)
     if not headers:
         return web.Response(status=403, text="This origin is not in cors_origins.\n")

@@ -56,20 +56,20 @@ _SOCKETS = {
 _INTERACTIONS = re.compile(r"/v1(alpha|beta)\d?/(.*/)?interactions\b")
 
 
-async def serve_api(runtime: Runtime, request: web.BaseRequest) -> web.StreamResponse:
-    """Handles every request on the API's port."""
+def serve_api(runtime: Runtime, request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
+    """Picks the handler for a request on the API's port."""
     path = request.rel_url.raw_path.rstrip("/")
     if request.method == "POST" and (found := _POSTS.get(path)):
-        return await serve_http(runtime, request, *found)
+        return serve_http(runtime, request, *found)
     if path == "/inspect" or path.startswith("/inspect/"):
-        return await _inspect(runtime, request)
+        return _inspect(runtime, request)
     if request.method == "OPTIONS":
         return preflight(request, runtime.setup.access)
     if path in ADMIN_PATHS:
-        return await serve_admin(runtime, request)
+        return serve_admin(runtime, request)
     if path in _SOCKETS and _wants_socket(request):
-        return await serve_socket(runtime, request, *_SOCKETS[path])
-    return await serve_http(runtime, request, *_other(request, path))
+        return serve_socket(runtime, request, *_SOCKETS[path])
+    return serve_http(runtime, request, *_other(request, path))
 
 
 def _wants_socket(request: web.BaseRequest) -> bool:

@@ -5,6 +5,7 @@ import errno
 import math
 import os
 import ssl
+import time
 import traceback
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextvars import ContextVar
@@ -96,6 +97,8 @@ class HttpResponse(Pushing):
             await Shortcut(socket, body, take).run()
 
     def close(self, *, complete: bool = False) -> None:
+        if self._response.connection is None:  # aiohttp has let go of it, at the body's end
+            return
         if complete and not self._content.is_eof():
             # The end of the body may be just behind the terminal event. If it comes, aiohttp
             # keeps the connection for the next request.
@@ -133,13 +136,12 @@ class HttpTransport:
             credentials = self._credentials.setdefault(cloud, Credentials(cloud))
             signed = await credentials.headers(provider, request.method, request.url, request.body)
             headers = {**headers, **signed}
-        clock = asyncio.get_running_loop().time
-        began, lease = clock(), _Lease()
+        began, lease = time.monotonic(), _Lease()
         try:
             response = await _request(self._pooled, request, headers, lease)
         except GatewayError as error:
             # A pooled connection that breaks at once was closed while idle, as may be all others.
-            is_stale = lease.is_reused and clock() - began < _STALE_SECONDS
+            is_stale = lease.is_reused and time.monotonic() - began < _STALE_SECONDS
             if not (is_stale and error.fault is Fault.CONNECTION and request.repeatable):
                 raise
             response = await _request(self._fresh, request, headers, lease := _Lease())

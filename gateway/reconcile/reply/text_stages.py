@@ -1,15 +1,21 @@
 """Chains the stages that read a reply's text: split characters ─ think tags ─ markup."""
 
+import re
+
 from msgspec import Struct
 
 from gateway.core.budget import MemoryBudget
-from gateway.core.events import ProviderEvent, Stage
+from gateway.core.events import ProviderEvent, Stage, TextDelta
 from gateway.core.ledger import Ledger
+from gateway.reconcile.reply.markup.formats import CHANNELS
 from gateway.reconcile.reply.markup.lone_end import LoneThinkEnd
 from gateway.reconcile.reply.markup.stage import Markup
 from gateway.reconcile.reply.surrogates import Surrogates
-from gateway.reconcile.reply.think import ThinkTags
+from gateway.reconcile.reply.think import THINK_TAGS, ThinkTags
 from gateway.reconcile.toolbox import Toolbox
+
+_FIRST_CHARACTERS = {tag[0] for tag in (*THINK_TAGS, *THINK_TAGS.values(), *CHANNELS)}
+_TAG_START = re.compile(f"[{re.escape(''.join(_FIRST_CHARACTERS))}]")
 
 
 class TextRules(Struct, frozen=True, kw_only=True):
@@ -28,35 +34,27 @@ class TextStages:
     def __init__(
         self, toolbox: Toolbox, rules: TextRules, ledger: Ledger, budget: MemoryBudget
     ) -> None:
+        self._toolbox = toolbox
+        self._rules = rules
         self._ledger = ledger
-        self._think = ThinkTags(ledger, rules.prompted_thinking) if rules.think_tags else None
-        self._lone_end = LoneThinkEnd(toolbox, ledger, budget) if rules.think_tags else None
+        self._budget = budget
+        self._has_begun = False
+        self._is_whole = False
+        self._joins_surrogates = False
+        self._think: ThinkTags | None = None
         self._markup: Markup | None = None
-        calls = rules.markup and toolbox.callable
-        bare_json = rules.bare_json_calls and toolbox.callable
-        if calls or bare_json or rules.think_tags:
-            self._markup = Markup(
-                toolbox,
-                ledger,
-                budget,
-                calls=calls,
-                channels=rules.think_tags,
-                bare_json=bare_json,
-                pass_invalid=rules.pass_invalid,
-            )
-        self._stages: list[Stage[ProviderEvent]] = [
-            stage for stage in (self._think, self._markup) if stage
-        ]
+        self._stages: list[Stage[ProviderEvent]] = []
 
     def expect_whole_text(self) -> None:
         """Says that the reply came as one document, so that a lone </think> can split its text."""
-        if self._lone_end:
-            self._stages.insert(0, self._lone_end)
-            self._lone_end = None
+        if self._rules.think_tags and not self._is_whole:
+            self._is_whole = True
+            self._stages.insert(0, LoneThinkEnd(self._toolbox, self._ledger, self._budget))
 
     def join_surrogates(self) -> None:
         """Adds the stage that joins split characters, once a reply turns out to need it."""
-        if not any(type(stage) is Surrogates for stage in self._stages):
+        if not self._joins_surrogates:
+            self._joins_surrogates = True
             self._stages.insert(0, Surrogates(self._ledger))
 
     def passes(self, text: str) -> bool:
@@ -66,6 +64,8 @@ class TextStages:
         return len(self._stages) == 1 and self._markup.passes(text)
 
     def run(self, event: ProviderEvent) -> list[ProviderEvent]:
+        if not self._has_begun:
+            self._begin(event)
         if self._think and self._think.done:
             self._stages.remove(self._think)
             self._think = None
@@ -79,3 +79,33 @@ class TextStages:
                 stage.feed(item, passed)
             events = passed
         return events
+
+    def _begin(self, first: ProviderEvent) -> None:
+        """Adds the stages that the reply needs. One that opens as prose has no reasoning in tags."""
+        self._has_begun = True
+        rules, toolbox = self._rules, self._toolbox
+        if not self._joins_surrogates and is_plain_prose(first):
+            self._stages.clear()
+        elif rules.think_tags:
+            self._think = ThinkTags(self._ledger, rules.prompted_thinking)
+            self._stages.append(self._think)
+        calls = rules.markup and toolbox.callable
+        bare_json = rules.bare_json_calls and toolbox.callable
+        if calls or bare_json or self._think:
+            self._markup = Markup(
+                toolbox,
+                self._ledger,
+                self._budget,
+                calls=calls,
+                channels=rules.think_tags,
+                bare_json=bare_json,
+                pass_invalid=rules.pass_invalid,
+            )
+            self._stages.append(self._markup)
+
+
+def is_plain_prose(event: ProviderEvent) -> bool:
+    """Whether an event is words, with nothing in them that could begin a think or channel tag."""
+    return (
+        type(event) is TextDelta and bool(event.text.strip()) and not _TAG_START.search(event.text)
+    )

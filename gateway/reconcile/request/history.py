@@ -196,10 +196,11 @@ class _History:
     def framed(self, messages: list[Message]) -> list[Message]:
         """Puts system messages, and the first and last turn where they may be."""
         rules, quirks = self._rules, self._quirks
-        lead = next((i for i, m in enumerate(messages) if m.role not in _SYSTEM_ROLES), None)
-        system, turns = (messages, []) if lead is None else (messages[:lead], messages[lead:])
-        shown = (part for message in system for part in message.parts if type(part) is Media)
-        if not rules.late_system and not self._same_wire and any(shown):
+        lead = 0
+        while lead < len(messages) and messages[lead].role in _SYSTEM_ROLES:
+            lead += 1
+        system, turns = messages[:lead], messages[lead:]
+        if not rules.late_system and not self._same_wire and _has_media(system):
             raise unsupported("an image or document in a system message")
         late_system = rules.late_system if quirks.late_system is None else quirks.late_system
         # A wire that allows them only in some places gets them only from its own clients.
@@ -250,6 +251,10 @@ class _History:
                     message = Message(message.role, parts, message.raw, edited=True)
             out.append(message)
         return [*out, Message("user", moved)] if moved else out
+
+
+def _has_media(messages: list[Message]) -> bool:
+    return any(type(part) is Media for message in messages for part in message.parts)
 
 
 def _refuse_misplaced(message: Message) -> None:

@@ -44,5 +44,7 @@ def call_ids_if_valid(
             else:
                 return None
     unique = set(ids)
+    if not unique:
+        return unique
     sound = answered == len(ids) == len(unique) and all(map(call_id.fullmatch, ids))
     return unique if sound and not split_id(" ".join(ids))[1] else None

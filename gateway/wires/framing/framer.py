@@ -58,9 +58,9 @@ class Framer:
 
 
 def _choose(start: bytes) -> Frames:
-    if start[:1] in b"{[":
+    if start.startswith((b"{", b"[")):
         return JsonValues()
-    if start[:1] in b"\x00\x01":
+    if start.startswith((b"\x00", b"\x01")):
         return EventStream()
     if start[:1] == b"<":
         raise bad_reply("The provider sent a web page instead of a reply. Check its base_url.")

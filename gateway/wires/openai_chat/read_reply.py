@@ -44,10 +44,8 @@ _CONSTANT_FIELDS = ("created", "system_fingerprint", "service_tier", "provider")
 _PLAIN_CHUNK = _CHUNK_FIELDS | set(_CONSTANT_FIELDS)
 _CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
 _PLAIN_CHOICE = {"index", "delta", "finish_reason", "logprobs"}
-_DELTA_FIELDS = {
-    *("role", "content", "refusal", "tool_calls", "function_call", "index"),
-    *("reasoning", "reasoning_content"),
-}
+_ANSWER_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "index"}
+_DELTA_FIELDS = _ANSWER_FIELDS | {"reasoning", "reasoning_content"}
 # Where a reply's content would be, if it came with no `choices` around it.
 _BARE_CONTENT = ("choice", "delta", "content", "text", "response", "tool_calls", "function_call")
 _LINE_FEED = ord("\n")  # searching bytes for a number is the quickest form
@@ -81,13 +79,8 @@ class ChatReader(Reader):
             return
         if "choices" not in document and not document.get("error"):
             document = unwrapped(document, "choices")
-        if document.get("error") or document.get("object") == "error":
-            raise provider_error(document)
+        _refuse_errors(document)
         choices = every_object(document.get("choices"), "a choice")
-        if "choices" not in document and any(map(document.get, ("message", "msg", "detail"))):
-            raise provider_error(document)
-        if (status := mapping(document.get("base_resp"))).get("status_code"):
-            raise provider_error({"message": status.get("status_msg")})
         if not choices and (bare := [key for key in _BARE_CONTENT if filled(document.get(key))]):
             raise unreadable("content outside any choice", bare[0])
         if choices and self._saw_choice:
@@ -96,7 +89,8 @@ class ChatReader(Reader):
             self._first_id = document.get("id")
         if not self._started and (choices or document.get("id")):
             self._start(document, out)
-        self._read_extras(document, out)
+        if not _CHUNK_FIELDS.issuperset(document):
+            self._read_extras(document, out)
         if choices and not self._saw_choice:
             self.single_document = self._is_whole(document, choices[0])
         for position, choice in enumerate(choices):
@@ -167,8 +161,9 @@ class ChatReader(Reader):
     def _is_whole(self, document: Json, choice: Json) -> bool:
         if not choice.get("message") or _has_content(mapping(choice.get("delta"))):
             return False
-        piecewise = self.streamed or "delta" in choice or "chunk" in string(document.get("object"))
-        return bool(choice.get("finish_reason")) or not piecewise
+        if choice.get("finish_reason"):
+            return True
+        return not (self.streamed or "delta" in choice or "chunk" in string(document.get("object")))
 
     def _start(self, document: Json, out: list[ProviderEvent]) -> None:
         self._started = True
@@ -184,7 +179,7 @@ class ChatReader(Reader):
             prompt = cached + count(timings.get("prompt_n"))
             self._usage_from_timings = Usage(prompt, self.generated_tokens, cached)
         self.made_progress = self.made_progress or "prompt_progress" in document
-        if not self.same_wire or document.keys() <= _CHUNK_FIELDS:
+        if not self.same_wire:
             return
         changed = {
             name: value
@@ -207,11 +202,11 @@ class ChatReader(Reader):
         finish = _finish_of(choice)
         self._saw_choice = True
         before = len(out)
-        # Some servers put the text or the calls beside the delta, or there as well.
-        for outer, inner in (("text", "content"), ("tool_calls", "tool_calls")):
-            if filled(choice.get(outer)) and not (_has_content(delta) or message.get(inner)):
-                delta = {**delta, inner: choice[outer]}
-        self._streamed.update(name for name, value in delta.items() if filled(value))
+        if "text" in choice or "tool_calls" in choice:
+            delta = _with_content_beside(delta, message, choice)
+        for name, value in delta.items():
+            if filled(value):
+                self._streamed.add(name)
         if message and not _has_content(delta):
             # Beside deltas, a message repeats them. Only what they never held is news.
             delta = message if self.single_document else without(message, *self._streamed)
@@ -229,7 +224,8 @@ class ChatReader(Reader):
             self.advance(Saw.FINISH_REASON)
             out.append(Finish(finish))
 
-    def _read_delta(self, delta: Json, out: list[ProviderEvent]) -> None:
+    def _read_beside_answer(self, delta: Json, out: list[ProviderEvent]) -> None:
+        """Reads a delta's reasoning and state, and accounts for its unknown fields."""
         for name in unknown_fields(delta):
             if not self.same_wire:
                 self._unknown_field = name
@@ -243,6 +239,10 @@ class ChatReader(Reader):
             out.append(ReasoningDelta(thought))
         if thought or details or "extra_content" in delta or "thought_signature" in delta:
             self._state().take(delta, details, thought)
+
+    def _read_delta(self, delta: Json, out: list[ProviderEvent]) -> None:
+        if not _ANSWER_FIELDS.issuperset(delta):
+            self._read_beside_answer(delta, out)
         content = delta.get("content")
         calls = every_object(delta["tool_calls"], "a tool call") if "tool_calls" in delta else []
         if type(content) in (list, dict):
@@ -252,7 +252,7 @@ class ChatReader(Reader):
             calls = [part for part in parts if string(part.get("id")) not in ids_given] + calls
         elif text := token(content):
             out.append(TextDelta(text))
-        if refusal := token(delta.get("refusal") or None):
+        if delta.get("refusal") and (refusal := token(delta["refusal"])):
             out.append(RefusalDelta(refusal))
         legacy = one_object(delta.get("function_call"), "a tool call")
         if calls:
@@ -260,7 +260,7 @@ class ChatReader(Reader):
             if legacy.get("name") and legacy["name"] not in names:
                 raise broken_call("The reply's function_call is none of its tool_calls.")
             self._read_calls(calls, out)
-        elif any(map(filled, legacy.values())):
+        elif legacy and any(map(filled, legacy.values())):
             self.ledger.repair_once(Repair.LEGACY_FUNCTION_CALL)
             self._read_calls([{"index": 0, "function": legacy}], out)
         self._answered = self._answered or bool(calls or legacy or filled(content))
@@ -308,15 +308,35 @@ class ChatReader(Reader):
             out.append(self._usage_from_timings)
 
 
+def _refuse_errors(document: Json) -> None:
+    if document.get("error") or document.get("object") == "error":
+        raise provider_error(document)
+    if "choices" not in document and any(map(document.get, ("message", "msg", "detail"))):
+        raise provider_error(document)
+    if "base_resp" in document and (status := mapping(document["base_resp"])).get("status_code"):
+        raise provider_error({"message": status.get("status_msg")})
+
+
 def _has_content(delta: Json) -> bool:
+    if not delta:
+        return False
     return any(filled(value) for name, value in delta.items() if name not in ("role", "index"))
+
+
+def _with_content_beside(delta: Json, message: Json, choice: Json) -> Json:
+    """Takes in the text or the calls that some servers put beside the delta, or there as well."""
+    for outer, inner in (("text", "content"), ("tool_calls", "tool_calls")):
+        if filled(choice.get(outer)) and not (_has_content(delta) or message.get(inner)):
+            delta = {**delta, inner: choice[outer]}
+    return delta
 
 
 def _finish_of(choice: Json) -> FinishReason | None:
     """A relay's finish reason gives way to the model's own, if that tells of a cut or a failure."""
-    native = string(choice.get("native_finish_reason")).lower()
-    if "malformed" in native:
-        raise broken_call("The provider says that the model's tool call was malformed.")
-    if KNOWN_FINISHES.get(native) in CUT_REASONS or native in ("error", "failed", "abort"):
-        return read_finish(native)
+    if "native_finish_reason" in choice:
+        native = string(choice["native_finish_reason"]).lower()
+        if "malformed" in native:
+            raise broken_call("The provider says that the model's tool call was malformed.")
+        if KNOWN_FINISHES.get(native) in CUT_REASONS or native in ("error", "failed", "abort"):
+            return read_finish(native)
     return read_finish(choice.get("finish_reason"))

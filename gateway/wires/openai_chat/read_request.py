@@ -24,6 +24,10 @@ from gateway.wires.shared.fields import FieldError, each, inside, optional, requ
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _NUMBERS = {**SETTINGS, "top_k": "top_k"}
+_USUAL_FIELDS = {
+    *("model", "messages", "tools", "tool_choice", "parallel_tool_calls", "stream"),
+    *("stream_options", "max_completion_tokens", "max_tokens"),
+}
 _MARK: Json = {"type": "ephemeral"}
 
 
@@ -37,22 +41,28 @@ def read_request(body: Json) -> Prompt:
     if reader.is_mixed:
         reader = _Reader(mixed.as_chat(body))
         reader.prompt.repairs.append(Repair.DIALECT_MIXED)
-    _read_settings(reader.prompt)
+    _read_usual_settings(reader.prompt)
+    if not _USUAL_FIELDS.issuperset(reader.prompt.body):
+        _read_other_settings(reader.prompt)
     return reader.prompt
 
 
-def _read_settings(prompt: Prompt) -> None:
+def _read_usual_settings(prompt: Prompt) -> None:
     body = prompt.body
     shapes.BODY.check(body, prompt)
     prompt.stream = bool(optional(body, "stream", bool))
     optional(body, "stream_options", dict)
     prompt.tool_choice = openai_reading.read_tool_choice(body, prompt.essential)
     prompt.parallel_calls = optional(body, "parallel_tool_calls", bool)
+    prompt.max_tokens = _cap(body, "max_completion_tokens") or _cap(body, "max_tokens")
+
+
+def _read_other_settings(prompt: Prompt) -> None:
+    body = prompt.body
     if body.get("functions"):
         _read_legacy_functions(prompt)
     if body.get("response_format"):
         prompt.output = inside(body, "response_format", lambda form: _output_format(form, prompt))
-    prompt.max_tokens = _cap(body, "max_completion_tokens") or _cap(body, "max_tokens")
     prompt.settings = fields.numbers(body, _NUMBERS)
     if stop := fields.strings(body, "stop"):
         prompt.settings["stop"] = stop
@@ -71,7 +81,7 @@ def _read_settings(prompt: Prompt) -> None:
 
 def _cap(body: Json, name: str) -> int | None:
     # llama.cpp's clients send -1 for "no cap".
-    return None if optional(body, name, int) == -1 else fields.positive(body, name)
+    return None if body.get(name, -1) == -1 else fields.positive(body, name)
 
 
 def _output_format(form: Json, prompt: Prompt) -> OutputFormat | None:

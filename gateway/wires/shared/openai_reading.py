@@ -1,5 +1,7 @@
 """Reads the parts of a request that OpenAI's two dialects share."""
 
+from functools import partial
+
 from gateway.core.fields import mapping
 from gateway.core.jsontext import Json
 from gateway.core.prompt import (
@@ -51,21 +53,23 @@ def read_custom_tool(declared: Json) -> Tool:
 def read_tool_choice(body: Json, essential: list[str]) -> ToolChoice | None:
     """Reads `tool_choice`. One that leaves the model only hosted tools is added to `essential`."""
 
-    def read(choice: Json) -> ToolChoice | None:
-        mode, chosen = "required", [choice]
-        if choice.get("type") == "allowed_tools":
-            allowed = mapping(choice.get("allowed_tools")) or choice
-            mode, chosen = fields.text(allowed, "mode"), fields.each(allowed, "tools", dict)
-        names = tuple(filter(None, map(_chosen_name, chosen)))
-        if chosen and not names:
-            essential.append(f"tool_choice.{fields.text(chosen[0], 'type')[:64]}")
-            return None
-        return ToolChoice("required" if mode == "required" else "auto", names)
+    given = body.get("tool_choice")
+    if type(given) is str:
+        mode = fields.one_of(body, "tool_choice", ("auto", "none", "required", "any"))
+        return ToolChoice("required" if mode == "any" else mode)
+    return fields.inside(body, "tool_choice", partial(_read_chosen, essential)) if given else None
 
-    if not isinstance(body.get("tool_choice"), str):
-        return fields.inside(body, "tool_choice", read) if body.get("tool_choice") else None
-    mode = fields.one_of(body, "tool_choice", ("auto", "none", "required", "any"))
-    return ToolChoice("required" if mode == "any" else mode)
+
+def _read_chosen(essential: list[str], choice: Json) -> ToolChoice | None:
+    mode, chosen = "required", [choice]
+    if choice.get("type") == "allowed_tools":
+        allowed = mapping(choice.get("allowed_tools")) or choice
+        mode, chosen = fields.text(allowed, "mode"), fields.each(allowed, "tools", dict)
+    names = tuple(filter(None, map(_chosen_name, chosen)))
+    if chosen and not names:
+        essential.append(f"tool_choice.{fields.text(chosen[0], 'type')[:64]}")
+        return None
+    return ToolChoice("required" if mode == "required" else "auto", names)
 
 
 def _chosen_name(choice: Json) -> str:

@@ -1,7 +1,7 @@
 """What every wire's reply reader has in common, and how far a reply has come."""
 
 from abc import ABC, abstractmethod
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from gateway.core.errors import GatewayError, bad_reply, broken_call
 from gateway.core.events import ProviderEvent
@@ -23,7 +23,7 @@ def refuse_conflicting_keys(source: bytes) -> None:
         raise broken_call("A tool call has two values for one argument.")
 
 
-class Progress(Enum):
+class Progress(StrEnum):
     """How far a reply has come."""
 
     READING = auto()
@@ -32,7 +32,7 @@ class Progress(Enum):
     ENDED = auto()  # the wire's last event has come
 
 
-class Saw(Enum):
+class Saw(StrEnum):
     """What a reader can see that moves a reply's progress."""
 
     FINISH_REASON = auto()

@@ -46,16 +46,15 @@ def token(value: Any) -> str:
 
 def every_object(value: Any, what: str) -> list[Json]:
     """The objects of an array, or one that came without it. Nothing but null is skipped."""
-    items = [item for item in (value if type(value) is list else [value]) if filled(item)]
-    if any(type(item) is not dict for item in items):
-        raise bad_reply(f"The provider sent {what} that is not an object.")
-    return items
+    return [item for item in (value if type(value) is list else [value]) if one_object(item, what)]
 
 
 def one_object(value: Any, what: str) -> Json:
-    if type(value) is not dict and filled(value):
+    if type(value) is dict:
+        return value
+    if value is not None and filled(value):
         raise bad_reply(f"The provider sent {what} that is not an object.")
-    return mapping(value)
+    return {}
 
 
 def content_parts(content: Any, text_type: str = "text") -> list[Json]:

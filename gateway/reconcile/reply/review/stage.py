@@ -189,7 +189,8 @@ class Review:
         so_far, cut = self.so_far, finish.reason in CUT_REASONS
         if cut and self._turn.problems:
             raise broken_call(self._turn.problems[0])
-        self._check_whole_turn(cut)
+        if self._turn.calls or so_far.sent or self._continues:
+            self._check_whole_turn(cut)
         if self._turn.problems:
             so_far.has_failed = True
             self._ask_again(broken_call(self._turn.problems[0]))
