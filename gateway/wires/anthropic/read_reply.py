@@ -194,7 +194,9 @@ class MessagesReader(Reader):
     def _delta(self, index: Any, delta: Json, out: list[ProviderEvent]) -> None:
         kind, block = delta.get("type"), self._blocks.get(index)
         if kind == "text_delta":
-            text = token(_piece(delta, "text"))
+            text = delta.get("text")
+            if type(text) is not str or len(delta) != 2:
+                text = token(_piece(delta, "text"))
             if block and block.kind == "tool_use" and not block.has_pieces and "{" in text:
                 raise broken_call("Text that may be a tool call's arguments came inside the call.")
             if text:

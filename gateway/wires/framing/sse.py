@@ -7,9 +7,10 @@ from gateway.core.jsontext import dumps, is_plain_json
 END_MARKER = b"[DONE]"
 
 _LINE_END = re.compile(rb"\r\n?")
-# Two fast paths, for an event in its usual form and for a read that is one such event.
+_RETURN = ord("\r")  # searching bytes for a number is the quickest form
+# Two fast paths, for an event in its usual form and for a read that is nothing but such events.
 _USUAL_START = re.compile(rb"(?:event: (?!error\s)[^\n]*\n)?data: (?=[{\[])")
-_ONE_USUAL_EVENT = re.compile(rb"(?:event: (?!error\s)[^\r\n]*\n)?data: (\{[^\r\n]*+)\n\n")
+_USUAL_EVENT_OR_REST = re.compile(_USUAL_START.pattern + rb"([^\n]*+)\n\n|.+", re.DOTALL)
 
 
 class ServerSentEvents:
@@ -25,11 +26,10 @@ class ServerSentEvents:
         self.held = 0
 
     def feed(self, data: bytes) -> list[bytes]:
-        if not (self.held or self._failed or self._ping) and (
-            one := _ONE_USUAL_EVENT.fullmatch(data)
-        ):
-            self._after_return = False
-            return [one[1]]
+        if not (self.held or self._failed or self._ping or self._after_return or _RETURN in data):
+            found: list[bytes] = _USUAL_EVENT_OR_REST.findall(data)
+            if not found or found[-1]:  # anything else makes the last one empty
+                return found
         if self._after_return or b"\r" in data:
             skip = self._after_return and data.startswith(b"\n")
             self._after_return = data.endswith(b"\r")

@@ -45,6 +45,7 @@ _PLAIN_CHUNK = _CHUNK_FIELDS | set(_CONSTANT_FIELDS)
 _CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
 _PLAIN_CHOICE = {"index", "delta", "finish_reason", "logprobs"}
 _ANSWER_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "index"}
+_USUAL_DELTA = _ANSWER_FIELDS | {"annotations"}
 _DELTA_FIELDS = _ANSWER_FIELDS | {"reasoning", "reasoning_content"}
 # Where a reply's content would be, if it came with no `choices` around it.
 _BARE_CONTENT = ("choice", "delta", "content", "text", "response", "tool_calls", "function_call")
@@ -241,7 +242,7 @@ class ChatReader(Reader):
             self._state().take(delta, details, thought)
 
     def _read_delta(self, delta: Json, out: list[ProviderEvent]) -> None:
-        if not _ANSWER_FIELDS.issuperset(delta):
+        if not _USUAL_DELTA.issuperset(delta):
             self._read_beside_answer(delta, out)
         content = delta.get("content")
         calls = every_object(delta["tool_calls"], "a tool call") if "tool_calls" in delta else []

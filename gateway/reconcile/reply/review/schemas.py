@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from cachetools import FIFOCache
 from msgspec import Struct
 
 from gateway.core.jsontext import Json, loads, text_of, too_deep
@@ -23,6 +24,9 @@ _MOST_ROUNDS = 3  # a string that became a list may hold more strings to convert
 _STEPS_AT_FIRST = 30_000
 _STEPS_FOR_EACH_CALL = 2000
 _PATTERN_BYTES = 2**18
+_LONGEST_KEPT_SCHEMA = 2**11
+
+_validators = FIFOCache[str, "Draft202012Validator"](256)  # by the text of their schema
 
 
 class Checked(Struct, frozen=True):
@@ -57,7 +61,7 @@ class SchemaCheck:
     def _validate(self, schema: Json, arguments: str) -> tuple[Any, Checked]:
         value = json.loads(arguments)  # the validator takes only plain floats
         applying = self_contained(schema, value, self._steps, _compiles)
-        errors = islice(_validator(applying).iter_errors(value), _MOST_FAULTS)
+        errors = islice(_kept_validator(applying).iter_errors(value), _MOST_FAULTS)
         faults = [_in_words(error.instance_path, error.message) for error in errors]
         return applying, Checked(arguments, faults)
 
@@ -72,6 +76,16 @@ class SchemaCheck:
                 elif typed := _typed(member, allowed_types(demanded, self._steps)):
                     holder[key], changed = typed[0], True
         return changed
+
+
+def _kept_validator(schema: Any) -> "Draft202012Validator":
+    """Agents call the same tools again and again, so small validators are kept."""
+    text = text_of(schema)
+    if len(text) > _LONGEST_KEPT_SCHEMA or '"pattern' in text:  # a compiled pattern may be large
+        return _validator(schema)
+    if text not in _validators:
+        _validators[text] = _validator(schema)
+    return _validators[text]
 
 
 def _validator(schema: Any) -> "Draft202012Validator":
