@@ -4,6 +4,8 @@ from collections import Counter
 from enum import StrEnum, auto
 from typing import Literal
 
+from msgspec import Struct
+
 
 class Repair(StrEnum):
     """Something that was wrong, and was put right with nothing lost."""
@@ -102,16 +104,13 @@ CallOutcome = Literal["clean", "repaired", "recovered", "nonconforming", "invali
 _MOST_DETAILS = 16
 
 
-class Ledger:
+class Ledger(Struct, eq=False):
     """What one attempt repaired and lost."""
 
-    __slots__ = ("calls", "details", "losses", "repairs")
-
-    def __init__(self) -> None:
-        self.repairs: dict[Repair, int] = {}
-        self.losses: dict[Loss, int] = {}
-        self.calls: list[CallOutcome] = []
-        self.details: list[str] = []
+    repairs: dict[Repair, int] = {}
+    losses: dict[Loss, int] = {}
+    calls: list[CallOutcome] = []
+    details: list[str] = []
 
     def repair(self, kind: Repair) -> None:
         self.repairs[kind] = self.repairs.get(kind, 0) + 1

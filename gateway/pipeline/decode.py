@@ -92,8 +92,8 @@ class ReplyDecoder:
     @property
     def tools(self) -> list[str]:
         """The names of the calls that have passed."""
-        so_far = [stages.review.so_far for stages in self._choices.values()]
-        return [call.name for each in so_far for call in each.sent]
+        choices = self._choices.values()
+        return [call.name for stages in choices for call in stages.review.so_far.sent]
 
     @property
     def has_only_text(self) -> bool:

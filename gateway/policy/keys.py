@@ -134,10 +134,8 @@ def _names_in(value: object) -> Iterator[str]:
 
 def keys_of(headers: Mapping[str, str], query: Mapping[str, str]) -> list[str]:
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
-    keys = [bearer.strip()] if scheme.lower() == "bearer" else []
-    keys += [headers[name] for name in KEY_HEADERS if name in headers]
-    keys.append(query.get("key", ""))
-    return [key for key in keys if key]
+    bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+    return list(filter(None, (bearer, *map(headers.get, KEY_HEADERS), query.get("key"))))
 
 
 def is_local_name(host: str) -> bool:

@@ -22,7 +22,7 @@ def reply_headers(record: RequestRecord, content_type: str = "application/json")
     headers = {"content-type": content_type, "x-request-id": record.id, "request-id": record.id}
     if record.attempts:
         last = record.attempts[-1]
-        headers["x-gateway-target"] = _quoted(f"{last.provider}/{last.model}")
+        headers["x-gateway-target"] = _quoted(last.target)
         headers["x-gateway-attempts"] = str(len(record.attempts))
         if last.cache:
             headers["x-gateway-cache"] = last.cache
@@ -45,7 +45,8 @@ def answer(
 ) -> Awaitable[None]:
     """Sends a successful reply."""
     headers = _whole_reply_headers(exchange.observer.record)
-    headers.update(more_headers or ())
+    if more_headers:
+        headers.update(more_headers)
     data = body if isinstance(body, bytes) else dumps(body)
     return exchange.downstream.reply(Head(200, headers), data)
 

@@ -86,7 +86,8 @@ async def _attempt(
             record.outcome = "ok"
             if outcome.from_provider:
                 plan.succeeded()
-                _remember(plan.remedies, target, exchange)
+                if plan.remedies:
+                    _remember(plan.remedies, target, exchange)
             return outcome
         record.outcome, record.error_code = outcome.error.fault.value, outcome.error.code
         if exchange.deadlines.is_overdue:  # the time may have gone on other targets
@@ -133,6 +134,7 @@ def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attem
     record = AttemptRecord(
         provider=target.provider.name,
         model=target.model,
+        target=target.name,
         preset=target.provider.preset.name,
         wildcard=target.wildcard,
         adapted=quirks,

@@ -16,7 +16,7 @@ from gateway.pipeline.reply import ReplyPipeline
 from gateway.pipeline.stages import Continuation
 from gateway.policy.params import with_params
 from gateway.proxy.cache import CacheEntry, cache_entry
-from gateway.proxy.capabilities import with_capabilities
+from gateway.proxy.capabilities import can_be_asked, with_capabilities
 from gateway.proxy.client_stream import ClientStream
 from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
 from gateway.proxy.kept_prompt import KeptPrompt
@@ -99,7 +99,8 @@ class Generate(Operation):
         decoder = self._client.decoder = reading.pipeline.decoder
         last = await self._read(attempt, reading)
         self._report(attempt, reading.recorder, decoder.error)
-        await self._prompt.save_state()
+        if self._prompt.unsaved_state:
+            await self._prompt.save_state()
         if self._cache:
             await self._cache.settle(accepted=decoder.error is None)
         is_live = not attempt.record.is_cached
@@ -160,7 +161,8 @@ class Generate(Operation):
         exchange, earlier = self._exchange, self._continuation
         asked = self._prompt.get()
         assert asked is not None
-        attempt = await with_capabilities(attempt, asked.prompt, exchange)
+        if can_be_asked(attempt):
+            attempt = await with_capabilities(attempt, asked.prompt, exchange)
         if (
             not attempt.target.quirks.images
             and not attempt.is_last_resort()

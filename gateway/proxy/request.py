@@ -12,7 +12,7 @@ from gateway.store.lanes import Lane
 from gateway.wires.interface import Dialect
 
 _USABLE_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
-_ID_PREFIX, _ID_NUMBERS = f"req_{secrets.token_hex(6)}", itertools.count()
+_ID_NUMBERS = itertools.count(secrets.randbits(47) << 32)  # each process has a range of its own
 
 
 async def _no_body(charge: Charge) -> bytearray:
@@ -43,4 +43,4 @@ def request_id(given: str | None = None) -> str:
     """The client's own id for its request, if that is fit for a log; else a new one."""
     if given is not None and _USABLE_ID.fullmatch(given):
         return given
-    return f"{_ID_PREFIX}{next(_ID_NUMBERS):08x}"
+    return f"req_{next(_ID_NUMBERS).to_bytes(10).hex()}"

@@ -90,6 +90,7 @@ async def _ask(
             await exchange.ticket.wait_for_slot(request.provider.name, options.queue_timeout)
         finally:
             record.queued = now() - began
+            exchange.observer.record.queued += record.queued
     exchange.deadlines.await_first_token(options.first_token_timeout)
     record.was_sent = True
     return await exchange.transport.send(request)

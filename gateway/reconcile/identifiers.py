@@ -31,16 +31,15 @@ class ToolNames:
     def __init__(self, tools: Collection[Tool], allowed: re.Pattern[str], flatten: bool) -> None:
         self._allowed = allowed
         self._flatten = flatten
-        self._plain = {tool.name for tool in tools if not tool.namespace}
-        self._bare = self._plain | {t.name for t in tools if t.namespace == _DEFAULT_NAMESPACE}
+        self._declared = {(tool.namespace, tool.name) for tool in tools} if flatten else set()
 
     def upstream(self, name: str, namespace: str = "") -> str:
         full, taken = name, False
         if self._flatten and namespace == BUILT_IN_NAMESPACE:
-            taken = name in self._bare
+            taken = ("", name) in self._declared or (_DEFAULT_NAMESPACE, name) in self._declared
         elif self._flatten and namespace and namespace != _DEFAULT_NAMESPACE:
             full = f"{namespace}__{name}"
-            taken = full in self._plain
+            taken = ("", full) in self._declared
         if self._allowed.fullmatch(full) and not taken:
             return full
         readable = re.sub(r"[^A-Za-z0-9_-]", "_", full)

@@ -4,6 +4,8 @@ First each target gets one attempt, and each other key of a pool one after a ref
 wait. When none of those is left, `routing/retry.py` decides whether to wait and try again.
 """
 
+from msgspec import Struct
+
 from gateway.core.errors import Fault, GatewayError
 from gateway.routing.balance import Conversation, order_keys, order_targets
 from gateway.routing.health import Health
@@ -24,27 +26,17 @@ _SUITS_ANOTHER_TARGET = (
 )
 
 
-class _Candidate:
-    __slots__ = (
-        "deferred",
-        "hint_until",
-        "keys",
-        "remedies",
-        "retryable",
-        "target",
-        "tried",
-        "tried_keys",
-    )
+class _Candidate(Struct, eq=False):
+    """A target, and what this request has tried with it."""
 
-    def __init__(self, target: Target, conversation: Conversation) -> None:
-        self.target = target
-        self.keys = list(order_keys(target.provider.keys, conversation))
-        self.tried = 0
-        self.deferred = False  # it comes again once the others have failed
-        self.remedies: list[Remedy] = []
-        self.retryable = True
-        self.tried_keys: list[str] = []
-        self.hint_until: dict[str, float] = {}  # by key
+    target: Target
+    keys: list[str]  # those that are left, in the order to try them
+    tried: int = 0
+    deferred: bool = False  # it comes again once the others have failed
+    remedies: list[Remedy] = []
+    retryable: bool = True
+    tried_keys: list[str] = []
+    hint_until: dict[str, float] = {}  # by key
 
 
 class Plan:
@@ -55,13 +47,16 @@ class Plan:
     def __init__(self, route: Route, health: Health, conversation: Conversation) -> None:
         self._options = route.options
         self._health = health
-        targets = order_targets(route, conversation, health.in_flight)
-        self._candidates = [_Candidate(d, conversation) for d in targets]
+        self._candidates: list[_Candidate] = []
+        for target in order_targets(route, conversation, health.in_flight):
+            keys = order_keys(target.provider.keys, conversation)
+            self._candidates.append(_Candidate(target, [*keys]))
         self._forbidden: list[tuple[str, str]] = []  # targets and keys
         self.retries_left = route.options.retries
         self.asks_again = False  # the attempt continues the reply of the one before it
         self.without_reasoning = False
-        self._take(self._untried() or self._candidates[0])
+        first = self._candidates[0]
+        self._take(first if len(self._candidates) == 1 else self._untried() or first)
 
     def _take(self, candidate: _Candidate, key: str | None = None) -> None:
         self._current, self.asks_again = candidate, False

@@ -13,14 +13,14 @@ from gateway.config.schema import Log
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json, dumps
 from gateway.telemetry.background import Background
-from gateway.telemetry.record import RequestRecord
+from gateway.telemetry.record import TOKEN_KINDS, RequestRecord
 
 _MOST_QUEUED_BYTES = 2**22
 _BARE_WORD = re.compile(r"[\w./:*@-]+", re.ASCII)
 _LONGEST_TEXT = 128
 _MOST_TOOLS = 32
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id")
-_LEVELS = logging.getLevelNamesMapping()
+_LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping().items()}
 
 
 class Logs(logging.Handler):
@@ -36,7 +36,7 @@ class Logs(logging.Handler):
         self._second, self._stamp = 0, ""
 
     def configure(self, settings: Log) -> None:
-        self._least = _LEVELS[settings.level.upper()]
+        self._least = _LEVELS[settings.level]
         on_terminal = os.isatty(self._descriptor)
         self._as_text = settings.format == "text" or (settings.format == "auto" and on_terminal)
 
@@ -44,12 +44,12 @@ class Logs(logging.Handler):
         self._put(level, name, fields)
 
     def _put(self, level: str, name: str, fields: Json) -> None:
-        if _LEVELS[level.upper()] < self._least:
+        if _LEVELS[level] < self._least:
             return
-        now = time.time()
-        if int(now) != self._second:
-            self._second, self._stamp = int(now), time.strftime("%FT%T", time.gmtime(now))
-        stamp = f"{self._stamp}.{int(now % 1 * 1000):03}Z"
+        second, millisecond = divmod(time.time_ns() // 10**6, 1000)
+        if second != self._second:
+            self._second, self._stamp = second, time.strftime("%FT%T", time.gmtime(second))
+        stamp = f"{self._stamp}.{str(millisecond).zfill(3)}Z"
         if self._as_text:
             pairs = " ".join(f"{key}={_word(value)}" for key, value in fields.items())
             line = f"{stamp[11:19]} {level:7} {name} {pairs}".encode()
@@ -110,19 +110,22 @@ class Logs(logging.Handler):
 
 
 def _add_attempts(fields: Json, record: RequestRecord) -> None:
-    *failed, last = record.attempts
-    fields["target"] = f"{last.provider}/{last.model}"
+    failed, last = record.attempts[:-1], record.attempts[-1]
+    fields["target"] = last.target
     if failed:
-        fields["failed"] = [f"{a.provider}/{a.model}:{a.outcome}:{a.status}" for a in failed]
-    if own_id := next(filter(None, map(last.headers.get, _REQUEST_ID_HEADERS)), ""):
-        fields["provider_request_id"] = own_id[:_LONGEST_TEXT]
-    if usages := [attempt.usage for attempt in record.attempts if attempt.usage]:
-        fields["tokens"] = _tokens(usages)
+        fields["failed"] = [f"{a.target}:{a.outcome}:{a.status}" for a in failed]
+    for name in _REQUEST_ID_HEADERS:
+        if own_id := last.headers.get(name):
+            fields["provider_request_id"] = own_id[:_LONGEST_TEXT]
+            break
+    for attempt in record.attempts:
+        if attempt.usage:
+            _add_tokens(fields.setdefault("tokens", {"input": 0, "output": 0}), attempt.usage)
     if last.usage_estimated:
         fields["tokens_estimated"] = True
     if (cost := record.cost) is not None:
         fields["cost"] = cost
-    if queued := round(1000 * sum(attempt.queued for attempt in record.attempts)):
+    if record.queued and (queued := round(1000 * record.queued)):
         fields["queued_ms"] = queued
     if last.cache:
         fields["cache"] = last.cache
@@ -141,14 +144,10 @@ def _add_attempts(fields: Json, record: RequestRecord) -> None:
         fields["calls"] = ledger.call_outcomes()
 
 
-def _tokens(usages: list[Usage]) -> dict[str, int]:
-    """The tokens of all attempts together."""
-    totals = {"input": 0, "output": 0}
-    for usage in usages:
-        for kind in ("input", "output", "cache_read", "cache_write", "reasoning"):
-            if tokens := getattr(usage, kind):
-                totals[kind] = totals.get(kind, 0) + tokens
-    return totals
+def _add_tokens(totals: dict[str, int], usage: Usage) -> None:
+    for kind in TOKEN_KINDS:
+        if tokens := getattr(usage, kind):
+            totals[kind] = totals.get(kind, 0) + tokens
 
 
 def _word(value: object) -> str:

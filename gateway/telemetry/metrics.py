@@ -8,7 +8,7 @@ import prometheus_client as prometheus
 from prometheus_client.exposition import choose_encoder
 
 from gateway import __version__
-from gateway.telemetry.record import AttemptRecord, RequestRecord
+from gateway.telemetry.record import TOKEN_KINDS, AttemptRecord, RequestRecord
 from gateway.telemetry.series import Histogram, SeriesCollector
 
 MOST_WILDCARD_MODELS = 100
@@ -16,7 +16,6 @@ MOST_WILDCARD_MODELS = 100
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640, 1200)
 _SECONDS_PER_TOKEN = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1, 2.5)
 _LAG_SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
-_TOKEN_TYPES = ("input", "output", "cache_read", "cache_write", "reasoning")
 
 
 class Metrics:
@@ -26,7 +25,7 @@ class Metrics:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self._registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
-        self._named_models: set[tuple[str, str]] = set()
+        self._named_models: set[str] = set()  # as provider/model
 
         series = SeriesCollector()
         registry.register(series)
@@ -120,11 +119,10 @@ class Metrics:
         self._dropped[kind,] += 1
 
     def _model(self, attempt: AttemptRecord) -> str:
-        key = (attempt.provider, attempt.model)
-        if not attempt.wildcard or key in self._named_models:
+        if not attempt.wildcard or attempt.target in self._named_models:
             return attempt.model
         if attempt.accepted and len(self._named_models) < MOST_WILDCARD_MODELS:
-            self._named_models.add(key)
+            self._named_models.add(attempt.target)
             return attempt.model
         return "other"
 
@@ -153,7 +151,7 @@ class Metrics:
                 return
         provider, model, ledger = attempt.provider, self._model(attempt), attempt.ledger
         self._attempts[provider, model, attempt.outcome] += 1
-        self._set_up((provider, model), f"{provider}/{attempt.model}", up)
+        self._set_up((provider, model), attempt.target, up)
         for outcome in ledger.calls:
             self._calls[provider, model, outcome] += 1
         for repair, times in ledger.repairs.items():
@@ -165,7 +163,7 @@ class Metrics:
         if attempt.cost:
             self._cost[request.route, provider, model, request.client] += attempt.cost
         if usage := attempt.usage:
-            for kind in _TOKEN_TYPES:
+            for kind in TOKEN_KINDS:
                 if tokens := getattr(usage, kind):
                     self._tokens[request.route, provider, model, request.client, kind] += tokens
 

@@ -85,14 +85,14 @@ class Reporter(Observer):
         self._trace = telemetry.traces.begin(headers) if telemetry.traces else None
 
     def routed(self, label: str) -> None:
-        super().routed(label)
+        self.record.route = label
         self._telemetry.metrics.active[label,] += 1
 
     def attempt_began(self, attempt: AttemptRecord, operation: str) -> Mapping[str, str]:
-        headers = super().attempt_began(attempt, operation)
+        self.record.attempts.append(attempt)
         if self.entry:
             self.entry.attempt_began()
-        return self._trace.begin_attempt(attempt, operation) if self._trace else headers
+        return self._trace.begin_attempt(attempt, operation) if self._trace else {}
 
     def reply_recorded(
         self, recorder: Recorder, error: GatewayError | None, redact: Callable[[bytes], bytes]
@@ -111,7 +111,7 @@ class Reporter(Observer):
         record.capture = name or record.capture
 
     def attempt_ended(self, attempt: AttemptRecord, target_is_up: bool) -> None:
-        super().attempt_ended(attempt, target_is_up)
+        attempt.ended = time.monotonic()
         self._telemetry.metrics.attempt_ended(attempt, self.record, target_is_up)
         if self.entry:
             self.entry.attempt_ended()
@@ -120,7 +120,7 @@ class Reporter(Observer):
 
     def learned(self, quirks: Json) -> None:
         attempt = self.record.attempts[-1]
-        target = f"{attempt.provider}/{attempt.model}"
+        target = attempt.target
         line = f"model_quirks: {json.dumps({target: quirks})}"  # YAML wants a space after a colon
         self._telemetry.logs.event(
             "info", "quirks_learned", id=self.record.id, target=target, config=line

@@ -9,12 +9,15 @@ from gateway.core.events import Usage
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger
 
+TOKEN_KINDS = ("input", "output", "cache_read", "cache_write", "reasoning")  # fields of a Usage
+
 
 class AttemptRecord(Struct, kw_only=True):
     """What happened in one attempt. It is filled in as the attempt runs."""
 
     provider: str
     model: str
+    target: str  # provider/model
     preset: str = ""
     wire: str = ""  # once the request has been written
     wildcard: bool  # the client chose the model's name
@@ -68,6 +71,7 @@ class RequestRecord(Struct):
     stream: bool = False
     on_socket: bool = False
     attempts: list[AttemptRecord] = []
+    queued: float = 0  # seconds that all of them waited for a slot
     first_token: float = 0
     ended: float = 0
     status: int = 0  # the one that the client was sent
@@ -78,5 +82,8 @@ class RequestRecord(Struct):
     @property
     def cost(self) -> float | None:
         """The estimate for all its attempts together, or None if none of them has one."""
-        costs = [attempt.cost for attempt in self.attempts if attempt.cost is not None]
-        return round(sum(costs), 9) if costs else None
+        total = None
+        for attempt in self.attempts:
+            if attempt.cost is not None:
+                total = (total or 0) + attempt.cost
+        return total and round(total, 9)

@@ -16,6 +16,7 @@ from weakref import WeakSet
 
 import aiohttp
 from aiohttp.connector import Connection
+from msgspec import Struct
 from yarl import URL
 
 from gateway.config.load import is_loopback
@@ -34,11 +35,11 @@ _PIECE_BYTES = 2**19
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
-class _Lease:
+class _Lease(Struct):
     """The socket that a request was given, and whether an earlier request had used it."""
 
     socket: asyncio.Transport | None = None
-    is_reused = False
+    is_reused: bool = False
 
     def drop_unsent(self) -> None:
         """aiohttp closes gracefully, which never ends if the provider has stopped reading."""

@@ -21,6 +21,8 @@ def without_duplicate_tools(prompt: Prompt, ledger: Ledger) -> Prompt:
 
     A later turn may declare a tool again, and hosted tools may share a type.
     """
+    if len(prompt.tools) < 2:
+        return prompt
     tools: dict[object, Tool] = {}
     for position, tool in enumerate(prompt.tools):
         key = position if tool.kind == "hosted" else (tool.name, tool.namespace, tool.declared_at)

@@ -12,7 +12,7 @@ class JsonValues:
     """One JSON object, several in a row (NDJSON), or an array of them."""
 
     def __init__(self) -> None:
-        self._scanner = Scanner()
+        self._scanner: Scanner | None = None  # none is needed if the first read is the whole body
         self._pieces: list[bytes] = []
         self._first = True
         self.held = 0
@@ -21,14 +21,15 @@ class JsonValues:
         first, self._first = self._first, False
         if first and data[:1] == b"{" and is_plain_json(data):
             return [data]
-        documents = []
+        documents, scanner = [], self._scanner or Scanner()
+        self._scanner = scanner
         text, at = data.decode("latin-1"), 0  # one character a byte, so offsets agree
         while at < len(text):
             if not self._pieces and (gap := _BETWEEN_VALUES.match(text, at)):
                 at = gap.end()
                 if at == len(text):
                     break
-            end = self._scanner.scan(text, at)
+            end = scanner.scan(text, at)
             self._pieces.append(data[at:] if end < 0 else data[at:end])
             if end < 0:
                 self.held += len(text) - at

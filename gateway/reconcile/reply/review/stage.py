@@ -15,6 +15,7 @@ A reply that was asked for again continues the first one: the client gets the fi
 reasoning, and then each call that passed, once.
 """
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.errors import Fault, GatewayError, broken_call
@@ -46,19 +47,18 @@ _ONLY_ONE = "Several tools were called, but only one call is allowed."
 _NO_CALL = "No tool was called, but a call is needed."
 
 
-class ReplySoFar:
+class ReplySoFar(Struct):
     """What one reply has come to, across its first attempt and the re-asks that continue it."""
 
-    def __init__(self) -> None:
-        self.turns: list[FailedTurn] = []
-        self.sent: list[ToolCall] = []  # the client has them
-        self.held: list[ToolCall] = []  # they passed, and leave when the reply succeeds
-        self.ids: set[str] = set()  # of both, as the provider gave them
-        self.owed = 0  # how many calls a re-ask must bring
-        self.broken_tools: set[str] = set()  # their names; "" where the tool is not known
-        self.has_answer = False  # the client has had text, or other output
-        self.has_failed = False  # without a good re-ask, the reply is an error
-        self.excuse: Loss | None = None  # the lesser fault that it has been asked again for
+    turns: list[FailedTurn] = []
+    sent: list[ToolCall] = []  # the client has them
+    held: list[ToolCall] = []  # they passed, and leave when the reply succeeds
+    ids: set[str] = set()  # of both, as the provider gave them
+    owed: int = 0  # how many calls a re-ask must bring
+    broken_tools: set[str] = set()  # their names; "" where the tool is not known
+    has_answer: bool = False  # the client has had text, or other output
+    has_failed: bool = False  # without a good re-ask, the reply is an error
+    excuse: Loss | None = None  # the lesser fault that it has been asked again for
 
 
 class Review:
@@ -80,10 +80,11 @@ class Review:
         self._broken = 0
         self._has_other_output = False  # such as a tool that the provider ran
         self._live: list[str] | None = None
-        self._accepted = set(map(_identity, so_far.sent + so_far.held))  # by earlier attempts
+        self._accepted: set[tuple[str, str, str]] = set()  # the calls of earlier attempts
         # A call that has left cannot be taken back when a second one turns up.
         self._holds_calls = self._continues or (self._enforces_one_call and rules.may_ask_again)
         if self._continues:
+            self._accepted.update(map(_identity, so_far.sent + so_far.held))
             toolbox.contents.used_ids |= so_far.ids  # some servers number each reply's calls anew
             ledger.repair(Repair.ASKED_AGAIN)
 
