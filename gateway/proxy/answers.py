@@ -10,7 +10,7 @@ from gateway.core.jsontext import Json, dumps
 from gateway.proxy.downstream import Downstream, Head, Seen
 from gateway.proxy.exchange import Exchange
 from gateway.telemetry.record import RequestRecord
-from gateway.upstream.headers import is_header_text
+from gateway.upstream.headers import headers_beginning
 from gateway.wires.interface import Dialect
 
 _RATE_LIMIT_HEADERS = ("x-ratelimit-", "anthropic-ratelimit-", "ratelimit")
@@ -26,9 +26,7 @@ def reply_headers(record: RequestRecord, content_type: str = "application/json")
         headers["x-gateway-attempts"] = str(len(record.attempts))
         if last.cache:
             headers["x-gateway-cache"] = last.cache
-        for name, value in last.headers.items():
-            if name.lower().startswith(_RATE_LIMIT_HEADERS) and is_header_text(value):
-                headers[name] = value
+        headers.update(headers_beginning(_RATE_LIMIT_HEADERS, last.headers))
     return headers
 
 

@@ -44,8 +44,7 @@ class Health:
         )
 
     def _is_open(self, target: str) -> bool:
-        breaker = self._breakers.get(target)
-        return breaker is not None and breaker.open_until is not None
+        return target in self._breakers and self._breakers[target].open_until is not None
 
     def admits(self, target: str) -> bool:
         breaker = self._breakers.get(target)

@@ -23,10 +23,8 @@ def headers_for(
     if wire.version_header and not provider.preset.cloud:
         headers[wire.version_header] = wire.version
     wanted = wire.forwarded_headers + (_ACCOUNT_HEADERS if provider.forward_client_key else ())
-    for name, value in client_headers.items():
-        name = name.lower()
-        if name.startswith(wanted) and is_header_text(value):
-            _add(headers, name, value, wire)
+    for name, value in headers_beginning(wanted, client_headers):
+        _add(headers, name.lower(), value, wire)
     if key and is_header_text(key):
         name = wire.key_header
         if provider.preset.cloud:
@@ -57,6 +55,18 @@ def _add(headers: dict[str, str], name: str, value: str, wire: Wire) -> None:
         flags = f"{headers[name]},{value}".split(",")
         value = ",".join(dict.fromkeys(flag.strip() for flag in flags))
     headers[name] = value
+
+
+def headers_beginning(
+    prefixes: tuple[str, ...], headers: Mapping[str, str]
+) -> list[tuple[str, str]]:
+    """The headers that are fit to pass on, and whose names begin with one of these, in any case."""
+    names = " ".join(headers).lower()  # one search shows that most messages have none
+    for prefix in prefixes:
+        if prefix in names:
+            found = [pair for pair in headers.items() if pair[0].lower().startswith(prefixes)]
+            return [(name, value) for name, value in found if is_header_text(value)]
+    return []
 
 
 def is_header_text(value: str) -> bool:

@@ -78,7 +78,7 @@ class ChatCalls:
         elif freeform:
             function = mapping(custom)
         fragment = Fragment(None, string(call.get("id")), whole=whole, freeform=freeform)
-        if function.keys() <= _FUNCTION_FIELDS and call.keys() <= _CALL_FIELDS:
+        if _FUNCTION_FIELDS.issuperset(function) and _CALL_FIELDS.issuperset(call):
             name, arguments = function.get("name"), function.get("arguments")
         else:
             name, arguments = self._read_unusual(call, function, fragment)

@@ -39,7 +39,9 @@ def reasoning_in(message: Json) -> str:
     for name in _REASONING_FIELDS:
         if name in message and filled(message[name]):
             return _reasoning(message[name])
-    details = objects(message.get("reasoning_details"))
+    if "reasoning_details" not in message:
+        return ""
+    details = objects(message["reasoning_details"])
     return "".join(token(entry.get("text")) or string(entry.get("summary")) for entry in details)
 
 
@@ -85,7 +87,9 @@ def read_parts(content: Any, ledger: Ledger, out: list[ProviderEvent]) -> list[J
 
 def unknown_fields(message: Json) -> list[str]:
     """The fields that nothing reads. One that may be a call fails the reply."""
-    names = [] if message.keys() <= _MESSAGE_FIELDS else unknown_keys(message, _MESSAGE_FIELDS)
+    if _MESSAGE_FIELDS.issuperset(message):
+        return []
+    names = unknown_keys(message, _MESSAGE_FIELDS)
     for name in names:
         if may_be_call(name, message[name]):
             raise unreadable("a tool call under a field", name)

@@ -45,7 +45,6 @@ _PLAIN_CHUNK = _CHUNK_FIELDS | set(_CONSTANT_FIELDS)
 _CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
 _PLAIN_CHOICE = {"index", "delta", "finish_reason", "logprobs"}
 _ANSWER_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "index"}
-_USUAL_DELTA = _ANSWER_FIELDS | {"annotations"}
 _DELTA_FIELDS = _ANSWER_FIELDS | {"reasoning", "reasoning_content"}
 # Where a reply's content would be, if it came with no `choices` around it.
 _BARE_CONTENT = ("choice", "delta", "content", "text", "response", "tool_calls", "function_call")
@@ -231,7 +230,7 @@ class ChatReader(Reader):
             if not self.same_wire:
                 self._unknown_field = name
                 self.ledger.lose(Loss.OUTPUT_DROPPED, name)
-        details = objects(delta.get("reasoning_details"))
+        details = objects(delta["reasoning_details"]) if "reasoning_details" in delta else []
         thought = reasoning_in(delta)
         if thought:
             if self.same_wire and delta.get("reasoning") and "reasoning" not in self._extras:
@@ -242,10 +241,10 @@ class ChatReader(Reader):
             self._state().take(delta, details, thought)
 
     def _read_delta(self, delta: Json, out: list[ProviderEvent]) -> None:
-        if not _USUAL_DELTA.issuperset(delta):
+        if not _ANSWER_FIELDS.issuperset(delta):
             self._read_beside_answer(delta, out)
         content = delta.get("content")
-        calls = every_object(delta["tool_calls"], "a tool call") if "tool_calls" in delta else []
+        calls = every_object(delta.get("tool_calls"), "a tool call")
         if type(content) in (list, dict):
             # A part that is also in `tool_calls` is one call, said twice.
             ids_given = {string(call.get("id")) for call in calls} - {""}
@@ -280,7 +279,7 @@ class ChatReader(Reader):
         out += self._calls.read(calls, self._choice, whole=self.single_document)
 
     def _read_choice_extras(self, choice: Json, delta: Json, out: list[ProviderEvent]) -> None:
-        if delta.keys() <= _DELTA_FIELDS and choice.keys() <= _CHOICE_FIELDS:
+        if _DELTA_FIELDS.issuperset(delta) and _CHOICE_FIELDS.issuperset(choice):
             return
         if extras := {k: v for k, v in delta.items() if v and k not in _DELTA_FIELDS}:
             out.append(WireSpecific("delta", extras, content=not extras.keys().isdisjoint(_MEDIA)))

@@ -185,7 +185,6 @@ class ChatWriter(Writer):
     def fold(self, events: list[ClientEvent]) -> Json:
         first = events[0]
         self._start(first if type(first) is Start else Start(), "chat.completion")
-        reply = dict(self._head)
         choices = {0: FoldedChoice()}
         choice = choices[0]
         for event in events:
@@ -214,10 +213,12 @@ class ChatWriter(Writer):
                 raise AssertionError("only a stream has live calls")
             elif not isinstance(event, _UNWRITTEN):
                 assert_never(event)
+        reply = self._head
         reply["choices"] = [choices[i].written(i, self._legacy) for i in sorted(choices)]
         if self._usage:
             reply["usage"] = _usage(self._usage)
-        return {**reply, **self._extras}
+        reply.update(self._extras)
+        return reply
 
 
 def _usage(usage: Usage) -> Json:

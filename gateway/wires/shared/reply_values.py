@@ -46,7 +46,11 @@ def token(value: Any) -> str:
 
 def every_object(value: Any, what: str) -> list[Json]:
     """The objects of an array, or one that came without it. Nothing but null is skipped."""
-    return [item for item in (value if type(value) is list else [value]) if one_object(item, what)]
+    found = []
+    for item in value if type(value) is list else (value,):
+        if one_object(item, what):
+            found.append(item)
+    return found
 
 
 def one_object(value: Any, what: str) -> Json:
