@@ -1,16 +1,15 @@
 """Limits how much of a reply is held in memory."""
 
+from msgspec import Struct
+
 from gateway.core.errors import over_limit
 
 
-class MemoryBudget:
+class MemoryBudget(Struct, eq=False):
     """Counts the bytes that one attempt holds, and fails the reply past `limits.held_bytes`."""
 
-    __slots__ = ("_held", "_limit")
-
-    def __init__(self, limit: int = 2**25) -> None:
-        self._limit = limit
-        self._held = 0
+    _limit: int = 2**25
+    _held: int = 0
 
     def hold(self, size: int) -> None:
         """Takes `size` more bytes; a negative size gives them back."""

@@ -7,6 +7,8 @@ the budget, and the process holds at most the budget and that one request.
 
 import asyncio
 
+from msgspec import Struct
+
 from gateway.core.errors import Fault, GatewayError
 
 _SMALL_BYTES = 2**22  # a quarter of the budget is kept for requests up to this size
@@ -65,14 +67,11 @@ class SharedMemory:
                 turn.set_result(None)
 
 
-class Charge:
+class Charge(Struct, eq=False):
     """What one request holds of the budget."""
 
-    __slots__ = ("_memory", "size")
-
-    def __init__(self, memory: SharedMemory) -> None:
-        self._memory = memory
-        self.size = 0
+    _memory: SharedMemory
+    size: int = 0
 
     async def grow_to(self, size: int) -> None:
         """Waits until the request may hold this much. Raises a 429 if that takes too long."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -30,40 +31,48 @@ async def run_attempts(
 ) -> None:
     """Runs an operation until an attempt succeeds. Raises the error that the client should get."""
     plan = Plan(operation.route, exchange.health, operation.conversation)
-    may_retry, record = exchange.downstream.may_retry, exchange.observer.record
+    may_retry = exchange.downstream.may_retry
     options, deadlines = operation.route.options, exchange.deadlines
     errors: list[GatewayError] = []
     if options.deadline != OFF:
         deadlines.await_content(options.deadline, may_retry)
-
-    async def try_each() -> None:
-        """Goes on for as long as the plan has an attempt that needs no wait."""
-        while error := (outcome := await _attempt(operation, exchange, plan, meter)).error:
-            if deadlines.is_overdue:
-                errors.append(error)
-                raise error.changed()
-            if outcome.remedy and plan.adapt(outcome.remedy):
-                continue
-            errors.append(error)
-            if outcome.ask_again:
-                plan.ask_again()
-            elif outcome.defer:
-                plan.defer()
-            elif plan.asks_again and await operation.settle_for_earlier_reply(error):
-                return
-            elif not (may_retry() and plan.advance(error, record.attempts[-1].replayed_state)):
-                raise error.changed()  # a copy, or this frame and it would keep each other alive
-
     try:
         try:
-            await try_each()
+            await _try_each(operation, exchange, plan, meter, errors)
         except GatewayError as failure:
-            await retry(try_each, failure, plan, options, may_retry, deadlines.time_left)
+            again = partial(_try_each, operation, exchange, plan, meter, errors)
+            await retry(again, failure, plan, options, may_retry, deadlines.time_left)
     except GatewayError as last:
         raise (_most_useful(errors) if may_retry() else last) from None
     finally:
         errors.clear()
         await operation.close()
+
+
+async def _try_each(
+    operation: Operation,
+    exchange: Exchange,
+    plan: Plan,
+    meter: "Meter | None",
+    errors: list[GatewayError],
+) -> None:
+    """Goes on for as long as the plan has an attempt that needs no wait, and adds to `errors`."""
+    while error := (outcome := await _attempt(operation, exchange, plan, meter)).error:
+        if exchange.deadlines.is_overdue:
+            errors.append(error)
+            raise error.changed()
+        if outcome.remedy and plan.adapt(outcome.remedy):
+            continue
+        errors.append(error)
+        replayed_state = exchange.observer.record.attempts[-1].replayed_state
+        if outcome.ask_again:
+            plan.ask_again()
+        elif outcome.defer:
+            plan.defer()
+        elif plan.asks_again and await operation.settle_for_earlier_reply(error):
+            return
+        elif not (exchange.downstream.may_retry() and plan.advance(error, replayed_state)):
+            raise error.changed()  # a copy, or this frame and it would keep each other alive
 
 
 async def _attempt(

@@ -1,6 +1,6 @@
 """Sends an attempt's request to its provider. Every operation does so through here."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -50,12 +50,13 @@ async def send(
     )
     entry = exchange.observer.entry
     copy = entry.sending(method, request.url, request.headers, body, recorder) if entry else None
+    ask = _ask_in_turn if runs_model and target.provider.max_concurrent else _ask
     if cache:
         record.cache = "miss"
-        response = await cache.send(partial(_ask, exchange, attempt, runs_model), request)
+        response = await cache.send(partial(ask, exchange, attempt), request)
         record.cache = "hit" if cache.hit else "miss"
     else:
-        response = await _ask(exchange, attempt, runs_model, request)
+        response = await ask(exchange, attempt, request)
     if copy:
         copy.begin_reply(response.status, response.headers)
         response = CopiedResponse(response, copy.add)
@@ -79,21 +80,26 @@ async def send(
     raise error.changed()  # a copy, or this frame and its error would keep each other alive
 
 
-async def _ask(
-    exchange: Exchange, attempt: Attempt, runs_model: bool, request: UpstreamRequest
+def _ask(
+    exchange: Exchange, attempt: Attempt, request: UpstreamRequest
+) -> Awaitable[UpstreamResponse]:
+    exchange.deadlines.await_first_token(attempt.route.options.first_token_timeout)
+    attempt.record.was_sent = True
+    return exchange.transport.send(request)
+
+
+async def _ask_in_turn(
+    exchange: Exchange, attempt: Attempt, request: UpstreamRequest
 ) -> UpstreamResponse:
-    options, record, now = attempt.route.options, attempt.record, exchange.health.now
-    if runs_model and request.provider.max_concurrent:
-        began = now()
-        exchange.deadlines.lift()
-        try:
-            await exchange.ticket.wait_for_slot(request.provider.name, options.queue_timeout)
-        finally:
-            record.queued = now() - began
-            exchange.observer.record.queued += record.queued
-    exchange.deadlines.await_first_token(options.first_token_timeout)
-    record.was_sent = True
-    return await exchange.transport.send(request)
+    """Waits for one of the provider's slots, and then asks."""
+    options, record, began = attempt.route.options, attempt.record, exchange.health.now()
+    exchange.deadlines.lift()
+    try:
+        await exchange.ticket.wait_for_slot(request.provider.name, options.queue_timeout)
+    finally:
+        record.queued = exchange.health.now() - began
+        exchange.observer.record.queued += record.queued
+    return await _ask(exchange, attempt, request)
 
 
 async def read_json(

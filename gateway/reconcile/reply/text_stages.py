@@ -28,22 +28,19 @@ class TextRules(Struct, frozen=True, kw_only=True):
     prompted_thinking: bool = False  # <thinking> stays text, though drafts in it do not run
 
 
-class TextStages:
+class TextStages(Struct, eq=False):
     """Finds the reasoning and the calls that a model wrote into one choice's text."""
 
-    def __init__(
-        self, toolbox: Toolbox, rules: TextRules, ledger: Ledger, budget: MemoryBudget
-    ) -> None:
-        self._toolbox = toolbox
-        self._rules = rules
-        self._ledger = ledger
-        self._budget = budget
-        self._has_begun = False
-        self._is_whole = False
-        self._joins_surrogates = False
-        self._think: ThinkTags | None = None
-        self._markup: Markup | None = None
-        self._stages: list[Stage[ProviderEvent]] = []
+    _toolbox: Toolbox
+    _rules: TextRules
+    _ledger: Ledger
+    _budget: MemoryBudget
+    _has_begun: bool = False
+    _is_whole: bool = False
+    _joins_surrogates: bool = False
+    _think: ThinkTags | None = None
+    _markup: Markup | None = None
+    _stages: list[Stage[ProviderEvent]] = []
 
     def expect_whole_text(self) -> None:
         """Says that the reply came as one document, so that a lone </think> can split its text."""

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from msgspec import Struct
+
 from gateway.core.errors import bad_reply, over_limit
 from gateway.wires.framing.eventstream import EventStream
 from gateway.wires.framing.json_values import JsonValues
@@ -22,13 +24,12 @@ class Frames(Protocol):
     def held(self) -> int: ...
 
 
-class Framer:
+class Framer(Struct, eq=False):
     """Picks the framing from the first bytes, and refuses an event past `limits.event_bytes`."""
 
-    def __init__(self, event_limit: int) -> None:
-        self._limit = event_limit
-        self._frames: Frames | None = None
-        self._head = b""
+    _limit: int
+    _frames: Frames | None = None
+    _head: bytes = b""
 
     @property
     def streamed(self) -> bool:

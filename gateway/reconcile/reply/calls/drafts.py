@@ -44,6 +44,7 @@ mean is for `readings.py`, and when it may leave is for `release.py`.
 
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.budget import MemoryBudget
@@ -58,18 +59,17 @@ from gateway.reconcile.toolbox import Toolbox
 _DRAFT_BYTES = 256  # about what an empty draft costs in memory
 
 
-class Drafts:
+class Drafts(Struct, eq=False):
     """A reply's calls so far. It gives each fragment to one of them, or opens another."""
 
-    def __init__(self, toolbox: Toolbox, ledger: Ledger, budget: MemoryBudget) -> None:
-        self.all: list[Draft] = []
-        self.by_index: dict[Any, Draft] = {}
-        self._by_id: dict[str, Draft] = {}
-        self._unfinished: dict[Draft, None] = {}
-        self._last: Draft | None = None
-        self._toolbox = toolbox
-        self._ledger = ledger
-        self._budget = budget
+    _toolbox: Toolbox
+    _ledger: Ledger
+    _budget: MemoryBudget
+    all: list[Draft] = []
+    by_index: dict[Any, Draft] = {}
+    _by_id: dict[str, Draft] = {}
+    _unfinished: dict[Draft, None] = {}
+    _last: Draft | None = None
 
     def add(self, fragment: Fragment) -> None:
         misplaced = "{" in fragment.name and self._split_name(fragment)

@@ -3,6 +3,8 @@
 import re
 from itertools import pairwise
 
+from msgspec import Struct
+
 from gateway.core.jsontext import Json, has_conflicting_keys, loads
 from gateway.core.ledger import Repair
 from gateway.core.schema.walk import properties_of
@@ -16,12 +18,11 @@ from gateway.reconcile.toolbox import Toolbox
 _NOT_IN_A_NAME = re.compile(r'[{(<="]')
 
 
-class Readings:
+class Readings(Struct, eq=False):
     """Reads the drafts of one reply."""
 
-    def __init__(self, drafts: Drafts, toolbox: Toolbox) -> None:
-        self._drafts = drafts
-        self._toolbox = toolbox
+    _drafts: Drafts
+    _toolbox: Toolbox
 
     def of(self, draft: Draft) -> list[str] | None:
         """The arguments of each call that the draft holds; None if there is no sure reading."""

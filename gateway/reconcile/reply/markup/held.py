@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec import Struct
+
 from gateway.core.budget import MemoryBudget
 from gateway.reconcile.reply.markup.cursor import Found, Pair
 from gateway.reconcile.reply.markup.splitter import Broken
@@ -11,12 +13,11 @@ _THINK_TAG = re.compile("(" + "|".join(map(re.escape, [*THINK_TAGS, *THINK_TAGS.
 _SENTENCE_GOES_ON = re.compile(r"[,.]? +\w")
 
 
-class HeldCalls:
+class HeldCalls(Struct, eq=False):
     """Accepted markup, each stretch with the prose that came after it."""
 
-    def __init__(self, budget: MemoryBudget) -> None:
-        self._budget = budget
-        self.entries: list[tuple[Found, list[str]]] = []
+    _budget: MemoryBudget
+    entries: list[tuple[Found, list[str]]] = []
 
     def add(self, found: Found) -> None:
         self._budget.hold(len(found.source))

@@ -5,6 +5,8 @@ Only a reply that came whole can be split there. In a stream the text has alread
 
 import re
 
+from msgspec import Struct
+
 from gateway.core.budget import MemoryBudget
 from gateway.core.events import ProviderEvent, ReasoningDelta, TextDelta
 from gateway.core.ledger import Ledger, Repair
@@ -18,14 +20,13 @@ _JSON_ANSWER = re.compile(r'\s*(?:\{|\[\s*["{\[])')
 _TALKED_ABOUT = re.compile(r"""["'(].*| [ .,;:)]""", re.DOTALL)  # its two neighbours
 
 
-class LoneThinkEnd:
+class LoneThinkEnd(Struct, eq=False):
     """The stage that splits a whole reply's first text at a closing think tag."""
 
-    def __init__(self, toolbox: Toolbox, ledger: Ledger, budget: MemoryBudget) -> None:
-        self._toolbox = toolbox
-        self._ledger = ledger
-        self._budget = budget
-        self._begun = False
+    _toolbox: Toolbox
+    _ledger: Ledger
+    _budget: MemoryBudget
+    _begun: bool = False
 
     def feed(self, event: ProviderEvent, out: list[ProviderEvent]) -> None:
         if not self._begun and type(event) is TextDelta and (tag := self._find(event.text)):

@@ -1,5 +1,7 @@
 """Watches a reply's reasoning for a call that ends it."""
 
+from msgspec import Struct
+
 from gateway.core.budget import MemoryBudget
 from gateway.core.events import ProviderEvent, ReasoningDelta
 from gateway.reconcile.reply.markup.cursor import Found
@@ -7,14 +9,13 @@ from gateway.reconcile.reply.markup.splitter import Piece, Splitter, markers
 from gateway.reconcile.toolbox import Toolbox
 
 
-class Drafts:
+class Drafts(Struct, eq=False):
     """Holds markup for as long as it ends the reasoning. It runs only if the reply ends there."""
 
-    def __init__(self, toolbox: Toolbox, budget: MemoryBudget) -> None:
-        self._toolbox = toolbox
-        self._budget = budget
-        self._splitter: Splitter | None = None
-        self.held: list[Found | ProviderEvent] = []  # the markup, and what came after it
+    _toolbox: Toolbox
+    _budget: MemoryBudget
+    _splitter: Splitter | None = None
+    held: list[Found | ProviderEvent] = []  # the markup, and what came after it
 
     def feed(self, event: ReasoningDelta, out: list[ProviderEvent]) -> None:
         self._splitter = self._splitter or Splitter(

@@ -1,5 +1,7 @@
 """Decides whether one whole call may go to the client as it is."""
 
+from msgspec import Struct
+
 from gateway.core.events import ToolCall
 from gateway.core.ledger import CallOutcome, Ledger, Loss, Repair
 from gateway.reconcile.reply.review.rules import ReviewRules
@@ -10,15 +12,14 @@ _LONGEST_NAME = 128
 _MOST_NAMES_LISTED = 30
 
 
-class Judge:
+class Judge(Struct, eq=False):
     """Fits a call's arguments to its schema, and names what the call does wrong."""
 
-    def __init__(self, toolbox: Toolbox, rules: ReviewRules, ledger: Ledger) -> None:
-        self._toolbox = toolbox
-        self._rules = rules
-        self._ledger = ledger
-        self._tools: dict[tuple[str, str], Declared] | None = None
-        self._schemas: SchemaCheck | None = None
+    _toolbox: Toolbox
+    _rules: ReviewRules
+    _ledger: Ledger
+    _tools: dict[tuple[str, str], Declared] | None = None
+    _schemas: SchemaCheck | None = None
 
     def problem_of(self, call: ToolCall, *, convert: bool = True) -> str:
         """Why the call must not be delivered; empty if it may. A lesser fault is only counted."""
