@@ -31,7 +31,7 @@ def _refuse_constant(name: str) -> None:
 exact_decoder = json.JSONDecoder(parse_float=read_decimal, parse_constant=_refuse_constant)
 
 
-def loads(data: bytes | str) -> Any:
+def loads(data: bytes | bytearray | str) -> Any:
     """Parses JSON, lone surrogates and NaN included. Raises ValueError for anything else.
 
     Text, such as a call's arguments, keeps all its long decimals. Bytes are a whole body, which

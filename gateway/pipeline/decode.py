@@ -77,17 +77,17 @@ class ReplyDecoder:
         self._irregular = False  # a document took the slow path, so text may hold half characters
         self._reasoned = 0
         self._answered = False
+        self._was_stopped = False  # at `max_reasoning_tokens`
 
     @property
     def complete(self) -> bool:
         """The upstream has said all that it will."""
-        return self.done and not self.error and Loss.REASONING_CUT not in self._ledger.losses
+        return self.done and not self.error and not self._was_stopped
 
     @property
     def has_final_usage(self) -> bool:
         """The provider has counted all that it generated."""
-        was_stopped = Loss.REASONING_CUT in self._ledger.losses
-        return self.usage is not None and self._reader.has_finish_reason and not was_stopped
+        return self.usage is not None and self._reader.has_finish_reason and not self._was_stopped
 
     @property
     def tools(self) -> list[str]:
@@ -301,6 +301,7 @@ class ReplyDecoder:
         limit = self._options.max_reasoning_tokens or tokens
         if self._reasoned and not self._answered and tokens > limit:
             self._ledger.lose(Loss.REASONING_CUT)
+            self._was_stopped = True
             known = self.usage or Usage()
             self.usage = Usage(known.input, tokens, known.cache_read, known.cache_write, tokens)
             self._reader.advance(Saw.END)

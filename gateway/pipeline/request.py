@@ -4,7 +4,7 @@ client JSON ─ read_request ─ Prompt ─ history repair ─ write_request ─
 """
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -42,7 +42,7 @@ def parse_body(data: bytes | bytearray) -> Json:
 def parse_and_count(data: bytes | bytearray) -> tuple[Json, int]:
     """A request's body, and the number of values in it."""
     try:
-        body: Any = loads(cast(bytes, data))
+        body: Any = loads(data)
     except ValueError as error:
         raise bad_request(f"The request body is not valid JSON: {error}") from None
     if type(body) is not dict:

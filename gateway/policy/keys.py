@@ -4,6 +4,7 @@ import hashlib
 import ipaddress
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -138,6 +139,7 @@ def keys_of(headers: Mapping[str, str], query: Mapping[str, str]) -> list[str]:
     return list(filter(None, (bearer, *map(headers.get, KEY_HEADERS), query.get("key"))))
 
 
+@lru_cache(maxsize=16)
 def is_local_name(host: str) -> bool:
     """DNS rebinding needs a name that the attacker owns, so any address is safe."""
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()

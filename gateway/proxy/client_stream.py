@@ -37,7 +37,8 @@ class ClientStream:
         return answer(self._exchange, last)
 
     def stop_keepalives(self) -> None:
-        self._exchange.deadlines.stop_keepalives()
+        if self._encoder.stream:
+            self._exchange.deadlines.stop_keepalives()
         if self._keepalive:
             self._keepalive.cancel()
 

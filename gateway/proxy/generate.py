@@ -242,11 +242,12 @@ class Generate(Operation):
             record.charged, record.cost = Usage(), 0 if record.price else None
             return
         record.usage = charged = decoder.usage
-        lacks_count = decoder.generating and not decoder.has_final_usage
         if decoder.generating and not decoder.done:  # the client left, and no count will come
             record.usage = charged = self._estimated_usage(decoder)
             record.usage_estimated = True
-        elif lacks_count and self._exchange.config.spend.is_on:
+        elif (
+            self._exchange.config.spend.is_on and decoder.generating and not decoder.has_final_usage
+        ):
             charged = self._estimated_usage(decoder)
         if charged:
             record.charge(charged)

@@ -54,7 +54,7 @@ async def send(
     if cache:
         record.cache = "miss"
         response = await cache.send(partial(ask, exchange, attempt), request)
-        record.cache = "hit" if cache.hit else "miss"
+        record.cache, record.is_cached = "hit" if cache.hit else "miss", cache.hit
     else:
         response = await ask(exchange, attempt, request)
     if copy:

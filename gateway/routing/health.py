@@ -33,10 +33,11 @@ class Health:
         self.signs_of_life: dict[str, int] = {}  # a count, for each target with open requests
         self._breakers = FIFOCache[str, _Breaker](_MOST_ENTRIES)
         self._resting_keys = FIFOCache[tuple[str, str], float](_MOST_ENTRIES)
+        self._all_well = True  # both tables are empty, which saves each request several look-ups
 
     def is_up(self, target: str) -> bool:
         """False from when a breaker opens until it closes, or until no request comes to probe it."""
-        breaker = self._breakers.get(target)
+        breaker = None if self._all_well else self._breakers.get(target)
         return (
             breaker is None
             or breaker.open_until is None
@@ -44,7 +45,8 @@ class Health:
         )
 
     def _is_open(self, target: str) -> bool:
-        return target in self._breakers and self._breakers[target].open_until is not None
+        breaker = None if self._all_well else self._breakers.get(target)
+        return breaker is not None and breaker.open_until is not None
 
     def admits(self, target: str) -> bool:
         breaker = self._breakers.get(target)
@@ -64,6 +66,7 @@ class Health:
 
     def rest_key(self, target: str, key: str, seconds: float) -> None:
         self._resting_keys[target, key] = self.now() + seconds
+        self._all_well = False
 
     def begin(self, target: str, options: Options) -> bool:
         """Counts an attempt as open, and says whether it is an open breaker's probe."""
@@ -89,11 +92,14 @@ class Health:
             del self._breakers[target]
 
     def succeeded(self, target: str, key: str) -> None:
-        self._breakers.pop(target, None)
-        self._resting_keys.pop((target, key), None)
+        if not self._all_well:
+            self._breakers.pop(target, None)
+            self._resting_keys.pop((target, key), None)
+            self._all_well = not (self._breakers or self._resting_keys)
 
     def failed(self, target: str, options: Options) -> None:
         breaker = self._breakers[target] = self._breakers.get(target) or _Breaker()
+        self._all_well = False
         breaker.failures += 1
         breaker.cooldown = options.breaker_cooldown
         if breaker.failures >= options.breaker_failures:

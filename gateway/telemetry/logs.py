@@ -97,7 +97,7 @@ class Logs(logging.Handler):
         self._put("error" if record.levelno >= logging.ERROR else "warning", "library", fields)
 
     def _write(self, lines: list[bytes]) -> None:
-        data = memoryview(b"".join(line + b"\n" for line in lines))
+        data = memoryview(b"\n".join([*lines, b""]))
         with contextlib.suppress(OSError):
             while data:
                 try:

@@ -43,11 +43,7 @@ class AttemptRecord(Struct, kw_only=True):
     cost: float | None = None  # an estimate in US dollars, if there is a price
     tools: list[str] = []  # the names of the calls that the client was sent
     cache: str = ""  # hit or miss, if its route has a cache
-
-    @property
-    def is_cached(self) -> bool:
-        """Whether its reply came out of the cache, so that the provider had no part in it."""
-        return self.cache == "hit"
+    is_cached: bool = False  # it was a hit, so the provider had no part in the reply
 
     def charge(self, usage: Usage) -> None:
         """Sets its cost, by the provider's own figure if there is one."""

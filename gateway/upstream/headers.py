@@ -34,7 +34,7 @@ def headers_for(
         headers[name] = f"Bearer {key}" if name == "authorization" else key
     for name, value in provider.headers.items():
         _add(headers, name, value, wire)
-    if quirks:
+    if quirks and (quirks.refused_fields or wire.beta_header in headers):
         _drop_refused(headers, wire, quirks)
     return headers
 

@@ -31,12 +31,12 @@ LONGEST_TAG = max(map(len, _TAGS))
 
 def asks_for_thinking_tags(prompt: Prompt) -> bool:
     """Whether the instructions or the user's own words name the <thinking> tag."""
-    return any(
-        type(part) is Text and _PROMPTED[0] in part.text
-        for message in prompt.messages
-        if message.role != "assistant"
-        for part in message.parts
-    )
+    for message in prompt.messages:
+        if message.role != "assistant":
+            for part in message.parts:
+                if type(part) is Text and _PROMPTED[0] in part.text:
+                    return True
+    return False
 
 
 class ThinkTags:

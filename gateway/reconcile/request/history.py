@@ -55,7 +55,7 @@ def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules)
     names = ToolNames(prompt.tools, rules.tool_name, flatten=not context.same_wire)
     history, known = _History(prompt, context, rules, names), DeclaredTools()
     choice = fit_tool_choice(prompt, context, names)
-    tools = fit_tools(prompt, context, names, known.tools)
+    tools = fit_tools(prompt, context, names, known.tools) if prompt.tools else []
     known.callable = bool(known.tools) and (choice is None or choice.mode != "none")
 
     pattern = context.quirks.call_id_pattern

@@ -10,6 +10,8 @@ from gateway.wires.framing.json_values import JsonValues
 from gateway.wires.framing.sse import ServerSentEvents
 
 _BOM = b"\xef\xbb\xbf"
+_SPACE = b" \t\r\n"
+_LEADING_NOISE = _SPACE + _BOM
 
 
 class Frames(Protocol):
@@ -38,10 +40,8 @@ class Framer(Struct, eq=False):
     def feed(self, data: bytes) -> list[bytes]:
         frames = self._frames
         if frames is None:
-            self._head = (self._head + data).lstrip(b" \t\r\n")
-            if _BOM.startswith(self._head):
-                return []
-            data, self._head = self._head.removeprefix(_BOM).lstrip(b" \t\r\n"), b""
+            if self._head or not data or data[0] in _LEADING_NOISE:
+                data = self._without_noise(data)
             if not data:
                 return []
             frames = self._frames = _choose(data)
@@ -53,6 +53,14 @@ class Framer(Struct, eq=False):
         ):
             raise over_limit("One event of the reply", "event_bytes", self._limit)
         return documents
+
+    def _without_noise(self, data: bytes) -> bytes:
+        """Drops the white space and the BOM that a body begins with. A part of a BOM is held."""
+        self._head = (self._head + data).lstrip(_SPACE)
+        if _BOM.startswith(self._head):
+            return b""
+        data, self._head = self._head.removeprefix(_BOM).lstrip(_SPACE), b""
+        return data
 
     def close(self) -> list[bytes]:
         return self._frames.close() if self._frames else []

@@ -4,20 +4,21 @@ import base64
 import contextlib
 from typing import Any
 
+from msgspec import Struct
+
 from gateway.core.events import WireSpecific
 from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import Json
 from gateway.wires.openai_chat.reasoning_details import Details
 
 
-class FoldedChoice:
+class FoldedChoice(Struct, eq=False):
     """Collects one choice's text, calls and other fields."""
 
-    def __init__(self) -> None:
-        self.calls: list[Json] = []
-        self.fields: Json = {"logprobs": None}
-        self._texts: dict[str, list[str]] = {}
-        self._extras: dict[str, list[Any]] = {}
+    calls: list[Json] = []
+    fields: Json = {}
+    _texts: dict[str, list[str]] = {}
+    _extras: dict[str, list[Any]] = {}
 
     def add_text(self, name: str, text: str) -> None:
         self._texts.setdefault(name, []).append(text)
@@ -26,7 +27,7 @@ class FoldedChoice:
         for name, value in specific.data.items():
             if specific.kind == "delta":
                 self._extras.setdefault(name, []).append(value)
-            elif name == "logprobs" and type(self.fields[name]) is dict:
+            elif name == "logprobs" and type(self.fields.get(name)) is dict:
                 for kind, entries in mapping(value).items():
                     if type(self.fields[name].get(kind)) is list and type(entries) is list:
                         self.fields[name][kind] += entries
@@ -47,7 +48,7 @@ class FoldedChoice:
             message["tool_calls"] = self.calls
         elif message["content"] is None and not (message["refusal"] or message.get("audio")):
             message["content"] = ""
-        return {"index": index, "message": message, **self.fields}
+        return {"index": index, "message": message, "logprobs": None, **self.fields}
 
 
 def _joined(name: str, values: list[Any]) -> Any:

@@ -42,19 +42,22 @@ def read_usage(usage: Json, input_name: str, output_name: str, ledger: Ledger) -
 
 
 def write_usage(usage: Usage, input_name: str, output_name: str) -> Json:
-    own = usage.raw or {}
+    own, total = usage.raw or {}, usage.input + usage.output
+    if own.get("total_tokens", total) != total:
+        total = max(total, count(own["total_tokens"]))
+    input_details, output_details = f"{input_name}_details", f"{output_name}_details"
     return {
         **own,
         input_name: usage.input,
         output_name: usage.output,
-        "total_tokens": max(usage.input + usage.output, count(own.get("total_tokens"))),
-        f"{input_name}_details": {
-            **mapping(own.get(f"{input_name}_details")),
+        "total_tokens": total,
+        input_details: {
+            **mapping(own.get(input_details)),
             "cached_tokens": usage.cache_read,
             "cache_write_tokens": usage.cache_write,
         },
-        f"{output_name}_details": {
-            **mapping(own.get(f"{output_name}_details")),
+        output_details: {
+            **mapping(own.get(output_details)),
             "reasoning_tokens": usage.reasoning,
         },
     }
