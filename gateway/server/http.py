@@ -56,13 +56,12 @@ class HttpDownstream(Downstream):
     async def _write_whole(self, head: Head, body: bytes) -> None:
         headers = head.headers | self._more_headers
         response: web.StreamResponse
-        closes = self._runtime.draining or self._request.content.exception()
         if len(body) <= _SMALL_BYTES:  # aiohttp writes it once the handler has returned
             response = self.response = web.Response(body=body, status=head.status, headers=headers)
         else:
             response = self.response = web.StreamResponse(status=head.status, headers=headers)
             response.content_length = len(body)
-        if closes and head.status >= 400:
+        if head.status >= 400 and (self._runtime.draining or self._request.content.exception()):
             response.force_close()
         if len(body) > _SMALL_BYTES:  # the request keeps its place until the client has taken it
             await response.prepare(self._request)
