@@ -213,6 +213,8 @@ class ReplyDecoder:
         reader.begin_batch(self._framer.streamed)
         try:
             for source in documents:
+                if reader.read_plain(source, events):
+                    continue
                 try:
                     document = strict_loads(source)
                 except (ValueError, RecursionError):

@@ -148,7 +148,7 @@ class TestChat:
         stream = [chunk(role="assistant"), *chunks, chunk("stop"), DONE]
         fast = Run().finish(*stream)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(ChatReader, "_plain", lambda *_: False)
+            patch.setattr(ChatReader, "read_plain", lambda *_: False)
             plain = Run().finish(*stream)
         assert fast.result == plain.result
         assert Run().finish(fast.sent).result == Run().finish(plain.sent).result

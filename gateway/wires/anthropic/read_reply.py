@@ -21,6 +21,7 @@ from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
+from gateway.wires.anthropic.plain_text import plain_text
 from gateway.wires.shared.bills import read_bill
 from gateway.wires.shared.errors import provider_error
 from gateway.wires.shared.finishes import read_finish
@@ -91,6 +92,13 @@ class MessagesReader(Reader):
         self._usage: Json = {}
         self._started = False
         self._had_object = False  # this document holds arguments as an object
+
+    def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
+        text = plain_text(source)
+        if not text or "{" in text:  # that could be arguments, if it stands inside a call
+            return False
+        out.append(TextDelta(text))
+        return True
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if "type" not in document and not document.get("error"):
@@ -194,9 +202,7 @@ class MessagesReader(Reader):
     def _delta(self, index: Any, delta: Json, out: list[ProviderEvent]) -> None:
         kind, block = delta.get("type"), self._blocks.get(index)
         if kind == "text_delta":
-            text = delta.get("text")
-            if type(text) is not str or len(delta) != 2:
-                text = token(_piece(delta, "text"))
+            text = token(_piece(delta, "text"))
             if block and block.kind == "tool_use" and not block.has_pieces and "{" in text:
                 raise broken_call("Text that may be a tool call's arguments came inside the call.")
             if text:

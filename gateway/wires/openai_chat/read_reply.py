@@ -22,6 +22,7 @@ from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
+from gateway.wires.openai_chat.plain_chunk import parse_plain_chunk
 from gateway.wires.openai_chat.read_calls import ChatCalls
 from gateway.wires.openai_chat.read_content import read_parts, reasoning_in, unknown_fields
 from gateway.wires.openai_chat.reasoning_details import MessageState
@@ -41,9 +42,7 @@ from gateway.wires.shared.reply_values import (
 
 _CHUNK_FIELDS = {"id", "object", "created", "model", "choices", "usage", "obfuscation", "p"}
 _CONSTANT_FIELDS = ("created", "system_fingerprint", "service_tier", "provider")
-_PLAIN_CHUNK = _CHUNK_FIELDS | set(_CONSTANT_FIELDS)
 _CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
-_PLAIN_CHOICE = {"index", "delta", "finish_reason", "logprobs"}
 _ANSWER_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "index"}
 _DELTA_FIELDS = _ANSWER_FIELDS | {"reasoning", "reasoning_content"}
 # Where a reply's content would be, if it came with no `choices` around it.
@@ -74,9 +73,34 @@ class ChatReader(Reader):
         self._answered = False
         self._unknown_field = ""  # of a message, which may have held the answer
 
+    def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
+        if not self._saw_choice or self._reasons or self._choice:
+            return False
+        try:
+            chunk = parse_plain_chunk(source)
+        except ValueError:
+            return False
+        delta = chunk.choices[0].delta
+        if delta.content and not delta.tool_calls:
+            self._streamed.add("content")
+            if (
+                self._copies
+                and chunk.object == "chat.completion.chunk"
+                and _LINE_FEED not in source
+            ):
+                out.append(TextDelta(delta.content, b"data: %b\n\n" % source))
+            else:
+                out.append(TextDelta(delta.content))
+        elif delta.tool_calls and not delta.content:
+            self._streamed.add("tool_calls")
+            self._read_calls(list(delta.tool_calls), out)
+            self._check_objects(source)
+        else:
+            return False
+        self._last_id = chunk.id
+        return True
+
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
-        if self._saw_choice and not self._reasons and self._plain(document, source, out):
-            return
         if "choices" not in document and not document.get("error"):
             document = unwrapped(document, "choices")
         _refuse_errors(document)
@@ -105,41 +129,6 @@ class ChatReader(Reader):
             self._has_usage = True
         if self.single_document and not self.streamed:
             self.advance(Saw.END)
-
-    def _plain(self, document: Json, source: bytes, out: list[ProviderEvent]) -> bool:
-        """The fast path, for a chunk that holds only text or only a piece of a call."""
-        try:
-            (choice,) = document["choices"]
-            delta = choice["delta"]
-            if not (
-                len(delta) == 1
-                and choice["index"] == self._choice == 0
-                and not (choice.get("finish_reason") or choice.get("logprobs"))
-                and not document.get("usage")
-                and _PLAIN_CHUNK.issuperset(document)
-                and _PLAIN_CHOICE.issuperset(choice)
-            ):
-                return False
-            text = delta.get("content")
-            calls = delta.get("tool_calls")
-        except (AttributeError, KeyError, TypeError, ValueError):
-            return False
-        if type(text) is str and text:
-            self._streamed.add("content")
-            copy = self._copies and document.get("object") == "chat.completion.chunk"
-            out.append(
-                TextDelta(
-                    text, b"data: %b\n\n" % source if copy and _LINE_FEED not in source else b""
-                )
-            )
-        elif type(calls) is list and calls:
-            self._streamed.add("tool_calls")
-            self._read_calls(calls, out)
-            self._check_objects(source)
-        else:
-            return False
-        self._last_id = document.get("id")
-        return True
 
     def _check_objects(self, source: bytes) -> None:
         if self._calls.had_object:

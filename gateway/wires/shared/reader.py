@@ -80,6 +80,10 @@ class Reader(ABC):
     def has_finish_reason(self) -> bool:
         return self.progress is not Progress.READING
 
+    def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
+        """Reads a document of the wire's commonest kind from its bytes. If it says no, use `read`."""
+        return False
+
     @abstractmethod
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None: ...
 
