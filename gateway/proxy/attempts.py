@@ -143,7 +143,7 @@ def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attem
     record = AttemptRecord(
         provider=target.provider.name,
         model=target.model,
-        target=target.name,
+        target=f"{target.provider.name}/{target.model}",
         preset=target.provider.preset.name,
         wildcard=target.wildcard,
         adapted=quirks,

@@ -90,15 +90,15 @@ class Generate(Operation):
         self._continuation: Continuation | None = None
 
     async def run(self, attempt: Attempt) -> Outcome:
-        self._client.decoder = None
-        self._close_cache()
+        self._let_go_of_attempt()
         self._continuation = self._continuation if attempt.asks_again else None
         reading = await self._ask(attempt)
         if isinstance(reading, Outcome):
             return reading
         decoder = self._client.decoder = reading.pipeline.decoder
         last = await self._read(attempt, reading)
-        self._report(attempt, reading.recorder, decoder.error)
+        if reading.recorder:
+            self._report(reading.recorder, attempt, decoder.error)
         if self._prompt.unsaved_state:
             await self._prompt.save_state()
         if self._cache:
@@ -145,10 +145,11 @@ class Generate(Operation):
         self._client.stop_keepalives()
         # An error's traceback may keep this object for a while, so it lets go of what is large.
         self._prompt.forget()
-        self._continuation = self._client.decoder = None
-        self._close_cache()
+        self._continuation = None
+        self._let_go_of_attempt()
 
-    def _close_cache(self) -> None:
+    def _let_go_of_attempt(self) -> None:
+        self._client.decoder = None
         if self._cache:
             self._cache.close()
             self._cache = None
@@ -202,7 +203,8 @@ class Generate(Operation):
                 raise
             refusal = error.changed()
         if refusal and refusal.fault is not Fault.BROKEN_CALL:
-            self._report(attempt, recorder, refusal)
+            if recorder:
+                self._report(recorder, attempt, refusal)
             return Outcome(error=refusal, remedy=remedy_for(refusal, written, exchange, attempt))
         pipeline = ReplyPipeline(
             context,
@@ -257,13 +259,10 @@ class Generate(Operation):
         output = max(usage.output, -(-decoder.generated_size // BYTES_PER_TOKEN))
         return replace(usage, input=usage.input or self._prompt.estimated_tokens(), output=output)
 
-    def _report(
-        self, attempt: Attempt, recorder: Recorder | None, error: GatewayError | None
-    ) -> None:
-        if recorder:
-            exchange = self._exchange
-            secrets = [*secrets_of(exchange, attempt), exchange.caller.scope]
-            exchange.observer.reply_recorded(recorder, error, partial(redact, secrets=secrets))
+    def _report(self, recorder: Recorder, attempt: Attempt, error: GatewayError | None) -> None:
+        exchange = self._exchange
+        secrets = [*secrets_of(exchange, attempt), exchange.caller.scope]
+        exchange.observer.reply_recorded(recorder, error, partial(redact, secrets=secrets))
 
     async def _complete(
         self, last: bytes, attempt: Attempt | None = None, start: Start | None = None

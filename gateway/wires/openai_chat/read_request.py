@@ -110,7 +110,8 @@ class _Reader:
         self.is_mixed = False
         self.prompt = Prompt("openai-chat", body, [])
         self.prompt.messages = each(body, "messages", self._message)
-        self.prompt.tools = each(body, "tools", self._tool)
+        if "tools" in body:
+            self.prompt.tools = each(body, "tools", self._tool)
 
     def _message(self, raw: Json) -> Message:
         role = raw.get("role")
