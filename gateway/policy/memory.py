@@ -30,14 +30,14 @@ class SharedMemory:
 
     def grant(self, charge: "Charge", size: int) -> bool:
         """Gives a charge another size, if there is room for that."""
-        rest = self.used - (0 if charge is self.outsider else charge.size)
         room = self.limit if size <= _SMALL_BYTES else self.limit * 3 // 4
-        shrinks_inside = size <= charge.size and charge is not self.outsider
-        if rest + size <= room or shrinks_inside or not size:
-            self.used = rest + size
-            self.outsider = None if charge is self.outsider else self.outsider
-        elif self.outsider is None or self.outsider is charge:
-            self.used, self.outsider = rest, charge
+        if charge is self.outsider:
+            if self.used + size <= room or not size:
+                self.used, self.outsider = self.used + size, None
+        elif size <= charge.size or self.used - charge.size + size <= room:
+            self.used += size - charge.size
+        elif self.outsider is None:
+            self.used, self.outsider = self.used - charge.size, charge
         else:
             return False
         charge.size = size

@@ -190,6 +190,12 @@ class ChatWriter(Writer):
         for event in events:
             if type(event) is TextDelta:
                 choice.add_text("content", event.text)
+            elif type(event) is Finish:
+                choice.fields["finish_reason"] = self._finish_reason(event)
+            elif type(event) is Usage:
+                self._usage = event
+            elif isinstance(event, _UNWRITTEN):
+                pass
             elif type(event) is ReasoningDelta:
                 for name in self._reasoning_names:
                     choice.add_text(name, event.text)
@@ -198,12 +204,8 @@ class ChatWriter(Writer):
             elif type(event) is ToolCall:
                 choice.calls.append(_call(event))
                 self._check_legacy(len(choice.calls))
-            elif type(event) is Finish:
-                choice.fields["finish_reason"] = self._finish_reason(event)
             elif type(event) is Choice:
                 choice = choices.setdefault(event.index, FoldedChoice())
-            elif type(event) is Usage:
-                self._usage = event
             elif type(event) is WireSpecific:
                 if event.kind in ("delta", "choice"):
                     choice.add_extras(event)
@@ -211,7 +213,7 @@ class ChatWriter(Writer):
                     self._write_specific(event)
             elif type(event) is CallOpen or type(event) is CallText:
                 raise AssertionError("only a stream has live calls")
-            elif not isinstance(event, _UNWRITTEN):
+            else:
                 assert_never(event)
         reply = self._head
         reply["choices"] = [choices[i].written(i, self._legacy) for i in sorted(choices)]
