@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import UNSET
+
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
     CUT_REASONS,
@@ -22,7 +24,7 @@ from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
-from gateway.wires.openai_chat.plain_chunk import parse_plain_chunk
+from gateway.wires.openai_chat.plain_replies import parse_plain_chunk, parse_plain_completion
 from gateway.wires.openai_chat.read_calls import ChatCalls
 from gateway.wires.openai_chat.read_content import read_parts, reasoning_in, unknown_fields
 from gateway.wires.openai_chat.reasoning_details import MessageState
@@ -74,7 +76,9 @@ class ChatReader(Reader):
         self._unknown_field = ""  # of a message, which may have held the answer
 
     def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
-        if not self._saw_choice or self._reasons or self._choice:
+        if not self._saw_choice:
+            return not (self.streamed or self._started) and self._read_plain_completion(source, out)
+        if self._reasons or self._choice:
             return False
         try:
             chunk = parse_plain_chunk(source)
@@ -100,6 +104,22 @@ class ChatReader(Reader):
         self._last_id = chunk.id
         return True
 
+    def _read_plain_completion(self, source: bytes, out: list[ProviderEvent]) -> bool:
+        try:
+            reply = parse_plain_completion(source)
+        except ValueError:
+            return False
+        self._saw_choice = self.single_document = True
+        constants = {
+            name: value for name in _CONSTANT_FIELDS if (value := getattr(reply, name)) is not UNSET
+        }
+        self._start(reply.id, reply.model, constants, out)
+        (choice,) = reply.choices
+        out += (TextDelta(choice.message.content), Finish(choice.finish_reason))
+        self._read_usage(reply.usage, constants.get("service_tier"), out)
+        self.advance(Saw.END)
+        return True
+
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if "choices" not in document and not document.get("error"):
             document = unwrapped(document, "choices")
@@ -112,7 +132,8 @@ class ChatReader(Reader):
         elif choices:
             self._first_id = document.get("id")
         if not self._started and (choices or document.get("id")):
-            self._start(document, out)
+            constants = {name: document[name] for name in _CONSTANT_FIELDS if name in document}
+            self._start(string(document.get("id")), string(document.get("model")), constants, out)
         if not _CHUNK_FIELDS.issuperset(document):
             self._read_extras(document, out)
         if choices and not self._saw_choice:
@@ -122,13 +143,16 @@ class ChatReader(Reader):
         self._check_objects(source)
         usage = document.get("usage") or mapping(document.get("x_groq")).get("usage")
         if type(usage) is dict:
-            read = openai_usage.read_usage(usage, "prompt_tokens", "completion_tokens", self.ledger)
-            read.raw = usage if self.same_wire else None
-            read.bill = read_bill(usage, document.get("service_tier"))
-            out.append(read)
-            self._has_usage = True
+            self._read_usage(usage, document.get("service_tier"), out)
         if self.single_document and not self.streamed:
             self.advance(Saw.END)
+
+    def _read_usage(self, usage: Json, service_tier: object, out: list[ProviderEvent]) -> None:
+        read = openai_usage.read_usage(usage, "prompt_tokens", "completion_tokens", self.ledger)
+        read.raw = usage if self.same_wire else None
+        read.bill = read_bill(usage, service_tier)
+        out.append(read)
+        self._has_usage = True
 
     def _check_objects(self, source: bytes) -> None:
         if self._calls.had_object:
@@ -154,11 +178,9 @@ class ChatReader(Reader):
             return True
         return not (self.streamed or "delta" in choice or "chunk" in string(document.get("object")))
 
-    def _start(self, document: Json, out: list[ProviderEvent]) -> None:
+    def _start(self, reply_id: str, model: str, constants: Json, out: list[ProviderEvent]) -> None:
         self._started = True
-        constants = {name: document[name] for name in _CONSTANT_FIELDS if name in document}
-        raw = constants if self.same_wire else None
-        out.append(Start(string(document.get("id")), string(document.get("model")), raw))
+        out.append(Start(reply_id, model, constants if self.same_wire else None))
         self._extras.update(constants)
 
     def _read_extras(self, document: Json, out: list[ProviderEvent]) -> None:

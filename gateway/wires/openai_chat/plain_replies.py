@@ -1,0 +1,78 @@
+"""The shapes of the commonest Chat documents: a chunk of text or of calls, and a reply of text.
+
+Parsing a document straight into its shape also checks it, at half the cost of doing both in turn.
+One that has anything else does not parse, and is read in the general way.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.json import Decoder
+
+_NotEmpty = Meta(min_length=1)
+_NoText = Literal[""] | None
+_NoItems = tuple[()] | None
+_CallPiece = dict[str, int | str | dict[str, str | None] | None]
+
+
+class _Delta(Struct, forbid_unknown_fields=True, gc=False):
+    content: Annotated[str, _NotEmpty] = ""
+    tool_calls: Annotated[tuple[_CallPiece, ...], _NotEmpty] = ()
+
+
+class _Choice(Struct, forbid_unknown_fields=True, gc=False):
+    index: Literal[0]
+    delta: _Delta
+    finish_reason: _NoText = None
+    logprobs: None = None
+
+
+class PlainChunk(Struct, forbid_unknown_fields=True, gc=False):
+    """A chunk of the first choice, whose other fields tell nothing new."""
+
+    choices: tuple[_Choice]
+    id: str | None = None
+    object: str | None = None
+    created: int | float | None = None
+    model: str | None = None
+    service_tier: str | None = None
+    system_fingerprint: str | None = None
+    provider: str | None = None
+    obfuscation: str | None = None  # padding
+    p: str | None = None  # likewise
+    usage: None = None
+
+
+class _Message(Struct, forbid_unknown_fields=True, gc=False):
+    content: Annotated[str, _NotEmpty]
+    role: Literal["assistant"] = "assistant"
+    refusal: _NoText = None
+    reasoning: _NoText = None
+    reasoning_content: _NoText = None
+    tool_calls: _NoItems = None
+    annotations: _NoItems = None
+
+
+class _WholeChoice(Struct, forbid_unknown_fields=True, gc=False):
+    index: Literal[0]
+    message: _Message
+    finish_reason: Literal["stop", "length"]
+    logprobs: None = None
+
+
+class PlainCompletion(Struct, forbid_unknown_fields=True, gc=False):
+    """A whole reply that is one choice of nothing but text."""
+
+    id: str
+    object: Literal["chat.completion"]
+    model: str
+    choices: tuple[_WholeChoice]
+    usage: dict[str, int | dict[str, int | None] | None]
+    created: int | UnsetType = UNSET
+    system_fingerprint: str | UnsetType | None = UNSET
+    service_tier: str | UnsetType | None = UNSET
+    provider: str | UnsetType = UNSET
+
+
+parse_plain_chunk = Decoder(PlainChunk).decode
+parse_plain_completion = Decoder(PlainCompletion).decode
