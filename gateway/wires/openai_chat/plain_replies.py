@@ -1,4 +1,4 @@
-"""The shapes of the commonest Chat documents: a chunk of text or of calls, and a reply of text.
+"""The shapes of the commonest Chat documents: a chunk or a whole reply with only text or calls.
 
 Parsing a document straight into its shape also checks it, at half the cost of doing both in turn.
 One that has anything else does not parse, and is read in the general way.
@@ -11,13 +11,14 @@ from msgspec.json import Decoder
 
 _NotEmpty = Meta(min_length=1)
 _NoText = Literal[""] | None
-_NoItems = tuple[()] | None
-_CallPiece = dict[str, int | str | dict[str, str | None] | None]
+_Call = Annotated[
+    dict[str, int | str | dict[str, str | None] | None], _NotEmpty
+]  # or a piece of one
 
 
 class _Delta(Struct, forbid_unknown_fields=True, gc=False):
     content: Annotated[str, _NotEmpty] = ""
-    tool_calls: Annotated[tuple[_CallPiece, ...], _NotEmpty] = ()
+    tool_calls: Annotated[tuple[_Call, ...], _NotEmpty] = ()
 
 
 class _Choice(Struct, forbid_unknown_fields=True, gc=False):
@@ -44,24 +45,24 @@ class PlainChunk(Struct, forbid_unknown_fields=True, gc=False):
 
 
 class _Message(Struct, forbid_unknown_fields=True, gc=False):
-    content: Annotated[str, _NotEmpty]
-    role: Literal["assistant"] = "assistant"
+    role: Literal["assistant"]
+    content: str | None = None
+    tool_calls: list[_Call] | None = None
     refusal: _NoText = None
     reasoning: _NoText = None
     reasoning_content: _NoText = None
-    tool_calls: _NoItems = None
-    annotations: _NoItems = None
+    annotations: tuple[()] | None = None
 
 
 class _WholeChoice(Struct, forbid_unknown_fields=True, gc=False):
     index: Literal[0]
     message: _Message
-    finish_reason: Literal["stop", "length"]
+    finish_reason: Literal["stop", "tool_calls", "length"]
     logprobs: None = None
 
 
 class PlainCompletion(Struct, forbid_unknown_fields=True, gc=False):
-    """A whole reply that is one choice of nothing but text."""
+    """A whole reply that is one choice, with no reasoning."""
 
     id: str
     object: Literal["chat.completion"]

@@ -115,7 +115,12 @@ class ChatReader(Reader):
         }
         self._start(reply.id, reply.model, constants, out)
         (choice,) = reply.choices
-        out += (TextDelta(choice.message.content), Finish(choice.finish_reason))
+        if choice.message.content:
+            out.append(TextDelta(choice.message.content))
+        if choice.message.tool_calls:
+            self._read_calls(choice.message.tool_calls, out)
+        out.append(Finish(choice.finish_reason))
+        self._check_objects(source)
         self._read_usage(reply.usage, constants.get("service_tier"), out)
         self.advance(Saw.END)
         return True
