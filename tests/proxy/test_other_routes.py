@@ -70,6 +70,7 @@ async def test_routes_with_no_model_go_to_one_provider_or_say_how_to_set_it(
     assert [(request.method, request.path) for request in provider.requests] == [
         ("GET", "/v1/files?limit=2"), ("DELETE", "/v1/responses/resp_1"), ("POST", "/v1/moderations"),
     ]  # fmt: skip
+    assert routed.log_lines()[0]["target"] == "openai-responses/"
     async with routed.http.get(
         URL(routed.url + "/v1/files/%2e%2e/%2e%2e/admin", encoded=True)
     ) as reply:

@@ -65,6 +65,20 @@ async def test_large_requests_take_turns_within_the_budget(serve, provider):
     assert await gateway.metric("gateway_open_bytes") == 0
 
 
+async def test_a_small_body_is_charged_for_its_values_and_waits_if_they_do_not_fit(serve, provider):
+    gateway, go_on = await serve(limits={"open_bytes": "1MB"}), asyncio.Event()
+    provider.play(Raw([completion({"content": "Hi."})], before=go_on))
+    values = [[]] * 10_000  # 40 KB as text
+    requests = asyncio.gather(*(gateway.ask(many=values) for _ in range(3)))
+    await eventually(lambda: provider.requests)
+    await asyncio.sleep(0.2)
+    assert len(provider.requests) == 1
+    go_on.set()
+    assert [reply.status for reply in await requests] == [200] * 3
+    assert provider.last.body["many"] == values
+    assert await gateway.metric("gateway_open_bytes") == 0
+
+
 async def test_a_body_of_millions_of_values_is_refused_before_it_is_parsed(gateway):
     data = gzip.compress(BODY[:-1] + b', "x": [' + b"{}," * 2_000_000 + b"{}]}")
     async with gateway.post(

@@ -68,7 +68,7 @@ class PlainCompletion(Struct, forbid_unknown_fields=True, gc=False):
     object: Literal["chat.completion"]
     model: str
     choices: tuple[_WholeChoice]
-    usage: dict[str, int | dict[str, int | None] | None]
+    usage: Annotated[dict[str, int | dict[str, int | None] | None], _NotEmpty]
     created: int | UnsetType = UNSET
     system_fingerprint: str | UnsetType | None = UNSET
     service_tier: str | UnsetType | None = UNSET

@@ -200,3 +200,8 @@ def test_pruning_a_schema_changes_no_verdict(schema, value):
     assert (not check(value, schema).faults) == jsonschema.Draft202012Validator(schema).is_valid(
         value
     )
+
+
+def test_a_kept_validator_serves_only_the_very_same_schema():
+    faulty = [bool(check(1, {"const": constant}).faults) for constant in (1, True, "x", 1, True)]
+    assert faulty == [False, True, True, False, True]

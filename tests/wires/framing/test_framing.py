@@ -1,4 +1,6 @@
 import json
+import re
+from unittest import mock
 
 import pytest
 from botocore.eventstream import EventStreamBuffer
@@ -6,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core.errors import Fault, GatewayError
+from gateway.wires.framing import sse
 from gateway.wires.framing.framer import Framer
 from tests.support.offline_pipeline import Run, cut_at
 from tests.support.replies import Turn, aws_frame, frames
@@ -36,6 +39,23 @@ def documents(pieces, limit=10**6):
 @given(positions=st.lists(st.integers(0, 999), max_size=30))
 def test_every_framing_is_told_from_its_bytes_at_any_cut(name, positions):
     assert documents(cut_at(BODIES[name].encode(), positions)) == [A, B]
+
+
+LINES = [f"data: {a}\n\n"] * 6 + [
+    *("event: x\n", "event: error\n", "event: ping\n", "data: [DONE]\n\n", f"data: {b}\n"),
+    *("data: {", ": comment\n", "\n", "\r", "\r\n"),
+]
+
+
+@given(reads=st.lists(st.lists(st.sampled_from(LINES), max_size=5).map("".join), max_size=5))
+def test_a_read_of_usual_events_gives_what_they_give_one_by_one(reads):
+    def framed():
+        events = sse.ServerSentEvents()
+        return [events.feed(read.encode()) for read in reads], events.close()
+
+    with mock.patch.object(sse, "_USUAL_EVENT_OR_REST", re.compile(rb"(?s)().+")):
+        one_by_one = framed()
+    assert framed() == one_by_one
 
 
 @pytest.mark.parametrize("start", ["data: %s\n", "%s"])
