@@ -213,6 +213,8 @@ class ReplyDecoder:
         reader.begin_batch(self._framer.streamed)
         try:
             for source in documents:
+                if reader.progress is _ENDED:
+                    break
                 if reader.read_plain(source, events):
                     continue
                 try:
@@ -225,8 +227,6 @@ class ReplyDecoder:
                     reader.read(document, source, events)
                 elif document is not None:
                     raise bad_reply("The provider sent JSON that is too deep, or not an object.")
-                if reader.progress is _ENDED:
-                    break
         except (TypeError, AttributeError, KeyError) as error:
             raise bad_reply(f"The provider's reply has an unexpected shape ({error!r}).") from None
         finally:

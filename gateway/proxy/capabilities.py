@@ -57,13 +57,17 @@ _QUESTIONS = {
 
 
 def can_be_asked(attempt: Attempt) -> bool:
+    """Whether the attempt's server can say what its model does, and the route would adapt to it."""
     provider = attempt.target.provider
     has_question = provider.preset.name in _QUESTIONS
     return has_question and attempt.route.options.adapt and not provider.forward_client_key
 
 
 async def with_capabilities(attempt: Attempt, prompt: Prompt, exchange: Exchange) -> Attempt:
-    """The attempt, with the quirks that its server owns up to. It is asked once an hour at most."""
+    """The attempt, with the quirks that its server owns up to, if that `can_be_asked`.
+
+    It is asked once an hour at most.
+    """
     target, learned = attempt.target, exchange.learned
     question = _QUESTIONS[target.provider.preset.name]
     if learned.was_asked(target) or not (prompt.tools or has_images(prompt)):

@@ -123,7 +123,7 @@ class Deadlines:
     def _limit(self, setting: str, seconds: float) -> None:
         self._setting, self._seconds = setting, seconds
         self._deadline = self._loop.time() + seconds
-        if seconds < _NEAR_SECONDS:
+        if seconds < _NEAR_SECONDS:  # else a sweep comes in time
             self.set_timer_if_near()
 
     def set_timer_if_near(self) -> None:

@@ -33,7 +33,7 @@ class Health:
         self.signs_of_life: dict[str, int] = {}  # a count, for each target with open requests
         self._breakers = FIFOCache[str, _Breaker](_MOST_ENTRIES)
         self._resting_keys = FIFOCache[tuple[str, str], float](_MOST_ENTRIES)
-        self._all_well = True  # both tables are empty, which saves each request several look-ups
+        self._all_well = True  # then both tables are empty, and need no look-up
 
     def is_up(self, target: str) -> bool:
         """False from when a breaker opens until it closes, or until no request comes to probe it."""

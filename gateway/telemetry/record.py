@@ -82,4 +82,4 @@ class RequestRecord(Struct):
         for attempt in self.attempts:
             if attempt.cost is not None:
                 total = (total or 0) + attempt.cost
-        return total and round(total, 9)
+        return None if total is None else round(total, 9)

@@ -35,7 +35,7 @@ _PIECE_BYTES = 2**19
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
-class _Lease(Struct):
+class _Lease(Struct, eq=False):
     """The socket that a request was given, and whether an earlier request had used it."""
 
     socket: asyncio.Transport | None = None

@@ -7,6 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletion
 
+from gateway.core.jsontext import dumps
 from gateway.wires.anthropic.read_reply import MessagesReader
 from gateway.wires.openai_chat.read_reply import ChatReader
 from tests.support.offline_pipeline import Run
@@ -74,6 +75,22 @@ def test_a_whole_chat_reply(dialect, message, finish, top, stream):
     with mock.patch.object(ChatReader, "read_plain", return_value=False):
         general = outcome("openai-chat", reply, dialect=dialect, stream=stream)
     assert outcome("openai-chat", reply, dialect=dialect, stream=stream) == general
+
+
+@pytest.mark.parametrize("joint", [b"%b\n%b\n", b"[%b,%b]"])
+@pytest.mark.parametrize(
+    "later",
+    [
+        completion({"tool_calls": [call({"arguments": "{}"}, id="b")]}, usage=CHAT_USAGE),
+        {"choices": [{"index": 0, "delta": {"tool_calls": [call({"arguments": "{}"}, index=1)]}}]},
+        {"choices": [{"index": 0, "delta": {"content": "More."}}]},
+        {"error": {"message": "Too late."}},
+    ],
+)
+def test_nothing_is_read_after_a_whole_reply(joint, later):
+    first = completion({"content": "Hi.", "tool_calls": CALLS[0]}, "tool_calls", usage=CHAT_USAGE)
+    run = Run().finish(joint % (dumps(first), dumps(later)))
+    assert (run.error, run.text, run.calls) == (None, "Hi.", [("save", {"body": "b"})])
 
 
 def test_two_values_for_one_argument_are_still_refused():

@@ -82,7 +82,7 @@ class TextStages(Struct, eq=False):
         self._has_begun = True
         rules, toolbox = self._rules, self._toolbox
         if not self._joins_surrogates and is_plain_prose(first):
-            self._stages.clear()
+            self._stages.clear()  # there is no lone </think> in it to look for
         elif rules.think_tags:
             self._think = ThinkTags(self._ledger, rules.prompted_thinking)
             self._stages.append(self._think)

@@ -28,7 +28,7 @@ class ServerSentEvents:
     def feed(self, data: bytes) -> list[bytes]:
         if not (self.held or self._failed or self._ping or self._after_return or _RETURN in data):
             found: list[bytes] = _USUAL_EVENT_OR_REST.findall(data)
-            if not found or found[-1]:  # anything else makes the last one empty
+            if all(found):  # what is no usual event matches as the rest, which captures nothing
                 return found
         if self._after_return or b"\r" in data:
             skip = self._after_return and data.startswith(b"\n")

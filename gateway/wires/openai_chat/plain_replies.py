@@ -11,9 +11,8 @@ from msgspec.json import Decoder
 
 _NotEmpty = Meta(min_length=1)
 _NoText = Literal[""] | None
-_Call = Annotated[
-    dict[str, int | str | dict[str, str | None] | None], _NotEmpty
-]  # or a piece of one
+_Function = dict[str, str | None]
+_Call = Annotated[dict[str, int | str | _Function | None], _NotEmpty]  # or a piece of one
 
 
 class _Delta(Struct, forbid_unknown_fields=True, gc=False):

@@ -81,7 +81,10 @@ class Reader(ABC):
         return self.progress is not Progress.READING
 
     def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
-        """Reads a document of the wire's commonest kind from its bytes. If it says no, use `read`."""
+        """Reads a document of a common shape from its bytes. If it says no, use `read`.
+
+        It must have the effect that `read` would have, which may be to end the reply.
+        """
         return False
 
     @abstractmethod

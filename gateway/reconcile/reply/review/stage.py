@@ -47,7 +47,7 @@ _ONLY_ONE = "Several tools were called, but only one call is allowed."
 _NO_CALL = "No tool was called, but a call is needed."
 
 
-class ReplySoFar(Struct):
+class ReplySoFar(Struct, eq=False):
     """What one reply has come to, across its first attempt and the re-asks that continue it."""
 
     turns: list[FailedTurn] = []
