@@ -94,8 +94,9 @@ def test_nothing_is_read_after_a_whole_reply(joint, later):
 
 
 def test_two_values_for_one_argument_are_still_refused():
-    reply = b"""{"id": "r", "object": "chat.completion", "model": "m", "usage": {}, "choices": [{
-        "index": 0, "finish_reason": "tool_calls", "message": {"role": "assistant", "tool_calls": [
+    reply = b"""{"id": "r", "object": "chat.completion", "model": "m",
+        "usage": {"prompt_tokens": 1}, "choices": [{"index": 0,
+        "finish_reason": "tool_calls", "message": {"role": "assistant", "tool_calls": [
             {"id": "a", "name": "save", "arguments": {"body": "one", "body": "two"}}]}}]}"""
     with mock.patch.object(ChatReader, "read", side_effect=AssertionError):
         assert "two values" in Run().finish(reply).error.message
