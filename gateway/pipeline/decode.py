@@ -151,9 +151,9 @@ class ReplyDecoder:
             self._fail(error, out)
         return out
 
-    def forgo_asking_again(self) -> None:
-        """From here on, a fault in the reply is an error at once."""
-        self._stages.review.forgo_asking_again()
+    def forgo_asking_again(self) -> bool:
+        """From here on, a fault in the reply is an error at once. False if one awaits a re-ask."""
+        return self._stages.review.forgo_asking_again()
 
     def abandon(self, error: GatewayError) -> None:
         """Fails the reply for a cause that lies outside it."""

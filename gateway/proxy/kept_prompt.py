@@ -38,12 +38,12 @@ class KeptPrompt:
         """Content has left, so only a re-ask can need the prompt again."""
         memory, kept = self._exchange.memory, self._stored.begun_size if self._stored else 0
         may_need = self.may_ask_again and (asked.prompt.tools or not decoder.has_only_text)
-        if may_need and memory.can_spare(kept + self.sent_size):
+        wants_to_keep = may_need and memory.can_spare(kept + self.sent_size)
+        if wants_to_keep or not decoder.forgo_asking_again():
             self._unpack = asked.packed(self._exchange.request.dialect)
             kept += self.sent_size
         else:
             self._input_tokens = estimate_tokens(asked.prompt)
-            decoder.forgo_asking_again()
         self.whole = None
         memory.shrink_to(kept + _COPIES_OF_A_REPLY * self._reply_charge)
 

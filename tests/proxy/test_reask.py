@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.conversations import CONVERSATIONS, SCHEMA, SDK_ERRORS
 from tests.support.provider import Raw, failure
-from tests.support.replies import DIALECTS, DONE, WIRES, Turn, chunk, event, fragment
+from tests.support.replies import DIALECTS, DONE, WIRES, Turn, chunk, event, fragment, frames
 
 OSLO, LIMA = ("weather", {"city": "Oslo"}), ("weather", {"city": "Lima"})
 WRONG = ("x", "weather", {"town": "Oslo"})
@@ -243,3 +243,22 @@ async def test_the_demo_provider_shows_it(serve, model, repair):
     gateway = await serve(providers=None, models=None, defaults={"retries": 1})
     assert await calls_of(gateway, model=model) == [("weather", {"city": "Paris"})]
     assert repair in gateway.log_lines()[0]["repairs"]
+
+
+async def test_a_fault_that_came_with_the_first_text_is_asked_again_though_memory_is_short(
+    serve, provider
+):
+    gateway = await serve(limits={"open_bytes": "1MB"}, defaults={"retries": 1})
+    wrong = frames("anthropic", Turn("Let me see.", calls=[("a", "now", {"zone": "UTC"})]))
+    provider.play(
+        Raw([b"".join(wrong[:-2]), 0.05, *wrong[-2:]]), Raw(frames("anthropic", Turn("Noon.")))
+    )
+    reply = await gateway.ask(
+        "anthropic",
+        stream=True,
+        messages=[{"role": "user", "content": "a" * 600_000}],
+        tools=[{"type": "function", "function": {"name": "now"}}],
+        tool_choice="none",
+    )
+    assert reply.status == 200 and len(provider.requests) == 2
+    assert gateway.log_lines()[0]["outcome"] == "ok"

@@ -258,9 +258,11 @@ class Review:
         self._ledger.lose(loss)
         return False
 
-    def forgo_asking_again(self) -> None:
+    def forgo_asking_again(self) -> bool:
+        """False if it is too late, as a call has been held back for a re-ask."""
         if not self._turn.problems:
             self._rules = replace(self._rules, may_ask_again=False)
+        return not self._turn.problems
 
     def interrupt(self, error: GatewayError) -> None:
         """Takes a broken call that ended the reply early as a reason to ask again, if it can be."""
