@@ -2,13 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint schema rules test-local-model test-agents test-browser eval soak soak-replicas fuzz bench
+.PHONY: run test test-oldest lint schema rules test-local-model test-agents test-browser eval soak soak-replicas fuzz bench
 
 run: .venv/installed
 	@$(BIN)/gateway serve $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -q $(ARGS)
+
+# A quick part of the tests, with each dependency at the lowest version that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv .cache/oldest
+	$(PYTHON) -m tests.support.lower_bounds > .cache/oldest/constraints.txt
+	.cache/oldest/bin/python -m pip install --quiet -c .cache/oldest/constraints.txt -e '.[dev]'
+	.cache/oldest/bin/python -m pytest -q tests/store tests/upstream tests/pipeline tests/config/test_load.py \
+		tests/reconcile/reply/test_schemas.py tests/proxy/test_conversations.py tests/proxy/test_transcripts.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@
 # Values shown under `defaults` and after it are the defaults.
 
 listen: 127.0.0.1:8484            # or unix:/path/to/socket
-# admin_listen: 0.0.0.0:9484      # /metrics, /healthz and /readyz, also served here
+# admin_listen: 0.0.0.0:9484      # /metrics and probes; with auth.keys, /metrics is only here
 
 # Optional on loopback. To listen elsewhere, give keys or write `auth: none`.
 # auth:
@@ -18,7 +18,7 @@ listen: 127.0.0.1:8484            # or unix:/path/to/socket
 # quota: {budget: 200/day}        # for all traffic together
 # prices:                         # US dollars for a million tokens
 #   "local/*": {input: 0.1, output: 0.4}
-store: memory                     # or sqlite:PATH, or valkey://HOST:PORT for replicas
+# store: valkey://HOST:PORT       # for replicas; or sqlite:PATH, or memory. By default, a SQLite file
 on_store_error: allow             # or refuse, for requests that a quota covers
 
 providers:
@@ -85,7 +85,7 @@ limits:
   write_timeout: 5m               # for a client that has stopped reading
   concurrent_requests: 10000
   stored_bytes: 64MB
-  stored_age: 1h
+  stored_age: 30d
 
 drain_timeout: 60s
 cors_origins: []

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t toolstream-gateway .
+# From the repository's root: docker build -f deploy/Dockerfile -t toolstream-gateway:0.2.0 .
 FROM python:3.13-slim AS build
 # For example: --build-arg EXTRAS=[valkey,prices,aws,otel]
 ARG EXTRAS="[valkey]"
@@ -11,7 +11,10 @@ RUN python -m venv /opt/gateway \
 
 FROM python:3.13-slim
 COPY --from=build /opt/gateway /opt/gateway
-ENV PATH=/opt/gateway/bin:$PATH
+# The default store lies here. Mount a volume, or it goes with the container.
+RUN install -d -m 0700 -o 65532 -g 65532 /var/lib/gateway
+VOLUME /var/lib/gateway
+ENV PATH=/opt/gateway/bin:$PATH XDG_STATE_HOME=/var/lib
 USER 65532:65532
 EXPOSE 8484 9484
 # Set HEALTH_PORT if the config listens on another port.

@@ -4,7 +4,7 @@ name: gateway
 services:
   gateway:
     build: {context: .., dockerfile: deploy/Dockerfile}
-    image: toolstream-gateway
+    image: toolstream-gateway:0.2.0
     ports: ["127.0.0.1:8484:8484"]
     environment:
       GATEWAY_CONFIG: /etc/gateway/gateway.yaml
@@ -13,7 +13,9 @@ services:
       OPENAI_API_KEY:
       ANTHROPIC_API_KEY:
       GEMINI_API_KEY:
-    volumes: ["./gateway.yaml:/etc/gateway/gateway.yaml:ro"]
+    volumes:
+      - ./gateway.yaml:/etc/gateway/gateway.yaml:ro
+      - gateway:/var/lib/gateway   # the store, if the config names no other
     read_only: true
     cap_drop: [ALL]
     stop_grace_period: 70s   # drain_timeout, and time to spare
@@ -46,4 +48,5 @@ services:
     restart: unless-stopped
 
 volumes:
+  gateway:
   valkey:

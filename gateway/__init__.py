@@ -1,3 +1,3 @@
 """An LLM reverse proxy. The Python API is private: use the `gateway` command."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

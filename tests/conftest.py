@@ -21,8 +21,10 @@ _OUTSIDE = ("OTEL_", "AWS_", "AZURE_", "GOOGLE_", "OPENAI_", "ANTHROPIC_", "GATE
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
-    """No test may find a real key, or be led to a real provider."""
+def clean_environment(monkeypatch, tmp_path):
+    """No test may find a real key or its user's store, or be led to a real provider."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))  # where macOS looks
     for name in list(os.environ):
         if name.startswith(_OUTSIDE) or name.upper().endswith(("_API_KEY", "_PROXY", "HF_TOKEN")):
             monkeypatch.delenv(name)

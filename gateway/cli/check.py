@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from gateway.cli.notices import describe_source
+from gateway.cli.notices import describe
 from gateway.cli.tables import table
 from gateway.config.load import load
 from gateway.config.providers import DEMO_URL, Provider
@@ -11,7 +11,7 @@ from gateway.config.providers import DEMO_URL, Provider
 
 def main(arguments: Namespace) -> int:
     config = load(arguments.config, arguments.listen, secrets=arguments.secrets)
-    print(describe_source(config))
+    print(*describe(config, config.admin_listen), sep="\n")
     clients = ", ".join(config.client_keys) or "no key needed"
     print(f"The config is valid. It listens on {config.listen}; clients: {clients}.\n")
     providers = [("PROVIDER", "WIRES", "URL", "KEY")]

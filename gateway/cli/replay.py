@@ -8,7 +8,6 @@ from pathlib import Path
 
 from gateway.cli.tables import harmless
 from gateway.config.document import ConfigError
-from gateway.core.errors import GatewayError
 from gateway.core.fields import mapping, string
 from gateway.core.jsontext import loads
 from gateway.core.quirks import WireName
@@ -17,7 +16,7 @@ from gateway.reconcile.toolbox import Declared, DeclaredTools
 from gateway.telemetry.captures.format import Capture, outcome_of, read_capture
 from gateway.telemetry.captures.replay import replay
 from gateway.wires import DEFAULT_DIALECT, WIRES
-from gateway.wires.framing.framer import Framer
+from gateway.wires.framing.framer import whole_documents
 
 
 def main(arguments: Namespace) -> int:
@@ -48,18 +47,8 @@ def main(arguments: Namespace) -> int:
 
 def _shown(data: bytes) -> str:
     if data[:1] == b"\x00":
-        data = b"\n".join(_documents(data))
+        data = b"\n".join(whole_documents(data))
     return data.decode(errors="replace").replace("\r\n", "\n").strip()
-
-
-def _documents(data: bytes) -> list[bytes]:
-    framer, documents = Framer(len(data)), []
-    try:
-        documents += framer.feed(data)
-        documents += framer.close()
-    except GatewayError:
-        pass
-    return documents
 
 
 def _from_bare_body(data: bytes, wire: WireName | None, tools: list[str]) -> Capture:
@@ -74,7 +63,7 @@ def _from_bare_body(data: bytes, wire: WireName | None, tools: list[str]) -> Cap
 
 
 def _guess_wire(data: bytes) -> WireName:
-    for source in _documents(data):
+    for source in whole_documents(data):
         try:
             document = mapping(loads(source))
         except ValueError:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gateway import __version__
-from gateway.cli.notices import describe_source
+from gateway.cli.notices import describe
 from gateway.config.load import Address, Config, load
 
 
@@ -34,11 +34,9 @@ def _no_system_certificates() -> Iterator[None]:
             os.environ["SSL_CERT_FILE"] = certificates
 
 
-def _announce(config: Config, address: Address) -> None:
+def _announce(config: Config, address: Address, admin: Address | None) -> None:
     origin = str(address) if address.socket_path else f"http://{address}"
-    lines = [f"gateway {__version__} is listening on {origin}", describe_source(config)]
-    if config.admin_listen:
-        lines.append(f"metrics and probes: {config.admin_listen}")
+    lines = [f"gateway {__version__} is listening on {origin}", *describe(config, admin)]
     lines.append(f"providers: {', '.join(config.providers) or 'none'}")
     lines.append(f"models: {', '.join([*config.routes, 'PROVIDER/MODEL'])}")
     if not address.socket_path:

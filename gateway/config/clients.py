@@ -1,13 +1,14 @@
 """Turns `auth.keys` into Clients."""
 
-import json
 import os
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.config import catalog
 from gateway.config.document import Document
+from gateway.config.keys import read_key_file
 from gateway.config.schema import ClientSpec
 
 
@@ -18,9 +19,18 @@ class Client(Struct, frozen=True):
     keys: tuple[str, ...] = ()
     models: tuple[str, ...] | None = None  # the names and patterns that it may ask for; None is all
     passthrough: bool = True
+    key_file: Path | None = None
 
     def may_ask_for(self, model: str) -> bool:
         return self.models is None or any(catalog.matches(own, model) for own in self.models)
+
+    def without_revoked_keys(self) -> "Client":
+        """This client, with only the keys that its key file still holds."""
+        try:
+            current = read_key_file(self.key_file) if self.key_file else self.keys
+        except OSError:
+            current = ()
+        return replace(self, keys=tuple(key for key in self.keys if key in current))
 
 
 ANYONE = Client("")  # every caller of a gateway that has no keys
@@ -63,9 +73,15 @@ class ClientBuilder:
         if models is None and spec is given and "models" in self._written(name):
             problem = "is empty. List the names that this key may ask for, or remove it."
             raise self._document.error((*path, "models"), problem)
+        if spec.key_file and spec.key is None:
+            key_file = self._folder / os.path.expanduser(spec.key_file)
+            keys = self._keys_in(key_file, path) if self._secrets else []
+        else:
+            key_file, keys = None, self._written_keys(spec, path)
         return Client(
             name=name,
-            keys=tuple(dict.fromkeys(self._keys(spec, path))),
+            keys=tuple(dict.fromkeys(keys)),
+            key_file=key_file,
             models=models,
             passthrough=models is None if spec.passthrough is None else spec.passthrough,
         )
@@ -75,9 +91,7 @@ class ClientBuilder:
         entry: dict[str, object] = self._document.values["auth"]["keys"][name]
         return entry
 
-    def _keys(self, spec: ClientSpec, path: tuple[str, ...]) -> list[str]:
-        if spec.key_file and spec.key is None:
-            return self._read(spec.key_file, (*path, "key_file")) if self._secrets else []
+    def _written_keys(self, spec: ClientSpec, path: tuple[str, ...]) -> list[str]:
         keys = [
             key.strip() for key in ([spec.key] if isinstance(spec.key, str) else spec.key or ())
         ]
@@ -87,12 +101,13 @@ class ClientBuilder:
             raise self._document.error(path, "the key is empty.")
         return [key for key in keys if key]  # "${OLD_KEY:-}" may stand in a list between rotations
 
-    def _read(self, name: str, path: tuple[str, ...]) -> list[str]:
-        self.files.append(self._folder / os.path.expanduser(name))
+    def _keys_in(self, file: Path, path: tuple[str, ...]) -> list[str]:
+        """A file that is empty or cannot be read locks out its client, and is no error."""
+        self.files.append(file)
         try:
-            data = self.files[-1].read_bytes()
+            keys, problem = read_key_file(file), "its key file is empty"
         except OSError as error:
-            raise self._document.error(path, f"cannot read {name}: {error.strerror}.") from None
-        lines = data.decode(json.detect_encoding(data), errors="replace").splitlines()
-        # An empty file is no error, which would fail the reload and so keep revoked keys good.
-        return [key for key in map(str.strip, lines) if key and not key.startswith("#")]
+            keys, problem = [], f"cannot read {file} ({error.strerror})"
+        if not keys:
+            self._document.warn(path, f"{problem}, so this client cannot get in.")
+        return keys

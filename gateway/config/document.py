@@ -2,8 +2,9 @@
 
 import json
 import math
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
@@ -36,6 +37,7 @@ class ConfigError(Exception):
     """A fault in the config or the command line, worded for the person who can mend it."""
 
     path: Path = ()  # of the key at fault
+    files: Sequence[os.PathLike[str]] = ()  # those that the config names, which may mend it
 
 
 class _Unquoted(str):
@@ -92,11 +94,13 @@ class Document:
         except ConfigError as error:
             self._note(error)
 
-    def raise_errors(self) -> None:
+    def raise_errors(self, files: Sequence[os.PathLike[str]] = ()) -> None:
         """Raises all that were noted as one, a line for each, in the file's order."""
         if self._errors:
             ordered = sorted(self._errors, key=lambda error: self._line(error.path))
-            raise ConfigError("\n".join(map(str, ordered)))
+            error = ConfigError("\n".join(map(str, ordered)))
+            error.files = files
+            raise error
 
     def is_sound(self, path: Path) -> bool:
         """Whether all at and under this key could be read."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gateway.config import catalog
-from gateway.config.store import StoreAddress
+from gateway.config.store import NEEDS_A_FILE, StoreAddress
 
 if TYPE_CHECKING:
     from gateway.config.load import Config
@@ -24,9 +24,9 @@ def find_ignored(config: "Config", on_this_machine: bool) -> Findings:
     for check in _CHECKS:
         yield from check(config)
     if on_this_machine:
-        yield from _clients_with_no_key(config)
         yield from _guessable_keys(config)
         yield from _unwritable_captures(config)
+        yield from _no_place_for_a_budget(config)
 
 
 def _unused_weights(config: "Config") -> Findings:
@@ -69,7 +69,7 @@ def _budgets_that_a_restart_forgets(config: "Config") -> Findings:
         if limit.measure == "budget" and limit.period in ("day", "month"):
             place = () if limit.client is None else ("auth", "keys", limit.client)
             problem = "is kept in memory, so a restart forgets what was spent."
-            yield (*place, "quota", "budget"), f"{problem} Add `store: sqlite:PATH`, or Valkey."
+            yield (*place, "quota", "budget"), f"{problem} Remove `store: memory`."
 
 
 def _doubtful_prices(config: "Config") -> Findings:
@@ -119,12 +119,6 @@ def _misleading_model_lists(config: "Config") -> Findings:
                     yield place, f'{problem} Put `"{provider}/*": {provider}/$1` above that route.'
 
 
-def _clients_with_no_key(config: "Config") -> Findings:
-    for name, client in config.clients.items():
-        if not client.keys:
-            yield ("auth", "keys", name), "its key file is empty, so this client cannot get in."
-
-
 def _guessable_keys(config: "Config") -> Findings:
     for name, client in () if config.listen.is_local else config.clients.items():
         if any(len(key) < _SHORTEST_SAFE_KEY for key in client.keys):
@@ -133,14 +127,23 @@ def _guessable_keys(config: "Config") -> Findings:
 
 
 def _unwritable_captures(config: "Config") -> Findings:
-    if not config.capture.dir:
-        return
-    folder = Path(config.capture.dir).absolute()
+    if config.capture.dir and (problem := _why_unwritable(Path(config.capture.dir))):
+        yield ("capture", "dir"), f"no capture will be saved, as {problem}."
+
+
+def _no_place_for_a_budget(config: "Config") -> Findings:
+    file = config.store.path if config.store.is_default and config.spend.lasting_limits else None
+    if file and (problem := _why_unwritable(file.parent)):
+        yield ("store",), f"this user cannot start the gateway, as {problem}. {NEEDS_A_FILE}"
+
+
+def _why_unwritable(folder: Path) -> str:
+    """Empty if the folder can be written, or made."""
+    folder = folder.absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not os.path.isdir(nearest):
-        yield ("capture", "dir"), f"no capture will be saved, as {nearest} is not a folder."
-    elif not os.access(nearest, os.W_OK | os.X_OK):
-        yield ("capture", "dir"), f"no capture will be saved, as {nearest} cannot be written."
+        return f"{nearest} is not a folder"
+    return "" if os.access(nearest, os.W_OK | os.X_OK) else f"{nearest} cannot be written"
 
 
 def _origins_that_never_match(config: "Config") -> Findings:

@@ -35,7 +35,11 @@ from gateway.config.schema import (
     ProviderSpec,
 )
 from gateway.config.spend import Spend, read_spend
-from gateway.config.store import StoreAddress, read_store
+from gateway.config.store import StoreAddress, default_store, read_store
+
+METRICS_NEED_ADMIN_PORT = (
+    "With auth.keys, /metrics is served only on admin_listen, as it names each client."
+)
 
 
 class Address(Struct, frozen=True):
@@ -133,7 +137,8 @@ def load(
     with document.collecting():
         inspector = read_inspector(document, file.inspector or inspect, clients, address.is_local)
     with document.collecting():
-        store = read_store(document, file.store, folder)
+        named = (file.store or "").strip()
+        store = read_store(document, named, folder) if named else default_store(path)
     config = Config(
         listen=address,
         admin_listen=_address(document, "admin_listen", file.admin_listen)
@@ -156,7 +161,7 @@ def load(
         files=[Path(path), *builder.files, *client_builder.files] if path else [],
         warnings=document.warnings,
     )
-    document.raise_errors()
+    document.raise_errors(config.files)
     for place, problem in find_ignored(config, on_this_machine=secrets):
         document.warn(place, problem)
     return config

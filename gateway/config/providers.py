@@ -1,6 +1,5 @@
 """Turns a provider's entry, its preset and the environment into one Provider."""
 
-import json
 import os
 import re
 import ssl
@@ -16,6 +15,7 @@ from gateway.config import catalog
 from gateway.config.catalog import Preset
 from gateway.config.document import ConfigError, Document
 from gateway.config.hints import did_you_mean
+from gateway.config.keys import read_key_file, secrets_in
 from gateway.config.ollama import ollama_url
 from gateway.config.schema import ExtraBody, ProviderSpec
 from gateway.core.jsontext import Json
@@ -33,7 +33,6 @@ _EXTRAS = {
 _AWS_DOMAINS = {"cn": "amazonaws.com.cn", "eusc": "amazonaws.eu"}  # by how a region begins
 _ENDPOINT = re.compile(r"/(chat/completions|responses|messages|models)$")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie")
 # They carry a key, or describe one connection or body.
 _NOT_FORWARDED = re.compile(
     r"(proxy-)?authorization|(x-|x-goog-)?api-key|x-gateway-key|host|connection|keep-alive|expect"
@@ -50,6 +49,7 @@ class Provider(Struct, eq=False):
     preset: Preset
     base_urls: dict[str, str]  # by wire, the preferred one first
     keys: tuple[str, ...] = ()
+    secrets: list[str] = []  # its keys, and those in its headers
     forward_client_key: bool = False
     headers: dict[str, str] = {}
     forward_headers: tuple[str, ...] = ()
@@ -74,11 +74,6 @@ class Provider(Struct, eq=False):
     def wire_for_other_routes(self) -> Wire | None:
         """The wire on which it takes embeddings, audio, files and so on."""
         return next((WIRES[name] for name in self.base_urls if WIRES[name].has_other_routes), None)
-
-    @property
-    def secrets(self) -> list[str]:
-        given = [v for name, v in self.headers.items() if _SECRET_HEADER.search(name)]
-        return [*self.keys, *(value.split()[-1] for value in given if value)]
 
 
 def discover(environ: Mapping[str, str]) -> dict[str, ProviderSpec | None]:
@@ -124,6 +119,7 @@ class ProviderBuilder:
                 self._check_extra(*_EXTRAS[preset.cloud])
         with collecting():
             provider.headers = self._headers(self._account_headers(provider) | spec.headers)
+        provider.secrets = [*provider.keys, *secrets_in(provider.headers)]
         with collecting():
             provider.forward_headers = self._forwarded(spec.forward_headers)
         provider.extra_body = read_extra_body(self._document, spec.extra_body, ("providers", name))
@@ -157,10 +153,7 @@ class ProviderBuilder:
         if spec.forward_client_key:
             return ()
         if spec.api_key_file:
-            lines = self._read(spec.api_key_file, "api_key_file").splitlines()
-            given = [line for line in lines if line.strip() and not line.startswith("#")]
-            if not given:
-                raise self._error("api_key_file", "the file holds no key.")
+            given = self._keys_in(spec.api_key_file)
         elif spec.api_key is not None:
             given = [spec.api_key] if isinstance(spec.api_key, str) else spec.api_key
         else:
@@ -177,12 +170,14 @@ class ProviderBuilder:
         self.files.append(self._folder / os.path.expanduser(name))
         return self.files[-1]
 
-    def _read(self, name: str, key: str) -> str:
+    def _keys_in(self, name: str) -> list[str]:
         try:
-            data = self._path(name).read_bytes()
+            keys = read_key_file(self._path(name))
         except OSError as error:
-            raise self._error(key, f"cannot read {name}: {error.strerror}.") from None
-        return data.decode(json.detect_encoding(data), errors="replace")
+            raise self._error("api_key_file", f"cannot read {name}: {error.strerror}.") from None
+        if not keys:
+            raise self._error("api_key_file", "the file holds no key.")
+        return keys
 
     def _ca_file(self, spec: ProviderSpec) -> str:
         if not spec.ca_file:

@@ -6,7 +6,7 @@ Taken as it stands, `$APP_KEY` would be a password that anyone can guess.
 import re
 from collections.abc import Mapping
 
-_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|passw|credential", re.IGNORECASE)
+from gateway.config.keys import SECRET_HEADER
 
 _NAME = r"[A-Za-z_]\w*"
 # A random key may begin with $ or %. It mixes both cases with digits, and a variable does not.
@@ -36,7 +36,7 @@ def holds_secret(path: tuple[str | int, ...]) -> bool:
         case ("providers", _, "api_key", *_) | ("inspector", "key"):
             return True
         case ("providers", _, "headers", str(name)):
-            return bool(_SECRET_HEADER.search(name))
+            return bool(SECRET_HEADER.search(name))
         case ("auth", "keys", _, *inner):
             return not inner or inner[0] == "key" or isinstance(inner[0], int)
     return False

@@ -229,7 +229,9 @@ class Limits(Section):
     )
     concurrent_requests: Annotated[int, _about("Requests in flight.", ge=1)] = 10000
     stored_bytes: Annotated[Size, _about("For each kind of data in the store.")] = Size(2**26)
-    stored_age: Annotated[Seconds, _about("How long an unused entry stays in it.")] = Seconds(3600)
+    stored_age: Annotated[Seconds, _about("How long an unused entry stays in it.")] = Seconds(
+        30 * 86400
+    )
 
 
 class Log(Section):
@@ -262,7 +264,7 @@ class File(Section):
     """The gateway's config file. Every key is optional."""
 
     listen: Annotated[str, _about("HOST:PORT, or unix:PATH.")] = "127.0.0.1:8484"
-    admin_listen: Annotated[str | None, _about("Also serves metrics and probes here.")] = None
+    admin_listen: Annotated[str | None, _about("Serves metrics and probes here.")] = None
     auth: Annotated[Auth | Literal["none"] | None, _about("Needed beyond loopback.")] = None
     providers: dict[str, ProviderSpec | None] | None = None
     models: dict[str, str | list[str | TargetSpec] | RouteSpec] | None = None
@@ -278,7 +280,9 @@ class File(Section):
         dict[str, PriceSpec] | Literal["on", "off"] | None,
         _about("By provider/model or pattern; `on` uses genai-prices alone."),
     ] = None
-    store: Annotated[str, _about("memory, sqlite:PATH or valkey://HOST:PORT.")] = "memory"
+    store: Annotated[
+        str | None, _about("sqlite:PATH, valkey://HOST:PORT or memory. By default, a SQLite file.")
+    ] = None
     on_store_error: Annotated[
         Literal["allow", "refuse"], _about("For requests that a quota covers.")
     ] = "allow"

@@ -39,6 +39,11 @@ class Limit(Struct, frozen=True):
     period: str  # empty for `concurrent`
     most: int
 
+    @property
+    def is_lasting(self) -> bool:
+        """Whether forgetting what it has counted, in a restart or an outage, would matter."""
+        return self.measure == "budget" or self.period in ("day", "month")
+
     def in_own_unit(self, amount: int) -> float:
         """An amount as people read it: in dollars, for a budget."""
         return amount / UNITS_PER_DOLLAR if self.measure == "budget" else amount
@@ -56,6 +61,10 @@ class Spend(Struct, frozen=True):
     @property
     def is_on(self) -> bool:
         return self.counts_cost or bool(self.limits)
+
+    @property
+    def lasting_limits(self) -> list[Limit]:
+        return [limit for limit in self.limits if limit.is_lasting]
 
     def price_of(self, provider: str, model: str) -> PriceSpec | None:
         """An exact name wins, and then patterns in order. One with a slash begins with a provider."""

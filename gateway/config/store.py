@@ -1,14 +1,21 @@
 """Reads the config's `store`."""
 
+import hashlib
 import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import platformdirs
 from msgspec import Struct
 
 from gateway.config.document import Document
+
+NEEDS_A_FILE = (
+    "A budget, or a quota of a day or more, must outlast a restart. "
+    "Set XDG_STATE_HOME, or `store: sqlite:PATH`, to a place that can be written."
+)
 
 _TLS_OPTIONS = r"(ssl_(ca_certs|certfile|keyfile)=[^&@]+(&|$))*"
 _URL_OPTIONS = {"valkey": "", "redis": "", "valkeys": _TLS_OPTIONS, "rediss": _TLS_OPTIONS}
@@ -19,13 +26,34 @@ class StoreAddress(Struct, frozen=True):
 
     path: Path | None = None
     url: str = ""
+    is_default: bool = False  # the config names none
+
+    def __str__(self) -> str:
+        """Says where it is, without the password."""
+        if self.url:
+            parts = urlsplit(self.url)
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        return f"sqlite:{self.path}" if self.path else "memory"
+
+
+def default_store(config_file: str | None) -> StoreAddress:
+    """A file in the platform's state folder, named after the config's path.
+
+    Links are not followed, as deployments replace a config by pointing its link elsewhere.
+    """
+    name = "default"
+    if config_file:
+        place = os.path.abspath(config_file)
+        name = f"{Path(place).stem[:40]}-{hashlib.sha256(os.fsencode(place)).hexdigest()[:12]}"
+    folder = platformdirs.user_state_path("gateway", appauthor=False)
+    return StoreAddress(path=folder / f"{name}.db", is_default=True)
 
 
 def read_store(document: Document, text: str, folder: Path) -> StoreAddress:
     """An error never quotes the text, which may hold a password."""
     scheme, _, rest = text.strip().partition(":")
     scheme = scheme.lower()
-    if scheme in ("memory", "") and not rest:
+    if scheme == "memory" and not rest:
         return StoreAddress()
     if scheme == "sqlite" and (path := rest.strip().removeprefix("//")):
         return StoreAddress(path=(folder / os.path.expanduser(path)).absolute())

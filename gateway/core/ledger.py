@@ -97,6 +97,11 @@ class Loss(StrEnum):
     SCHEMA_NOT_ENFORCED = auto()
     CALL_MISSING = auto()
     REPLY_EMPTY = auto()
+    RESPONSE_NOT_STORED = auto()
+
+
+_REPLY_LOSSES = frozenset({Loss.OUTPUT_DROPPED, Loss.CALL_TRUNCATED, Loss.REASONING_CUT})
+_FAILED_CHECKS = frozenset({Loss.CALL_MISSING, Loss.REPLY_EMPTY})
 
 
 CallOutcome = Literal["clean", "repaired", "recovered", "nonconforming", "invalid", "truncated"]
@@ -123,6 +128,18 @@ class Ledger(Struct, eq=False):
         self.losses[kind] = self.losses.get(kind, 0) + 1
         if what and len(self.details) < _MOST_DETAILS and what[:64] not in self.details:
             self.details.append(what[:64])
+
+    @property
+    def changed_reply(self) -> bool:
+        """Whether the client's reply says anything other than the provider's did."""
+        repairs = REPLY_REPAIRS.intersection(self.repairs) - {Repair.USAGE_CORRECTED}
+        return bool(repairs or _REPLY_LOSSES.intersection(self.losses))
+
+    @property
+    def failed_a_check(self) -> bool:
+        """Whether the reply had a fault that was not repaired, even if it was let through."""
+        has_bad_call = not {"nonconforming", "invalid", "truncated"}.isdisjoint(self.calls)
+        return has_bad_call or not _FAILED_CHECKS.isdisjoint(self.losses)
 
     def uncount(self, outcome: CallOutcome) -> None:
         """Takes back the latest call that was counted under this outcome."""

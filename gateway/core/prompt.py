@@ -220,6 +220,7 @@ class AttemptContext(Struct, kw_only=True):
     stream: bool = False
     auto_cache: bool = False
     without_reasoning: bool = False  # it has rejected replayed reasoning once
+    needs_providers_history: bool = False  # it names a response that the gateway does not have
     api_version: str = ""  # the client's, between equal wires
     # With `signatures: store`, envelopes by call id: those of the history, and those of the reply.
     stored_state: dict[str, str] = {}

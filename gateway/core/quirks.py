@@ -122,6 +122,9 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
     ] = {}
     renamed_betas: Annotated[dict[str, str], _about("Beta flags that go by another name.")] = {}
     refused_betas: Annotated[tuple[str, ...], _about("Beta flags to drop.")] = ()
+    keeps_responses: Annotated[
+        bool, _about("False sends the history in place of `previous_response_id`.")
+    ] = True
     images: Annotated[bool, _about("Can see images.")] = True
     documents: Annotated[bool, _about("Takes Chat's `file` parts.")] = True
     document_part: Annotated[

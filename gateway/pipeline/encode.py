@@ -13,7 +13,7 @@ from gateway.core.events import (
     WireSpecific,
     is_content,
 )
-from gateway.core.jsontext import dumps
+from gateway.core.jsontext import Json, dumps
 from gateway.wires.shared.writer import Writer
 
 _EVENT_BYTES = 64  # about what one held event costs
@@ -30,6 +30,7 @@ class ReplyEncoder(Struct, eq=False):
     stream: bool
     has_content: bool = False  # among the bytes that it has given out
     _held: list[ClientEvent] = []
+    _document: Json = {}
     _budget: MemoryBudget = field(default_factory=MemoryBudget)
 
     def begin_attempt(self, budget: MemoryBudget, continues: bool) -> None:
@@ -53,9 +54,14 @@ class ReplyEncoder(Struct, eq=False):
         self._held += events
         return self._release(events) if self.stream else b""
 
+    def finish(self) -> None:
+        """Gives the writer all that is held for a client that does not stream."""
+        if not self.stream:
+            self._document, self._held = self.writer.fold(self._held), []
+
     def end(self) -> bytes:
         """The last bytes of a stream, or the whole of a reply that is not streamed."""
-        return self.writer.end() if self.stream else dumps(self.writer.fold(self._held))
+        return self.writer.end() if self.stream else dumps(self._document)
 
     def _release(self, latest: list[ClientEvent]) -> bytes:
         content = any(map(is_content, latest))

@@ -13,8 +13,8 @@ from gateway.wires.interface import Dialect
 class ReplyPipeline:
     """Joins one attempt's decoder to its request's encoder.
 
-    Each call returns the bytes to send. Once `decoder.done`, those were the last, and the reply
-    is complete unless `decoder.error` is set. The client's events are added to `seen`, if given.
+    Each call returns the bytes to send. Once `decoder.done`, only the encoder's `end` is left,
+    unless `decoder.error` is set. The client's events are added to `seen`, if given.
     """
 
     def __init__(
@@ -52,7 +52,9 @@ class ReplyPipeline:
             self._seen += events
         try:
             data = self._encoder.encode(events, read_size)
-            return data + self._encoder.end() if decoder.done and not decoder.error else data
+            if decoder.done and not decoder.error:
+                self._encoder.finish()
+            return data
         except GatewayError as error:
             decoder.abandon(error)
             return b""

@@ -6,7 +6,7 @@ import itertools
 import secrets
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from gateway.store.bookings import LEASE_SECONDS, Booking, Level, Line
 from gateway.store.interface import Store, StoreError
@@ -20,7 +20,7 @@ _MOST_WAITING = 10_000
 class Bookkeeper:
     """Renews the holds of open requests, and repeats each settlement until the store has it.
 
-    It outlives a reload, and runs nothing while no request is under a quota.
+    It outlives a reload.
     """
 
     def __init__(self, store: Store) -> None:
@@ -30,6 +30,7 @@ class Bookkeeper:
         self._unconfirmed: set[str] = set()  # open, and the store has not said that it has them
         self._waiting: dict[str, Booking] = {}  # settlements
         self._overflow = Counter[tuple[str, int]]()  # more of them, summed by counter and expiry
+        self._spent: dict[str, int] = {}  # as far as this process knows, for `watch`'s counters
         self._writes: set[asyncio.Task[None]] = set()
         self._rounds: asyncio.Task[None] | None = None
 
@@ -41,7 +42,26 @@ class Bookkeeper:
         self._unconfirmed.add(booking.id)
         levels = await self.store.reserve(booking, limits)
         self._unconfirmed.discard(booking.id)
+        for counter, level in zip(limits, levels or (), strict=False):
+            if counter in self._spent:
+                self._spent[counter] = max(self._spent[counter], level.spent)
         return levels
+
+    async def watch(self, counters: Sequence[str]) -> None:
+        """Reads what these counters have spent, so that `known_level` can stand in for the store."""
+        self._spent = {counter: self._spent.get(counter, 0) for counter in counters}
+        with contextlib.suppress(StoreError):
+            levels = await self.store.levels(counters)
+            is_behind = self._waiting or self._overflow
+            for counter, level in zip(counters, levels, strict=True):
+                known = self._spent.get(counter, 0) if is_behind else 0
+                self._spent[counter] = max(known, level.spent)
+
+    def known_level(self, counter: str) -> Level:
+        """What the store last said of a watched counter, with this process's requests since."""
+        own = [line for b in self._open.values() for line in b.lines if line.counter == counter]
+        spent = self._spent.get(counter, 0) + sum(line.spent for line in own)
+        return Level(spent, sum(line.held for line in own))
 
     def keep_open(self, booking: Booking) -> None:
         self._open[booking.id] = booking
@@ -50,6 +70,9 @@ class Bookkeeper:
     def settle(self, booking_id: str, lines: list[Line]) -> None:
         """Writes what a request used, in the background, so that no reply waits for the store."""
         self._open.pop(booking_id, None)
+        for line in lines:
+            if line.counter in self._spent:
+                self._spent[line.counter] += line.spent
         is_unconfirmed = booking_id in self._unconfirmed
         self._unconfirmed.discard(booking_id)
         if is_unconfirmed and len(self._waiting) >= _MOST_WAITING:

@@ -16,6 +16,7 @@ from gateway.store.interface import StoreError
 
 # A client can have its reply, and ask again, a moment before that request's hold is freed.
 _GRACE_SECONDS = 0.1
+_WATCH_SECONDS = 2
 _KEPT_SECONDS = 60  # a counter after its window, for a replica whose clock is behind
 _MOST_UNITS = LARGEST_AMOUNT // 1000  # of one request, whatever a provider claims
 
@@ -54,6 +55,7 @@ class Quotas:
         on_refusal: Callable[[Limit], None],
     ) -> None:
         self._needs_store = spend.needs_store
+        self._lasting = spend.lasting_limits
         self._bookkeeper = bookkeeper
         self._on_refusal = on_refusal
         self._limits: dict[str | None, list[Limit]] = {None: []}
@@ -70,6 +72,13 @@ class Quotas:
         counters = [window.counter for window in windows]
         levels = await self._bookkeeper.store.levels(counters) if counters else []
         return list(zip(windows, levels, strict=True))
+
+    async def watch(self) -> None:
+        """Keeps noting how far each lasting limit is used, as it must hold if the store goes down."""
+        while self._lasting:
+            now = time.time()
+            await self._bookkeeper.watch([Window.at(limit, now).counter for limit in self._lasting])
+            await asyncio.sleep(_WATCH_SECONDS)
 
     @contextlib.asynccontextmanager
     async def hold(
@@ -110,11 +119,19 @@ class Quotas:
                 booking, {window.counter: window.limit.most for window in binding}
             )
         except (StoreError, asyncio.CancelledError) as error:
-            if isinstance(error, StoreError) and not (self._needs_store and binding):
+            goes_on = isinstance(error, StoreError) and not (self._needs_store and binding)
+            refusal = self._refusal_without_store(binding) if goes_on else None
+            if goes_on and not refusal:
                 return booking, windows
             self._bookkeeper.settle(booking.id, [])  # the store may have got it all the same
+            if refusal:
+                return refusal
             raise
-        return Refusal.gravest(binding, levels) if levels else (booking, windows)
+        return Refusal.gravest(binding, levels or ()) or (booking, windows)
+
+    def _refusal_without_store(self, windows: list[Window]) -> Refusal | None:
+        lasting = [window for window in windows if window.limit.is_lasting]
+        return Refusal.gravest(lasting, [self._bookkeeper.known_level(w.counter) for w in lasting])
 
 
 def _binds(limit: Limit, estimate: Estimate) -> bool:

@@ -55,14 +55,18 @@ class Refusal(Struct, frozen=True):
     is_spent: bool  # else it is full only of what open requests hold
 
     @classmethod
-    def gravest(cls, windows: Sequence[Window], levels: Sequence[Level]) -> "Refusal":
+    def gravest(cls, windows: Sequence[Window], levels: Sequence[Level]) -> "Refusal | None":
         """Of the windows that are full, the one that the client should act on."""
         full = [
             cls(window, level.spent >= window.limit.most)
-            for window, level in zip(windows, levels, strict=True)
+            for window, level in zip(windows, levels, strict=False)
             if sum(level) >= window.limit.most
         ]
-        return max(full, key=lambda each: (each.stops_client, each.is_spent, each.window.ends))
+        return max(
+            full,
+            key=lambda each: (each.stops_client, each.is_spent, each.window.ends),
+            default=None,
+        )
 
     @property
     def stops_client(self) -> bool:

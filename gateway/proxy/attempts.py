@@ -13,6 +13,7 @@ from gateway.core.fields import without
 from gateway.core.ledger import Ledger
 from gateway.proxy.exchange import Attempt, Exchange, Operation, Outcome
 from gateway.proxy.sending import secrets_of
+from gateway.routing.learned import Traits
 from gateway.routing.plan import Plan
 from gateway.routing.retry import retry
 from gateway.routing.table import Target
@@ -62,6 +63,7 @@ async def _try_each(
             errors.append(error)
             raise error.changed()
         if outcome.remedy and plan.adapt(outcome.remedy):
+            plan.traits = plan.traits or operation.traits()  # now, while it has its prompt
             continue
         errors.append(error)
         replayed_state = exchange.observer.record.attempts[-1].replayed_state
@@ -95,8 +97,8 @@ async def _attempt(
             record.outcome = "ok"
             if outcome.from_provider:
                 plan.succeeded()
-                if plan.remedies:
-                    _remember(plan.remedies, target, exchange)
+                if plan.traits:
+                    _remember(plan.remedies, plan.traits, target, exchange)
             return outcome
         record.outcome, record.error_code = outcome.error.fault.value, outcome.error.code
         if exchange.deadlines.is_overdue:  # the time may have gone on other targets
@@ -137,13 +139,18 @@ def _give_up(
 
 def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attempt:
     target, route = plan.target, operation.route.for_target(plan.target)
-    quirks = exchange.learned.of(target, exchange.caller.key) if route.options.adapt else {}
+    quirks = (
+        exchange.learned.of(target, exchange.caller.key, operation.traits)
+        if route.options.adapt
+        else {}
+    )
     for remedy in plan.remedies:
         quirks = {**quirks, **remedy.quirks}
     record = AttemptRecord(
         provider=target.provider.name,
         model=target.model,
         target=f"{target.provider.name}/{target.model}",
+        breaker=target.name,
         preset=target.provider.preset.name,
         wildcard=target.wildcard,
         adapted=quirks,
@@ -164,14 +171,14 @@ def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attem
     )
 
 
-def _remember(remedies: list[Remedy], target: Target, exchange: Exchange) -> None:
+def _remember(remedies: list[Remedy], traits: Traits, target: Target, exchange: Exchange) -> None:
     """Keeps the changes with which a request has now succeeded."""
-    quirks = {name: value for remedy in remedies for name, value in remedy.quirks.items()}
-    for remedy in remedies:
-        quirks = quirks if remedy.lasting else without(quirks, *remedy.quirks)
-    if quirks:
-        exchange.learned.remember(target, exchange.caller.key, quirks)
-        exchange.observer.learned(quirks)
+    passing = [name for remedy in remedies if not remedy.lasting for name in remedy.quirks]
+    lessons = [quirks for remedy in remedies if (quirks := without(remedy.quirks, *passing))]
+    for quirks in lessons:
+        exchange.learned.remember(target, exchange.caller.key, traits, quirks)
+    if lessons:
+        exchange.observer.learned({name: value for q in lessons for name, value in q.items()})
 
 
 def _most_useful(errors: list[GatewayError]) -> GatewayError:

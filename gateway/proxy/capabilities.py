@@ -77,10 +77,9 @@ async def with_capabilities(attempt: Attempt, prompt: Prompt, exchange: Exchange
     with contextlib.suppress(GatewayError):
         await errand.run(partial(_Ask, question, target, quirks), _TIMEOUT_SECONDS)
     if 0 < errand.record.attempts[-1].status < 500:  # a server that is down is asked again
-        learned.note_asked(target)
+        learned.note_stated(target, quirks)
     if not quirks:
         return attempt
-    learned.remember(target, "", quirks)
     exchange.observer.learned(quirks)
     attempt.record.adapted = {**attempt.record.adapted, **quirks}
     return replace(attempt, target=replace(target, quirks=with_quirks(target.quirks, quirks)))

@@ -6,9 +6,16 @@ from gateway.core.jsontext import Json, dumps
 from gateway.pipeline.estimate import estimate_tokens
 from gateway.proxy.answers import answer
 from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
-from gateway.proxy.prompts import ClientPrompt, Written, read_client_prompt, write_prompt
+from gateway.proxy.prompts import (
+    ClientPrompt,
+    Written,
+    read_client_prompt,
+    traits_of_prompt,
+    write_prompt,
+)
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import NO_SUCH_ROUTE, read_json, send
+from gateway.routing.learned import Traits
 from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
 from gateway.wires.interface import PathRequest
@@ -47,6 +54,9 @@ class Count(Operation):
             await answer(exchange, estimate, {"x-gateway-estimated": "true"})
             return Outcome(from_provider=False)
         return ANSWERED
+
+    def traits(self) -> Traits:
+        return traits_of_prompt(self._asked, self._exchange)
 
     async def close(self) -> None:
         vars(self).pop("_asked", None)  # an error's traceback may keep this object for a while

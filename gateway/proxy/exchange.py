@@ -16,7 +16,7 @@ from gateway.proxy.downstream import Downstream
 from gateway.proxy.request import Request
 from gateway.routing.balance import Conversation
 from gateway.routing.health import Health
-from gateway.routing.learned import LearnedQuirks
+from gateway.routing.learned import LearnedQuirks, Traits
 from gateway.routing.table import Route, Target
 from gateway.telemetry.observer import Observer
 from gateway.telemetry.record import AttemptRecord
@@ -81,6 +81,10 @@ class Operation(ABC):
     @abstractmethod
     async def run(self, attempt: Attempt) -> Outcome:
         """Makes one attempt, and answers the client unless it fails."""
+
+    def traits(self) -> Traits | None:
+        """What its prompt has that a provider might refuse. None if it has no prompt."""
+        return None
 
     def expected_usage(self) -> Usage | None:
         """An estimate of its tokens, before it is sent. None if no provider charges for it."""

@@ -9,6 +9,7 @@ from gateway.core.errors import Fault, GatewayError, unsupported
 from gateway.core.events import ClientEvent, Finish, Start, Usage
 from gateway.core.fields import merged
 from gateway.core.jsontext import dumps
+from gateway.core.ledger import Loss, Repair
 from gateway.pipeline.decode import ReplyDecoder
 from gateway.pipeline.encode import ReplyEncoder
 from gateway.pipeline.estimate import BYTES_PER_TOKEN
@@ -25,6 +26,8 @@ from gateway.proxy.prompts import (
     account_of,
     read_client_prompt,
     remedy_for,
+    set_input_aside,
+    traits_of_prompt,
     write_prompt,
 )
 from gateway.proxy.pump import Pump
@@ -32,7 +35,10 @@ from gateway.proxy.reply_options import recorder_for, reply_options, review_rule
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
 from gateway.reconcile.request.adapt.images import has_images
+from gateway.routing.learned import Traits
 from gateway.store.interface import Store
+from gateway.store.new_response import NewResponse
+from gateway.store.response_entry import ProviderCopy
 from gateway.telemetry.captures.recorder import Recorder
 from gateway.telemetry.record import AttemptRecord
 from gateway.upstream.redact import redact
@@ -49,9 +55,11 @@ _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT = 1024, 4096
 async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Generate":
     """The endpoint: reads the request, and sets its input aside if the client may refer to it later."""
     asked = await read_client_prompt(exchange, setup, path)
-    if asked.stored:
-        asked.stored.begin(asked.prompt.body, asked.resolved, asked.conversation.seed)
-    return Generate(asked, exchange, setup.store)
+    writer = exchange.request.dialect.writer(asked.prompt, asked.model)
+    new_response = set_input_aside(asked, exchange, asked.conversation.seed)
+    if new_response and asked.stored:
+        asked.stored.references.storable(writer).may_keep_id = setup.issued_ids.claim
+    return Generate(asked, exchange, setup.store, writer, new_response)
 
 
 class _Reading(Struct, frozen=True):
@@ -74,12 +82,13 @@ class Generate(Operation):
         exchange: Exchange,
         store: Store | None = None,
         writer: Writer | None = None,
+        new_response: NewResponse | None = None,
     ) -> None:
         """`store` is for the cache. `writer` stands in for the dialect's usual one."""
         self.route, self.conversation = asked.route, asked.conversation
-        self._prompt = KeptPrompt(asked, exchange)
+        self._prompt = KeptPrompt(asked, exchange, new_response.size if new_response else 0)
         self.counts_tokens = asked.prompt.stream or not asked.prompt.in_background
-        self._stored = asked.stored
+        self._new_response = new_response
         self._store = store
         self._cache: CacheEntry | None = None  # the latest attempt's
         self._exchange = exchange
@@ -102,7 +111,9 @@ class Generate(Operation):
         if self._prompt.unsaved_state:
             await self._prompt.save_state()
         if self._cache:
-            await self._cache.settle(accepted=decoder.error is None)
+            await self._cache.settle(
+                accepted=not (decoder.error or attempt.record.ledger.failed_a_check)
+            )
         is_live = not attempt.record.is_cached
         if decoder.error is None:
             attempt.record.accepted = True
@@ -114,6 +125,10 @@ class Generate(Operation):
             self._continuation = decoder.continuation
         ask_again = decoder.continuation is not None
         return Outcome(error=decoder.error, ask_again=ask_again, from_provider=is_live)
+
+    def traits(self) -> Traits | None:
+        asked = self._prompt.get()
+        return traits_of_prompt(asked, self._exchange) if asked else None
 
     def expected_usage(self) -> Usage:
         asked, params = self._prompt.get(), self.route.options.params
@@ -138,14 +153,16 @@ class Generate(Operation):
         self._exchange.observer.record.attempts[-1].ledger.lose(earlier.so_far.excuse)
         ending: list[ClientEvent] = [earlier.usage] if earlier.usage else []
         earlier.carrier.feed(Finish("stop"), ending)
-        await self._complete(self._encoder.encode(ending) + self._encoder.end())
+        last = self._encoder.encode(ending)
+        self._encoder.finish()
+        await self._complete(last)
         return True
 
     async def close(self) -> None:
         self._client.stop_keepalives()
         # An error's traceback may keep this object for a while, so it lets go of what is large.
         self._prompt.forget()
-        self._continuation = None
+        self._continuation = self._new_response = None
         self._let_go_of_attempt()
 
     def _let_go_of_attempt(self) -> None:
@@ -269,10 +286,18 @@ class Generate(Operation):
     ) -> None:
         """Stores the response before its last bytes leave, as the client may then refer to it."""
         self._client.stop_keepalives()
-        if self._stored:
-            # After a re-ask, what the provider keeps is not what the client got.
-            if attempt and start and attempt.record.same_wire and not attempt.asks_again:
-                await self._stored.commit(self._encoder.writer, account_of(attempt), start.id)
-            else:
-                await self._stored.commit(self._encoder.writer)
-        await self._client.end(last)
+        references, record = (
+            self._exchange.request.dialect.references,
+            self._exchange.observer.record,
+        )
+        if self._new_response and references:
+            reply, copy = references.storable(self._encoder.writer), ProviderCopy()
+            if attempt and start and attempt.record.same_wire:
+                is_kept, ledger = reply.is_kept_by_provider, attempt.record.ledger
+                is_same = not (ledger.changed_reply or Repair.TOOLS_EMULATED in ledger.repairs)
+                copy = ProviderCopy(
+                    account_of(attempt), start.id if is_kept else "", not (is_kept and is_same)
+                )
+            if not await self._new_response.commit(reply, copy):
+                record.attempts[-1].ledger.lose(Loss.RESPONSE_NOT_STORED)
+        await self._client.end(last + self._encoder.end())

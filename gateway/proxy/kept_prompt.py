@@ -14,12 +14,12 @@ _COPIES_OF_A_REPLY = 3  # as bytes, values and events
 class KeptPrompt:
     """A prompt that is whole until content has left. Then it is packed for a re-ask, or let go."""
 
-    def __init__(self, asked: ClientPrompt, exchange: Exchange) -> None:
+    def __init__(self, asked: ClientPrompt, exchange: Exchange, input_to_store: int) -> None:
         self.whole: ClientPrompt | None = asked
         self.sent_size = 0  # of the latest attempt's body
         self.may_ask_again = False
         self._unpack: Callable[[], ClientPrompt] | None = None
-        self._stored = asked.stored
+        self._input_to_store = input_to_store
         self._signatures = asked.signatures
         # Envelopes that must reach the store before their calls reach the client.
         self.unsaved_state = asked.signatures.unsaved if asked.signatures else {}
@@ -36,7 +36,7 @@ class KeptPrompt:
 
     def put_away(self, asked: ClientPrompt, decoder: ReplyDecoder) -> None:
         """Content has left, so only a re-ask can need the prompt again."""
-        memory, kept = self._exchange.memory, self._stored.begun_size if self._stored else 0
+        memory, kept = self._exchange.memory, self._input_to_store
         may_need = self.may_ask_again and (asked.prompt.tools or not decoder.has_only_text)
         wants_to_keep = may_need and memory.can_spare(kept + self.sent_size)
         if wants_to_keep or not decoder.forgo_asking_again():

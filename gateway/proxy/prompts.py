@@ -7,10 +7,11 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gateway.config.providers import Provider
 from gateway.config.routes import settings_in
 from gateway.config.schema import Switch
 from gateway.core.budget import MemoryBudget
-from gateway.core.errors import GatewayError, bad_request
+from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.prompt import AttemptContext, Prompt, ToolChoice
 from gateway.core.turns import FailedTurn
@@ -21,7 +22,9 @@ from gateway.proxy.bodies import parse_json
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.runtime import Setup
 from gateway.routing.balance import Conversation, conversation_of
+from gateway.routing.learned import Traits, traits_of
 from gateway.routing.table import Route
+from gateway.store.new_response import NewResponse
 from gateway.store.responses import Resolved, StoredResponses
 from gateway.store.signatures import StoredSignatures
 from gateway.wires import WIRES
@@ -70,6 +73,7 @@ class Written(Struct, frozen=True):
     prompt: Prompt
     context: AttemptContext
     outgoing: Outgoing
+    could_fill_in: bool  # it leaves references to the provider, which the gateway could follow too
 
 
 def find_route(exchange: Exchange, setup: Setup, model: object) -> Route:
@@ -104,7 +108,6 @@ async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest
             exchange.caller.scope,
             dialect.references,
             exchange.request.lane,
-            has_passthrough=exchange.config.passthrough_provider is not None,
         )
         resolved = await stored.resolve(body, exchange.config.limits.request_bytes)
     if resolved:
@@ -130,6 +133,27 @@ async def read_client_prompt(exchange: Exchange, setup: Setup, path: PathRequest
     )
 
 
+def set_input_aside(asked: ClientPrompt, exchange: Exchange, seed: bytes) -> NewResponse | None:
+    """None if neither the store nor a socket is to keep the response."""
+    if asked.stored is None:
+        return None
+    # With a passthrough provider, even a caller with no name has ids to keep from others.
+    notes_owner = bool(exchange.caller.name or exchange.config.passthrough_provider)
+    new = NewResponse(
+        asked.stored, asked.prompt.body, asked.resolved, seed, notes_owner=notes_owner
+    )
+    return new if new.size else None
+
+
+def traits_of_prompt(asked: ClientPrompt, exchange: Exchange) -> Traits:
+    request, prompt = exchange.request, asked.prompt
+    if asked.resolved and asked.resolved.body:
+        whole = read_prompt(request.dialect, asked.resolved.body)
+        prompt = replace(prompt, messages=whole.messages)
+    flags = request.joined_header(WIRES[request.dialect.name].beta_header)
+    return traits_of(prompt, asked.route.label, flags)
+
+
 def write_prompt(
     asked: ClientPrompt,
     exchange: Exchange,
@@ -138,6 +162,9 @@ def write_prompt(
 ) -> Written:
     """Translates the prompt for an attempt's target, and notes on its record how."""
     prompt, has_foreign_state = _with_references(asked, exchange, attempt)
+    resolved, references = asked.resolved, exchange.request.dialect.references
+    has_history = bool(resolved and resolved.body)
+    is_filled_in = resolved is None or prompt.body is resolved.body
     target, options, record = attempt.target, attempt.route.options, attempt.record
     if options.params:
         prompt = with_params(prompt, options.params, target.quirks)
@@ -161,6 +188,9 @@ def write_prompt(
         stream=target.quirks.streams and wants_stream,
         auto_cache=is_on(options.cache_marks, not same_wire and bool(prompt.tools)),
         without_reasoning=has_foreign_state or attempt.without_reasoning,
+        needs_providers_history=bool(
+            references and references.previous_id(prompt.body) and not has_history
+        ),
         api_version=exchange.request.headers.get(wire.version_header, "") if versioned else "",
         stored_state=asked.signatures.known if asked.signatures else {},
         state_to_store=(
@@ -169,7 +199,7 @@ def write_prompt(
     )
     outgoing = translate(prompt, context, failed_turns)
     record.replayed_state = outgoing.replays_state
-    return Written(prompt, context, outgoing)
+    return Written(prompt, context, outgoing, has_history and not is_filled_in)
 
 
 def _with_references(
@@ -184,7 +214,8 @@ def _with_references(
         return prompt, False
     same_wire = attempt.target.wire_for(prompt) == dialect.name
     held_elsewhere = bool(resolved.held_by - {account_of(attempt)})
-    if same_wire and not held_elsewhere and not resolved.has_local_ids:
+    can_follow = same_wire and attempt.target.quirks.keeps_responses
+    if can_follow and not held_elsewhere and not resolved.has_local_ids:
         if resolved.own_id:
             body = dialect.references.with_previous_id(prompt.body, resolved.own_id)
             prompt = replace(prompt, body=body)
@@ -199,8 +230,15 @@ def remedy_for(
     error: GatewayError, written: Written, exchange: Exchange, attempt: Attempt
 ) -> Remedy | None:
     """The change with which the target would take the prompt that it refused, if there is one."""
-    if not attempt.route.options.adapt:
-        return None
+    remedy = _adaptation(error, written, exchange, attempt) if attempt.route.options.adapt else None
+    if remedy is None and written.could_fill_in and error.fault is Fault.BAD_REQUEST:
+        return Remedy({"keeps_responses": False}, lasting=False)  # it may have lost its copy
+    return remedy
+
+
+def _adaptation(
+    error: GatewayError, written: Written, exchange: Exchange, attempt: Attempt
+) -> Remedy | None:
     wire, provider = WIRES[written.context.wire], attempt.target.provider
     params = attempt.route.options.params
     given = [
@@ -219,9 +257,12 @@ def remedy_for(
 
 
 def account_of(attempt: Attempt) -> str:
+    return account_name(attempt.target.provider, attempt.key)
+
+
+def account_name(provider: Provider, key: str) -> str:
     """Names the provider and key that a stored response belongs to, without the key itself."""
-    digest = hashlib.blake2s(attempt.key.encode(), digest_size=8).hexdigest()
-    return f"{attempt.target.provider.name} {digest}"
+    return f"{provider.name} {hashlib.blake2s(key.encode(), digest_size=8).hexdigest()}"
 
 
 def provider_of(account: str) -> str:

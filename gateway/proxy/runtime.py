@@ -1,5 +1,6 @@
 """What all the requests of one process share."""
 
+import asyncio
 import contextlib
 import secrets
 import time
@@ -21,6 +22,7 @@ from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import RouteTable
 from gateway.store.interface import Store, StoreError
 from gateway.store.memory import MemoryStore
+from gateway.store.new_response import IssuedIds
 from gateway.store.open import open_store
 from gateway.telemetry.observer import Observer, Reporter, Telemetry
 from gateway.telemetry.record import RequestRecord
@@ -35,9 +37,12 @@ if TYPE_CHECKING:
 class Setup:
     """A config, and what is built from it. A reload makes a new one."""
 
-    def __init__(self, config: Config, store: Store, spending: "Spending | None") -> None:
+    def __init__(
+        self, config: Config, store: Store, issued_ids: IssuedIds, spending: "Spending | None"
+    ) -> None:
         self.config = config
         self.store = store
+        self.issued_ids = issued_ids
         self.spending = spending
         self.table = RouteTable(config)
         self.learned = LearnedQuirks()
@@ -55,8 +60,10 @@ class Runtime:
         self.store = open_store(config, self._report_store)
         self.socket_histories = MemoryStore(config.limits)
         self.queues = Queues()
+        self.issued_ids = IssuedIds()
         self.sweep = Sweep()
         self._bookkeeper: Bookkeeper | None = None
+        self._watching_limits: asyncio.Task[None] | None = None
         self.memory = SharedMemory(config.limits.open_bytes)
         self.open_requests: dict[Deadlines, Charge] = {}  # each key can interrupt its request
         self.open_sockets: set[Callable[[], None]] = set()  # each closes one once it is idle
@@ -66,9 +73,12 @@ class Runtime:
         self.configure(config)
 
     def configure(self, config: Config) -> None:
+        """Serves new requests with this config. Raises a ConfigError, having changed nothing."""
+        if config.spend.lasting_limits:
+            self.store.ensure_lasting()
         metrics = self.telemetry.metrics
         metrics.quota_limit.clear()
-        self.setup = Setup(config, self.store, self._spending(config))
+        self.setup = Setup(config, self.store, self.issued_ids, self._spending(config))
         self.queues.configure(config.providers.values())
         self.store.configure(config.limits)
         self.socket_histories.configure(config.limits)
@@ -77,8 +87,18 @@ class Runtime:
         self.transport.reconfigure()
         self.telemetry.logs.configure(config.log)
         self._configure_inspection(config)
+        if self._watching_limits:
+            self._watching_limits.cancel()
+        if spending := self.setup.spending:
+            self._watching_limits = asyncio.create_task(spending.watch_limits())
         fixed = self.setup.table.fixed_targets()
         metrics.set_targets({pair: self.health.is_up("/".join(pair)) for pair in fixed})
+
+    def revoke_keys(self) -> None:
+        """Stops admitting keys that have left their key files, though no new config has loaded."""
+        config = self.setup.config
+        config.clients = {name: c.without_revoked_keys() for name, c in config.clients.items()}
+        self.setup.access = Access(config)
 
     def _spending(self, config: Config) -> "Spending | None":
         if not config.spend.is_on:
@@ -173,6 +193,8 @@ class Runtime:
 
     async def close(self) -> None:
         await self.transport.close()
+        if self._watching_limits:
+            self._watching_limits.cancel()
         if self._bookkeeper:
             await self._bookkeeper.close()
         await self.store.close()

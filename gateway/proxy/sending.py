@@ -4,11 +4,12 @@ from collections.abc import Awaitable, Mapping
 from functools import partial
 from urllib.parse import urlsplit
 
-from gateway.core.errors import Fault, GatewayError, bad_reply, over_limit
+from gateway.core.errors import GatewayError, bad_reply, over_limit
 from gateway.core.fields import mapping
 from gateway.core.jsontext import Json, loads
 from gateway.proxy.cache import CacheEntry
 from gateway.proxy.exchange import Attempt, Exchange
+from gateway.telemetry.captures.echoes import error_without_prompt
 from gateway.telemetry.captures.recorder import Recorder
 from gateway.upstream.copied import CopiedResponse
 from gateway.upstream.failures import read_failure
@@ -16,7 +17,7 @@ from gateway.upstream.headers import headers_for, is_header_text
 from gateway.upstream.transport import UpstreamRequest, UpstreamResponse, read_all
 from gateway.upstream.urls import url_of
 from gateway.wires.interface import Wire
-from gateway.wires.shared.errors import provider_error, without_echoes
+from gateway.wires.shared.errors import provider_error
 
 NO_SUCH_ROUTE = (404, 405, 501)
 _PASSED_ON = ("traceparent", "tracestate", "via")
@@ -69,8 +70,8 @@ async def send(
         error, data = await read_failure(response, secrets_of(exchange, attempt))
     finally:
         response.close()
-    if recorder:  # the refusal of a broken call quotes the model, which a replay needs
-        recorder.add(data if error.fault is Fault.BROKEN_CALL else without_echoes(data))
+    if recorder:
+        recorder.add(error_without_prompt(response.status, data, body, target.model))
     if (
         response.status == 404
         and not error.code

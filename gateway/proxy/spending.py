@@ -120,6 +120,9 @@ class Spending:
             for window, level in await self._quotas.levels(self._quotas.limits_of(client))
         ]
 
+    async def watch_limits(self) -> None:
+        await self._quotas.watch()
+
     async def refresh_gauges(self) -> None:
         for window, level in await self._quotas.levels(self._limits):
             self._metrics.quota_remaining[_labels(window.limit)] = window.remaining(level)

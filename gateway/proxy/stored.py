@@ -1,12 +1,24 @@
 """The endpoint that reads, lists or deletes a stored response, for its owner."""
 
-from gateway.core.errors import bad_request
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from gateway.config.providers import Provider
+from gateway.core.errors import GatewayError, bad_request
+from gateway.core.jsontext import Json
+from gateway.core.quirks import Quirks
 from gateway.proxy.answers import answer
-from gateway.proxy.exchange import Exchange, Operation
+from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
 from gateway.proxy.forward import forward
-from gateway.proxy.prompts import provider_of
+from gateway.proxy.prompts import account_name, provider_of
 from gateway.proxy.runtime import Setup
+from gateway.proxy.sending import NO_SUCH_ROUTE, send
+from gateway.routing.balance import Conversation
+from gateway.routing.table import Route, Target
+from gateway.store.response_entry import ProviderCopy
 from gateway.store.responses import Found, StoredResponses, no_such_response
+from gateway.wires import WIRES
 
 
 async def serve_stored(
@@ -24,15 +36,17 @@ async def serve_stored(
             raise no_such_response(response_id)
         return await forward(exchange, setup)
 
-    keeper = provider_of(found.account)
-    is_shared = passthrough is not None and passthrough.name == keeper and caller.client.passthrough
+    maker = provider_of(found.copy.account)
+    is_shared = passthrough is not None and passthrough.name == maker and caller.client.passthrough
     if request.method == "DELETE":
-        await stored.delete(found)
-        if is_shared:
+        await stored.delete(found.response)
+        if is_shared and not references.is_minted(response_id):
             return await forward(exchange, setup)
-        if found.account:
-            await stored.owners.mark_deleted([response_id])
-        await answer(exchange, {"id": response_id, "object": "response", "deleted": True})
+        if found.copy.account:
+            await stored.owners.mark_deleted({response_id, found.copy.id or response_id})
+        if found.copy.id and (keeper := _keeper_of(found.copy, exchange)):
+            return _DeleteCopy(keeper, found.copy, response_id, exchange)
+        await answer(exchange, _deleted(response_id))
     elif is_shared and (_is_live(found, action, exchange) or _asks_for_more(exchange)):
         return await forward(exchange, setup)
     elif _is_live(found, action, exchange):
@@ -57,3 +71,45 @@ def _is_live(found: Found, action: str, exchange: Exchange) -> bool:
 
 def _asks_for_more(exchange: Exchange) -> bool:
     return any(name.startswith("include") for name in exchange.request.query)
+
+
+def _deleted(response_id: str) -> Json:
+    return {"id": response_id, "object": "response", "deleted": True}
+
+
+def _keeper_of(copy: ProviderCopy, exchange: Exchange) -> Provider | None:
+    """The provider that keeps a copy, with only the key that made it. None if the config has lost it."""
+    provider = exchange.config.providers.get(provider_of(copy.account))
+    if provider is None or exchange.request.dialect.name not in provider.base_urls:
+        return None
+    keys = [key for key in provider.keys or ("",) if account_name(provider, key) == copy.account]
+    return replace(provider, keys=tuple(filter(None, keys))) if keys else None
+
+
+class _DeleteCopy(Operation):
+    """Deletes a provider's copy of a response, after the gateway's own."""
+
+    name = "passthrough"
+    failures_count = False
+
+    def __init__(
+        self, keeper: Provider, copy: ProviderCopy, response_id: str, exchange: Exchange
+    ) -> None:
+        target = Target(keeper, "", keeper.name, Quirks())
+        self.route = Route("passthrough", [target], exchange.config.defaults)
+        self.conversation = Conversation(b"")
+        self._path = f"/responses/{quote(copy.id, safe='')}"
+        self._response_id = response_id
+        self._exchange = exchange
+
+    async def run(self, attempt: Attempt) -> Outcome:
+        exchange, wire = self._exchange, WIRES[self._exchange.request.dialect.name]
+        try:
+            response = await send(exchange, attempt, wire, self._path, b"", method="DELETE")
+            response.close(complete=True)
+        except GatewayError as error:
+            if attempt.record.status not in NO_SUCH_ROUTE:
+                left = f"The gateway's copy is deleted, but not that of '{attempt.target.name}'."
+                raise error.changed(message=f"{left} {error.message}", body=None) from None
+        await answer(exchange, _deleted(self._response_id))
+        return ANSWERED

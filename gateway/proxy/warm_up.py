@@ -3,8 +3,9 @@
 from gateway.core.events import Finish, Start, Usage
 from gateway.proxy.downstream import Head
 from gateway.proxy.exchange import Exchange
-from gateway.proxy.prompts import read_client_prompt
+from gateway.proxy.prompts import read_client_prompt, set_input_aside
 from gateway.proxy.runtime import Setup
+from gateway.store.response_entry import ProviderCopy
 from gateway.wires.interface import PathRequest
 
 
@@ -18,7 +19,7 @@ async def warm_up(path: PathRequest, exchange: Exchange, setup: Setup) -> None:
     writer = exchange.request.dialect.writer(asked.prompt, asked.model)
     events = writer.write([Start(), Usage(), Finish("stop")])
     # The first real turn decides where the conversation goes.
-    asked.stored.begin(asked.prompt.body, asked.resolved, seed=b"")
-    await asked.stored.commit(writer)
+    if new_response := set_input_aside(asked, exchange, seed=b""):
+        await new_response.commit(asked.stored.references.storable(writer), ProviderCopy())
     exchange.downstream.prepare_stream(lambda: Head(200, {}))
     await exchange.downstream.end(events + writer.end())

@@ -1,47 +1,132 @@
-"""Remembers for a while the quirks that targets have shown by refusing something."""
+"""Remembers for an hour what targets have refused, for requests like the refused one.
+
+A refusal's words cannot show whether it was about a whole feature or about one use of it. So a
+lesson applies only to a request with the same settings and tools, which also has all that the
+refused one had of what the remedy removes. Any other request is sent as it is.
+"""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from cachetools import TTLCache
+from msgspec import Struct
 
-from gateway.core.jsontext import Json
+from gateway.core.fields import without
+from gateway.core.jsontext import Json, dumps
+from gateway.core.prompt import Call, Media, Prompt, Result
 from gateway.routing.table import Target
 
 _SECONDS = 3600
 _MOST_TARGETS = 4096  # clients choose the model names behind a wildcard
+_MOST_DETAILS = 2**14  # in all lessons together
+_MOST_LESSONS = 16  # for one target and one set of settings
+
+_CONVERSATION = ("messages", "input", "contents", "system", "instructions", "systemInstruction")
+# These differ between one agent's requests. They count only when they are what was refused.
+_VARYING = (
+    *("user", "safety_identifier", "metadata", "client_metadata", "prompt_cache_key"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "stream", "stream_options"),
+)
+_KINDS = "kinds"  # of content that the conversation has; they count for every remedy
+
+Detail = tuple[str, int]  # a name, and the hash of a value
+
+
+class Traits(Struct, frozen=True):
+    """What a request has that a provider might refuse."""
+
+    settings: int  # a hash of all but the conversation
+    details: frozenset[Detail]
+
+
+class _Lesson(Struct, frozen=True):
+    details: frozenset[Detail]  # it applies to a request that has them all
+    quirks: Json
+
+
+def traits_of(prompt: Prompt, route: str, beta_flags: str) -> Traits:
+    settings = without(prompt.body, *_CONVERSATION, *_VARYING, "previous_response_id")
+    return Traits(hash(dumps([route, beta_flags, settings])), frozenset(_details(prompt)))
+
+
+def _details(prompt: Prompt) -> Iterator[Detail]:
+    yield from ((name, hash(dumps(prompt.body[name]))) for name in _VARYING if name in prompt.body)
+    if prompt.stream:
+        yield _KINDS, hash("stream")
+    for message in prompt.messages:
+        for name, value in without(message.raw or {}, "role", "content", "parts").items():
+            yield f"message.{name}", hash(dumps(value))
+        results = (part for part in message.parts if type(part) is Result)
+        for part in (*message.parts, *(inner for result in results for inner in result.parts)):
+            if type(part) is Call:
+                yield _KINDS, hash("call")
+            elif type(part) is Media:
+                yield _KINDS, hash(part.mime)
+                yield "images", hash((part.data, part.url, part.detail, message.role))
+
+
+def _removed_by(quirks: Json) -> set[str]:
+    """The names of the details that a remedy removes."""
+    in_messages = (f"message.{name}" for name in quirks.get("refused_message_fields", ()))
+    in_stream = ["stream_options"] if "stream_usage" in quirks else []
+    return {_KINDS, *quirks, *quirks.get("refused_fields", ()), *in_messages, *in_stream}
+
+
+def _weight(lessons: list[_Lesson]) -> int:
+    return sum(8 + len(lesson.details) for lesson in lessons)
 
 
 class LearnedQuirks:
     """Each target's learned quirks, as the config would write them."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._quirks = TTLCache[tuple[str, str], Json](_MOST_TARGETS, _SECONDS, clock)
-        self._asked = TTLCache[tuple[str, str], bool](_MOST_TARGETS, _SECONDS, clock)
-        self._has_any = False  # saves a look-up for each request while nothing is learned
+        # By the target's name, the client's own key if that is sent, and the request's settings.
+        self._lessons = TTLCache[tuple[str, str, int], list[_Lesson]](
+            _MOST_DETAILS, _SECONDS, clock, _weight
+        )
+        self._taught = TTLCache[str, bool](_MOST_TARGETS, _SECONDS, clock)  # they have lessons
+        self._stated = TTLCache[str, Json](_MOST_TARGETS, _SECONDS, clock)
 
-    def of(self, target: Target, account: str) -> Json:
-        return self._quirks.get(_key(target, account), {}) if self._has_any else {}
+    def of(self, target: Target, account: str, traits: Callable[[], Traits | None]) -> Json:
+        """The quirks for one request. `traits` is called only if the target has any lesson."""
+        quirks = self._stated.get(target.name, {})
+        if target.name in self._taught and (own := traits()):
+            for lesson in self._lessons.get(_key(target, account, own), ()):
+                if lesson.details <= own.details:
+                    quirks = _joined(quirks, lesson.quirks)
+        return quirks
 
-    def remember(self, target: Target, account: str, quirks: Json) -> None:
-        self._quirks[_key(target, account)] = {**self.of(target, account), **quirks}
-        self._has_any = True
+    def remember(self, target: Target, account: str, traits: Traits, quirks: Json) -> None:
+        """Keeps one remedy, with which a request of these traits has succeeded."""
+        names, key = _removed_by(quirks), _key(target, account, traits)
+        lesson = _Lesson(frozenset(d for d in traits.details if d[0] in names), quirks)
+        lessons = [*(old for old in self._lessons.get(key, ()) if old != lesson), lesson]
+        if _weight(lessons := lessons[-_MOST_LESSONS:]) <= _MOST_DETAILS // 8:
+            self._lessons[key], self._taught[target.name] = lessons, True
 
     def by_target(self) -> dict[str, Json]:
-        """All that is remembered, by the target's name, whichever client's key it was learned with."""
-        learned: dict[str, Json] = {}
-        for (name, _), quirks in list(self._quirks.items()):
-            learned.setdefault(name, {}).update(quirks)
+        """All that is remembered, by the target's name, whichever request it was learned from."""
+        learned = {name: quirks for name, quirks in list(self._stated.items()) if quirks}
+        for (name, _, _), lessons in list(self._lessons.items()):
+            for lesson in lessons:
+                learned[name] = _joined(learned.get(name, {}), lesson.quirks)
         return learned
 
     def was_asked(self, target: Target) -> bool:
         """Whether the target's server has lately been asked what the model can do."""
-        return _key(target, "") in self._asked
+        return target.name in self._stated
 
-    def note_asked(self, target: Target) -> None:
-        self._asked[_key(target, "")] = True
+    def note_stated(self, target: Target, quirks: Json) -> None:
+        """Keeps what a server says that its model lacks. That holds for every request."""
+        self._stated[target.name] = quirks
 
 
-def _key(target: Target, account: str) -> tuple[str, str]:
+def _key(target: Target, account: str, traits: Traits) -> tuple[str, str, int]:
     """What a client's own key is refused says nothing of another client's."""
-    return target.name, account if target.provider.forward_client_key else ""
+    return target.name, account if target.provider.forward_client_key else "", traits.settings
+
+
+def _joined(quirks: Json, more: Json) -> Json:
+    """Lists of refused names add up, and any other quirk is replaced."""
+    lists = {name for name in quirks.keys() & more.keys() if name.startswith("refused_")}
+    return quirks | more | {name: list(dict.fromkeys(quirks[name] + more[name])) for name in lists}

@@ -2,13 +2,18 @@
 
 from aiohttp import web
 
+from gateway.config.load import METRICS_NEED_ADMIN_PORT
 from gateway.proxy.runtime import Runtime
 
 ADMIN_PATHS = ("/healthz", "/readyz", "/metrics")
 
 
-async def serve_admin(runtime: Runtime, request: web.BaseRequest) -> web.StreamResponse:
+async def serve_admin(
+    runtime: Runtime, request: web.BaseRequest, *, on_api_port: bool = False
+) -> web.StreamResponse:
     path = request.path.rstrip("/")
+    if path == "/metrics" and on_api_port and runtime.setup.config.clients:
+        return web.Response(status=404, text=f"{METRICS_NEED_ADMIN_PORT}\n")
     if path == "/metrics":
         await runtime.refresh_gauges()
         body, content_type = runtime.telemetry.metrics.render(request.headers.get("accept", ""))

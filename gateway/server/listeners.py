@@ -25,6 +25,7 @@ class Listeners:
     """The API's port and the admin port."""
 
     address: Address  # with the real port, where the config says 0
+    admin_address: Address | None = None
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -36,7 +37,8 @@ class Listeners:
         runtime, config = self._runtime, self._runtime.setup.config
         self.address = await self._listen(config.listen, partial(serve_api, runtime))
         if config.admin_listen:
-            await self._listen(config.admin_listen, partial(serve_admin, runtime))
+            admin = partial(serve_admin, runtime)
+            self.admin_address = await self._listen(config.admin_listen, admin)
 
     async def _listen(self, address: Address, handler: Handler) -> Address:
         server = Server(handler)

@@ -1,14 +1,14 @@
 """Reloads the config when asked to, or when it or a key file has changed."""
 
 import os
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 
 from gateway.config.document import ConfigError
 from gateway.config.load import Config
 from gateway.proxy.runtime import Runtime
 
-Stamps = list[tuple[int, int, int] | None]
+File = os.PathLike[str]
+Stamp = tuple[int, int, int] | None
 
 
 class Reloader:
@@ -17,41 +17,45 @@ class Reloader:
     def __init__(self, runtime: Runtime, load: Callable[[], Config]) -> None:
         self._runtime = runtime
         self._load = load
-        self._loaded = self._last_seen = self._stamps()
-
-    def _stamps(self) -> Stamps:
-        return [_stamp(path) for path in self._runtime.setup.config.files]
+        self._loaded = self._last_seen = _stamps(runtime.setup.config.files)
 
     def poll(self) -> None:
-        """A file must look the same twice in a row, or it may still be being written."""
-        stamps, earlier = self._stamps(), self._last_seen
+        """Reloads after a change. A file must look the same twice, or it may be half written."""
+        stamps, earlier = _stamps(self._loaded), self._last_seen
         self._last_seen = stamps
         if stamps == earlier != self._loaded:
             self.reload()
 
     def reload(self) -> None:
-        runtime = self._runtime
-        old = runtime.setup.config
-        self._loaded = self._stamps()
+        runtime, logs = self._runtime, self._runtime.telemetry.logs
+        before = _stamps(self._loaded)
         try:
-            if self._loaded and self._loaded[0] and self._loaded[0][2] == 0:
-                raise ConfigError(f"{old.files[0]}: the file is empty.")
-            new = self._load()
-            if (new.listen, new.admin_listen) != (old.listen, old.admin_listen):
-                raise ConfigError("a change to listen or admin_listen needs a restart.")
-            if new.store != old.store:
-                raise ConfigError("a change to store needs a restart.")
+            runtime.configure(self._new_config())
         except Exception as error:  # whatever is wrong with the new config, the old one serves
             cause = str(error) if isinstance(error, ConfigError) else type(error).__name__
+            named = error.files if isinstance(error, ConfigError) else ()
+            runtime.revoke_keys()
             runtime.telemetry.metrics.reloads["failed",] += 1
-            runtime.telemetry.logs.event("error", "config_reload_failed", error=cause)
-            return
-        runtime.configure(new)
-        if new.files != old.files:
-            self._loaded = self._stamps()
-        runtime.telemetry.metrics.reloads["ok",] += 1
-        runtime.telemetry.logs.event("info", "config_reloaded")
-        log_warnings(runtime)
+            logs.event("error", "config_reload_failed", error=cause)
+        else:
+            named = ()
+            runtime.telemetry.metrics.reloads["ok",] += 1
+            logs.event("info", "config_reloaded")
+            log_warnings(runtime)
+        # A file that changed while it was being read keeps its old stamp, and is read again.
+        now = _stamps([*runtime.setup.config.files, *named])
+        self._loaded = {file: before.get(file, stamp) for file, stamp in now.items()}
+
+    def _new_config(self) -> Config:
+        old = self._runtime.setup.config
+        if old.files and old.files[0].exists() and not old.files[0].stat().st_size:
+            raise ConfigError(f"{old.files[0]}: the file is empty.")
+        new = self._load()
+        if (new.listen, new.admin_listen) != (old.listen, old.admin_listen):
+            raise ConfigError("a change to listen or admin_listen needs a restart.")
+        if new.store != old.store:
+            raise ConfigError("a change to store needs a restart.")
+        return new
 
 
 def log_warnings(runtime: Runtime) -> None:
@@ -60,10 +64,14 @@ def log_warnings(runtime: Runtime) -> None:
         runtime.telemetry.logs.event("warning", "config_warning", message=warning)
 
 
-def _stamp(path: Path) -> tuple[int, int, int] | None:
+def _stamps(files: Iterable[File]) -> dict[File, Stamp]:
+    return {file: _stamp(file) for file in files}
+
+
+def _stamp(file: File) -> Stamp:
     """`stat` follows links, so it also sees Kubernetes swap the link to a mounted folder."""
     try:
-        status = os.stat(path)
+        status = os.stat(file)
     except OSError:
         return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
+    return status.st_ino, status.st_ctime_ns, status.st_size

@@ -66,7 +66,7 @@ def serve_api(runtime: Runtime, request: web.BaseRequest) -> Awaitable[web.Strea
     if request.method == "OPTIONS":
         return preflight(request, runtime.setup.access)
     if path in ADMIN_PATHS:
-        return serve_admin(runtime, request)
+        return serve_admin(runtime, request, on_api_port=True)
     if path in _SOCKETS and _wants_socket(request):
         return serve_socket(runtime, request, *_SOCKETS[path])
     return serve_http(runtime, request, *_other(request, path))

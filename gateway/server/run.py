@@ -20,7 +20,7 @@ from gateway.upstream.http import HttpTransport
 _TICK_SECONDS = 0.5
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
-Announce = Callable[[Config, Address], None]
+Announce = Callable[[Config, Address, Address | None], None]  # the API's and the admin address
 
 
 def run(load: Callable[[], Config], announce: Announce) -> None:
@@ -56,7 +56,7 @@ async def _serve(load: Callable[[], Config], announce: Announce) -> None:
     housekeeping = asyncio.create_task(_keep_house(runtime, reloader))
     try:
         await listeners.open()
-        announce(runtime.setup.config, listeners.address)
+        announce(runtime.setup.config, listeners.address, listeners.admin_address)
         log_warnings(runtime)
         # What exists now lives for good, and a large request makes many objects but no cycles.
         gc.freeze()

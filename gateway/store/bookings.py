@@ -73,12 +73,12 @@ class Counters(ABC):
                 self._save(booking, now + LEASE_SECONDS, now + LAPSED_SECONDS)
 
     def levels(self, counters: Sequence[str], now: float) -> list[Level]:
-        self.lapse(now, now)
+        self._lapse(now)
         return [self._level(counter) for counter in counters]
 
-    def lapse(self, due: float, now: float) -> None:
-        """Ends the bookings whose leases run out by `due`."""
-        for booking in self._leases_ending(due):
+    def _lapse(self, now: float) -> None:
+        """Ends the bookings whose leases have run out."""
+        for booking in self._leases_ending(now):
             lines = [Line(line.counter, line.expires, line.if_lapsed) for line in booking.lines]
             self._replace(booking.lines, lines, now)
             self._save(Booking(booking.id, lines), None, now + LAPSED_SECONDS)

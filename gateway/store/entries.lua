@@ -38,6 +38,29 @@ local function is_live(name)
   return tonumber(redis.call('ZSCORE', expiries, name) or 0) > now
 end
 
+-- The names of an entry and then its ancestors, and whether none of them is missing.
+local function chain_of(name)
+  local names, seen = {}, {}
+  while is_live(name) and not seen[name] and redis.call('EXISTS', entry_key(name)) == 1 do
+    names[#names + 1], seen[name] = name, true
+    local parent = redis.call('HGET', entry_key(name), 'parent')
+    if not parent then return names, true end
+    name = owner .. ':' .. parent
+  end
+  return names, false
+end
+
+-- An ancestor is used after its child, and is given at least the child's age.
+local function renew(chain)
+  local age = 0
+  for _, name in ipairs(chain) do
+    age = math.max(age, tonumber(redis.call('HGET', entry_key(name), 'age')))
+    redis.call('HSET', entry_key(name), 'age', age)
+    use(name)
+    start_age(name, age)
+  end
+end
+
 local function make_room(most)
   for _, name in ipairs(redis.call('ZRANGEBYSCORE', expiries, '-inf', now, 'LIMIT', 0, 1000)) do
     remove(name)
@@ -50,21 +73,34 @@ local function make_room(most)
   end
 end
 
-if action == 'get' then -- whether reading renews, and the digests
-  local values = {}
-  for at = 6, #ARGV do
-    local name = owner .. ':' .. ARGV[at]
-    local entry = is_live(name) and redis.call('HMGET', entry_key(name), 'value', 'age') or {}
-    values[at - 5] = entry[1] or false
-    if entry[1] then
-      use(name)
-      if ARGV[5] == '1' then start_age(name, entry[2]) end
-    end
+-- The values of these entries, or only their size if that is more than the room.
+local function read(names, room)
+  local values, size = {}, 0
+  for _, name in ipairs(names) do
+    if is_live(name) then size = size + redis.call('HSTRLEN', entry_key(name), 'value') end
+  end
+  if size > room then return size end
+  for at, name in ipairs(names) do
+    values[at] = is_live(name) and redis.call('HGET', entry_key(name), 'value')
   end
   return values
-elseif action == 'put' then -- the kind's limit, the age, and each entry's digest, size and value
-  local most, age = tonumber(ARGV[5]), ARGV[6]
-  for at = 7, #ARGV, 3 do
+end
+
+if action == 'get' then -- whether reading renews, the room, and the digests
+  local names = {}
+  for at = 7, #ARGV do
+    local name = owner .. ':' .. ARGV[at]
+    names[at - 6] = name
+    if ARGV[5] == '1' then renew((chain_of(name))) elseif is_live(name) then use(name) end
+  end
+  return read(names, tonumber(ARGV[6]))
+elseif action == 'chain' then -- the same, with one digest
+  local chain = chain_of(owner .. ':' .. ARGV[7])
+  renew(chain)
+  return read(chain, tonumber(ARGV[6]))
+elseif action == 'put' then -- the kind's limit, the age, the parents, each digest, size and value
+  local most, age, parents = tonumber(ARGV[5]), ARGV[6], cjson.decode(ARGV[7])
+  for at = 8, #ARGV, 3 do
     local name, size = owner .. ':' .. ARGV[at], tonumber(ARGV[at + 1])
     remove(name)
     if size <= most then
@@ -75,7 +111,18 @@ elseif action == 'put' then -- the kind's limit, the age, and each entry's diges
       start_age(name, age)
     end
   end
+  for child, parent in pairs(parents) do
+    local key = entry_key(owner .. ':' .. child)
+    if redis.call('EXISTS', key) == 1 then redis.call('HSET', key, 'parent', parent) end
+  end
+  for at = 8, #ARGV, 3 do
+    if parents[ARGV[at]] then renew((chain_of(owner .. ':' .. ARGV[at]))) end
+  end
   make_room(most)
+  for at = 8, #ARGV, 3 do
+    if not select(2, chain_of(owner .. ':' .. ARGV[at])) then return 0 end
+  end
+  return 1
 else -- delete: the digest
   local name = owner .. ':' .. ARGV[5]
   return is_live(name) and remove(name)

@@ -15,7 +15,6 @@ T = TypeVar("T")
 FORMAT_VERSION = 1
 TIMEOUT_SECONDS = 2
 _PROBE_SECONDS = 0.25
-_MOST_CALLS = 16  # at one time
 
 
 class ExternalStore(Store):
@@ -25,12 +24,13 @@ class ExternalStore(Store):
     """
 
     failures: tuple[type[Exception], ...]  # what its library raises, and TimeoutError
+    most_calls = 16  # at one time
 
     def __init__(self, limits: Limits, report: Report, clock: Callable[[], float] = time.time):
         self._limits = limits
         self._report = report
         self._clock = clock
-        self._turns = asyncio.Semaphore(_MOST_CALLS)
+        self._turns = asyncio.Semaphore(self.most_calls)
         self._recovery: asyncio.Task[None] | None = None
 
     def configure(self, limits: Limits) -> None:

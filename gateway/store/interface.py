@@ -1,14 +1,17 @@
 """What a place to keep state must offer."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
+from types import MappingProxyType
 
 from gateway.config.schema import Limits
 from gateway.core.errors import Fault, GatewayError
 from gateway.store.bookings import Booking, Level
 
 ENTRY_BYTES = 400  # about what an entry costs beside its value
+NO_PARENTS: Mapping[str, str] = MappingProxyType({})
 Report = Callable[[str | None], None]  # takes the cause when the store goes down, and None when up
 
 
@@ -33,6 +36,18 @@ class StoreError(GatewayError):
         super().__init__(Fault.UNAVAILABLE, 503, message, code="store_unavailable", retry_after=1)
 
 
+class TooLarge(Exception):
+    """What was asked of the store is larger than the room that the reader has for it."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+
+def check_room(size: int, room: float) -> None:
+    if size > room:
+        raise TooLarge(size)
+
+
 class Store(ABC):
     """Keeps bytes by kind, owner and key, and counts for quotas. Any call may raise StoreError.
 
@@ -40,17 +55,36 @@ class Store(ABC):
     digest in the key. When a kind is full, the owner who has the most of it loses the entries that
     it used longest ago. Values outlive a release, so each starts with a version of its own, and a
     reader takes one that it does not know for a miss.
+
+    An entry may have a parent. Using it then uses all its ancestors, so that they outlast it.
     """
 
     @abstractmethod
-    async def get_many(self, kind: Kind, owner: str, keys: Sequence[str]) -> list[bytes | None]:
-        """Each key's value, in one trip to the store."""
+    async def get_many(
+        self, kind: Kind, owner: str, keys: Sequence[str], room: float = math.inf
+    ) -> list[bytes | None]:
+        """Each key's value, in one trip. Raises TooLarge if they are more than `room` bytes."""
+
+    @abstractmethod
+    async def get_chain(
+        self, kind: Kind, owner: str, key: str, room: float = math.inf
+    ) -> list[bytes]:
+        """As `get_many`, for an entry and then its ancestors, as far as they are still there."""
 
     @abstractmethod
     async def put_many(
-        self, kind: Kind, owner: str, values: Mapping[str, bytes], age: float | None = None
-    ) -> None:
-        """Keeps values for `age` seconds, which may be infinite, or else for `limits.stored_age`."""
+        self,
+        kind: Kind,
+        owner: str,
+        values: Mapping[str, bytes],
+        age: float | None = None,
+        parents: Mapping[str, str] = NO_PARENTS,
+    ) -> bool:
+        """Keeps values for `age` seconds, which may be infinite, or else for `limits.stored_age`.
+
+        `parents` gives entries, new or not, an older one as their parent. Returns False if a value
+        found no room, or lacks an ancestor.
+        """
 
     @abstractmethod
     async def delete(self, kind: Kind, owner: str, key: str) -> bool:
@@ -66,6 +100,9 @@ class Store(ABC):
 
     @abstractmethod
     async def levels(self, counters: Sequence[str]) -> list[Level]: ...
+
+    def ensure_lasting(self) -> None:  # noqa: B027
+        """Raises a ConfigError if it was meant to outlast the process, and cannot."""
 
     @abstractmethod
     def configure(self, limits: Limits) -> None:

@@ -11,7 +11,7 @@ from cachetools import LRUCache, TLRUCache
 
 from gateway.config.schema import Limits
 from gateway.store.bookings import Booking, Counters, Level
-from gateway.store.interface import ENTRY_BYTES, Kind, Store
+from gateway.store.interface import ENTRY_BYTES, NO_PARENTS, Kind, Store, check_room
 
 _MOST_ENDED_BOOKINGS = 10_000
 
@@ -19,6 +19,10 @@ _MOST_ENDED_BOOKINGS = 10_000
 class _Entry(NamedTuple):
     value: bytes
     age: float
+    parent: str | None = None
+
+
+_Table = TLRUCache[str, _Entry]
 
 
 def _size(entry: _Entry) -> int:
@@ -69,7 +73,7 @@ class MemoryStore(Store):
         self._clock = clock
         self._counters = _Counters()
         # By kind, and then by owner, of whom there are few.
-        self._tables: dict[Kind, dict[str, TLRUCache[str, _Entry]]] = {kind: {} for kind in Kind}
+        self._tables: dict[Kind, dict[str, _Table]] = {kind: {} for kind in Kind}
 
     def configure(self, limits: Limits) -> None:
         self._limits = limits
@@ -84,27 +88,46 @@ class MemoryStore(Store):
                 if not table:
                     del tables[owner]
 
-    async def get_many(self, kind: Kind, owner: str, keys: Sequence[str]) -> list[bytes | None]:
-        table = self._tables[kind].get(owner)
-        if table is None:
-            return [None] * len(keys)
-        entries = [table.get(key) for key in keys]
-        if kind.renews:
-            table.update((key, entry) for key, entry in zip(keys, entries, strict=True) if entry)
-        return [entry.value if entry else None for entry in entries]
+    async def get_many(
+        self, kind: Kind, owner: str, keys: Sequence[str], room: float = math.inf
+    ) -> list[bytes | None]:
+        table = self._table(kind, owner)
+        values = [entry.value if (entry := table.get(key)) else None for key in keys]
+        check_room(sum(len(value) for value in values if value), room)
+        for key in keys if kind.renews else ():
+            _renew(table, _chain(table, key))
+        return values
+
+    async def get_chain(
+        self, kind: Kind, owner: str, key: str, room: float = math.inf
+    ) -> list[bytes]:
+        table = self._table(kind, owner)
+        chain = _chain(table, key)
+        check_room(sum(len(entry.value) for entry in chain.values()), room)
+        _renew(table, chain)
+        return [entry.value for entry in chain.values()]
 
     async def put_many(
-        self, kind: Kind, owner: str, values: Mapping[str, bytes], age: float | None = None
-    ) -> None:
-        tables = self._tables[kind]
-        if owner not in tables:
-            tables[owner] = TLRUCache(math.inf, _expiry, self._clock, _size)
+        self,
+        kind: Kind,
+        owner: str,
+        values: Mapping[str, bytes],
+        age: float | None = None,
+        parents: Mapping[str, str] = NO_PARENTS,
+    ) -> bool:
+        table = self._table(kind, owner)
         for key, value in values.items():
             entry = _Entry(value, self._limits.stored_age if age is None else age)
-            tables[owner].pop(key, None)
+            table.pop(key, None)
             if _size(entry) <= self._limits.stored_bytes:
-                tables[owner][key] = entry
+                table[key] = entry
+        for key, parent in parents.items():
+            if child := table.get(key):
+                table[key] = child._replace(parent=parent)
+        for key in parents.keys() & values.keys():
+            _renew(table, _chain(table, key))
         self._make_room(kind)
+        return all(_is_whole(table, key) for key in values)
 
     async def delete(self, kind: Kind, owner: str, key: str) -> bool:
         table = self._tables[kind].get(owner)
@@ -119,8 +142,33 @@ class MemoryStore(Store):
     async def levels(self, counters: Sequence[str]) -> list[Level]:
         return self._counters.levels(counters, self._clock())
 
+    def _table(self, kind: Kind, owner: str) -> _Table:
+        tables = self._tables[kind]
+        if owner not in tables:
+            tables[owner] = TLRUCache(math.inf, _expiry, self._clock, _size)
+        return tables[owner]
+
     def _make_room(self, kind: Kind) -> None:
         tables = self._tables[kind].values()
         while sum(table.currsize for table in tables) > self._limits.stored_bytes:
             with contextlib.suppress(KeyError):  # all that it had has just expired
                 max(tables, key=lambda table: table.currsize).popitem()
+
+
+def _chain(table: _Table, key: str | None) -> dict[str, _Entry]:
+    """An entry and then its ancestors, by their keys."""
+    chain: dict[str, _Entry] = {}
+    while key is not None and key not in chain and (entry := table.get(key)):
+        chain[key], key = entry, entry.parent
+    return chain
+
+
+def _is_whole(table: _Table, key: str) -> bool:
+    return any(entry.parent is None for entry in _chain(table, key).values())
+
+
+def _renew(table: _Table, chain: dict[str, _Entry]) -> None:
+    age = 0.0
+    for key, entry in chain.items():
+        age = max(age, entry.age)
+        table[key] = entry._replace(age=age)

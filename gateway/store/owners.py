@@ -35,16 +35,17 @@ class Owners:
         await self._write(ids, _DELETED)
 
     async def forbids_reading(self, known_id: str) -> bool:
-        return await self._read(known_id) not in (None, self._note)
+        return bool(await self._read([known_id]) - {self._note})
 
-    async def forbids_continuing(self, known_id: str) -> bool:
+    async def forbids_continuing(self, ids: list[str]) -> bool:
         """With no `auth`, a caller may change its key in the middle of a conversation."""
-        if self._is_named:
-            return await self.forbids_reading(known_id)
-        return await self._read(known_id) == _DELETED
+        notes = await self._read(ids)
+        return bool(notes - {self._note}) if self._is_named else _DELETED in notes
 
-    async def _read(self, known_id: str) -> bytes | None:
-        return await self._store.get(Kind.RESPONSES, _OWNERS, f"owner:{known_id}")
+    async def _read(self, ids: list[str]) -> set[bytes]:
+        keys = [f"owner:{known_id}" for known_id in ids]
+        notes = await self._store.get_many(Kind.RESPONSES, _OWNERS, keys) if keys else []
+        return set(filter(None, notes))
 
     async def _write(self, ids: Iterable[str], note: bytes) -> None:
         if notes := {f"owner:{known_id}": note for known_id in ids}:

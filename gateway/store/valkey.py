@@ -1,5 +1,6 @@
 """The store in Valkey or Redis, which replicas share. Each call is one Lua script, and so atomic."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,9 +15,10 @@ from gateway.config.schema import Limits
 from gateway.core.jsontext import dumps
 from gateway.store.bookings import LAPSED_SECONDS, LEASE_SECONDS, SETTLED_SECONDS, Booking, Level
 from gateway.store.external import FORMAT_VERSION, ExternalStore, digest_of
-from gateway.store.interface import ENTRY_BYTES, Kind, Report
+from gateway.store.interface import ENTRY_BYTES, NO_PARENTS, Kind, Report, TooLarge
 
 _PREFIX = f"gateway:{FORMAT_VERSION}:"
+_PROBE = "redis.call('SET', KEYS[1], '', 'EX', 1)"
 _LONGEST_AGE = 2**31  # stands for "for ever"
 
 
@@ -29,30 +31,46 @@ class ValkeyStore(ExternalStore):
         self, url: str, limits: Limits, report: Report, clock: Callable[[], float] = time.time
     ) -> None:
         super().__init__(limits, report, clock)
+        # The library would take any trusted certificate, whatever server it names.
+        tls = {"ssl_check_hostname": True} if url.startswith(("valkeys:", "rediss:")) else {}
         # Every script may be repeated, so a connection that has gone stale gets one more try.
         self._client = Valkey.from_url(
             url,
             retry_on_error=[exceptions.ConnectionError],
             socket_timeout=None,  # the whole call has a limit
+            **tls,
         )
         self._entries_script, self._quotas_script = (
             self._client.register_script(Path(__file__).with_name(name).read_text())
             for name in ("entries.lua", "quotas.lua")
         )
+        self._probe_script = self._client.register_script(_PROBE)
 
-    async def get_many(self, kind: Kind, owner: str, keys: Sequence[str]) -> list[bytes | None]:
-        return list(
-            await self._entries(kind, "get", owner, int(kind.renews), *map(digest_of, keys))
-        )
+    async def get_many(
+        self, kind: Kind, owner: str, keys: Sequence[str], room: float = math.inf
+    ) -> list[bytes | None]:
+        return await self._read(kind, "get", owner, keys, room)
+
+    async def get_chain(
+        self, kind: Kind, owner: str, key: str, room: float = math.inf
+    ) -> list[bytes]:
+        return list(filter(None, await self._read(kind, "chain", owner, [key], room)))
 
     async def put_many(
-        self, kind: Kind, owner: str, values: Mapping[str, bytes], age: float | None = None
-    ) -> None:
+        self,
+        kind: Kind,
+        owner: str,
+        values: Mapping[str, bytes],
+        age: float | None = None,
+        parents: Mapping[str, str] = NO_PARENTS,
+    ) -> bool:
         age = float(min(self._limits.stored_age if age is None else age, _LONGEST_AGE))
+        links = dumps({digest_of(key): digest_of(parent) for key, parent in parents.items()})
         entries: list[object] = []
         for key, value in values.items():
             entries += digest_of(key), len(value) + ENTRY_BYTES, value
-        await self._entries(kind, "put", owner, int(self._limits.stored_bytes), age, *entries)
+        most_bytes = int(self._limits.stored_bytes)
+        return bool(await self._entries(kind, "put", owner, most_bytes, age, links, *entries))
 
     async def delete(self, kind: Kind, owner: str, key: str) -> bool:
         return bool(await self._entries(kind, "delete", owner, digest_of(key)))
@@ -74,7 +92,17 @@ class ValkeyStore(ExternalStore):
         await self._client.aclose()
 
     async def _probe(self) -> None:
-        await self._client.set(f"{_PREFIX}probe", "", ex=1)
+        # A script, as all real work is: the server's user may be allowed nothing else.
+        await self._probe_script(keys=[f"{_PREFIX}probe"])
+
+    async def _read(
+        self, kind: Kind, action: str, owner: str, keys: Sequence[str], room: float
+    ) -> list[bytes | None]:
+        most_bytes, digests = int(min(room, 2**53)), map(digest_of, keys)
+        found = await self._entries(kind, action, owner, int(kind.renews), most_bytes, *digests)
+        if isinstance(found, int):
+            raise TooLarge(found)
+        return list(found)
 
     async def _entries(self, kind: Kind, action: str, owner: str, *more: Any) -> Any:
         arguments = [f"{_PREFIX}{kind}:", self._clock(), action, quote(owner), *more]

@@ -151,7 +151,7 @@ class Metrics:
                 return
         provider, model, ledger = attempt.provider, self._model(attempt), attempt.ledger
         self._attempts[provider, model, attempt.outcome] += 1
-        self._set_up((provider, model), attempt.target, up)
+        self._set_up((provider, model), attempt.breaker, up)
         for outcome in ledger.calls:
             self._calls[provider, model, outcome] += 1
         for repair, times in ledger.repairs.items():

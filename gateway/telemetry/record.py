@@ -18,6 +18,7 @@ class AttemptRecord(Struct, kw_only=True):
     provider: str
     model: str
     target: str  # provider/model
+    breaker: str  # the target's own name, which for passthrough is only the provider's
     preset: str = ""
     wire: str = ""  # once the request has been written
     wildcard: bool  # the client chose the model's name

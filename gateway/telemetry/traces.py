@@ -95,7 +95,7 @@ class RequestTrace:
             span.set_attribute("gen_ai.usage.input_tokens", usage.input)
             span.set_attribute("gen_ai.usage.output_tokens", usage.output)
             span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cache_read)
-            span.set_attribute("gen_ai.usage.cache_creation.input_tokens", usage.cache_write)
+            span.set_attribute("gen_ai.usage.cache_write.input_tokens", usage.cache_write)
             span.set_attribute("gen_ai.usage.reasoning.output_tokens", usage.reasoning)
         _end(span, attempt.status, attempt.outcome)
 

@@ -9,10 +9,9 @@ import time
 import traceback
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
-from weakref import WeakSet
 
 import aiohttp
 from aiohttp.connector import Connection
@@ -32,6 +31,7 @@ _END_OF_BODY_SECONDS = 1
 _STALE_SECONDS = 2
 _LARGEST_WHOLE_BODY = 2**16
 _PIECE_BYTES = 2**19
+_READ_BUFFER_BYTES = 2**18  # `Shortcut` counts on aiohttp not pausing below this
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -40,6 +40,7 @@ class _Lease(Struct, eq=False):
 
     socket: asyncio.Transport | None = None
     is_reused: bool = False
+    body: aiohttp.StreamReader | None = None  # once the reply has begun
 
     def drop_unsent(self) -> None:
         """aiohttp closes gracefully, which never ends if the provider has stopped reading."""
@@ -51,18 +52,29 @@ _lease = ContextVar[_Lease]("lease")
 
 
 class _Connector(aiohttp.TCPConnector):
-    """Tells the sending task which socket it got."""
+    """Tells the sending task which socket it got, and its reply when that socket closes."""
 
     def __init__(self, *, force_close: bool = False) -> None:
         super().__init__(limit=0, force_close=force_close)
-        self._used = WeakSet[Any]()
+        self._leases: dict[object, _Lease] = {}  # the latest of each open connection
 
     async def connect(self, *arguments: Any, **options: Any) -> Connection:
         connection, lease = await super().connect(*arguments, **options), _lease.get()
-        lease.socket, lease.is_reused = connection.transport, connection.protocol in self._used
-        if not lease.is_reused:
-            self._used.add(connection.protocol)
+        protocol = connection.protocol
+        lease.socket, lease.is_reused = connection.transport, protocol in self._leases
+        if protocol is not None and protocol.closed is not None:
+            if not lease.is_reused:
+                protocol.closed.add_done_callback(partial(self._end_body, protocol))
+            self._leases[protocol] = lease
         return connection
+
+    def _end_body(self, protocol: object, closed: asyncio.Future[None]) -> None:
+        """At a damaged chunk aiohttp closes the socket, but leaves the body's reader waiting."""
+        if not closed.cancelled():
+            closed.exception()  # or asyncio would log it
+        body = self._leases.pop(protocol).body
+        if body is not None and not body.is_eof() and body.exception() is None:
+            body.set_exception(aiohttp.ClientPayloadError())
 
 
 class HttpResponse(Pushing):
@@ -70,7 +82,7 @@ class HttpResponse(Pushing):
 
     def __init__(self, response: aiohttp.ClientResponse, lease: _Lease) -> None:
         self._response = response
-        self._content = response.content
+        self._content = lease.body = response.content
         self._lease = lease
         self._broken = False
         self.status = response.status
@@ -80,12 +92,12 @@ class HttpResponse(Pushing):
         if not self._broken:
             try:
                 return await self._content.readany()
-            except _TRANSPORT_ERRORS:
+            except (*_TRANSPORT_ERRORS, RuntimeError):  # the last if the socket has just closed
                 # aiohttp reports a broken connection ahead of the bytes that came before it,
                 # and those may hold the end of the reply.
                 self._broken = True
                 self._content.set_exception(None)  # type: ignore[arg-type]
-        if data := self._content.read_nowait():
+        if not self._content.exception() and (data := self._content.read_nowait()):
             return data
         message = "The connection to the provider broke before its reply was complete."
         raise GatewayError(Fault.CONNECTION, 502, message, code="upstream_disconnected")
@@ -157,6 +169,7 @@ def _session(connector: _Connector) -> aiohttp.ClientSession:
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(total=None),
         max_field_size=2**16,
+        read_bufsize=_READ_BUFFER_BYTES,
         auto_decompress=False,
     )
 

@@ -78,6 +78,21 @@ class PathRequest(Struct, frozen=True):
     unwrap: Callable[[Json], Json] | None = None  # finds the request in what the client sent
 
 
+class Storable(Protocol):
+    """A writer whose reply a later request may refer to."""
+
+    may_keep_id: Callable[[str], bool]  # asked before the reply takes its provider's id
+    is_kept_by_provider: bool  # as far as the provider says
+
+    def finished(self) -> tuple[Json, list[Json]]:
+        """The response without its output, and that output."""
+
+    def rename(self) -> None:
+        """Gives the response an id of the gateway's own."""
+
+    def mark_not_stored(self) -> None: ...
+
+
 class References(Protocol):
     """How a dialect's requests refer to earlier responses, in place of repeating them."""
 
@@ -99,8 +114,7 @@ class References(Protocol):
 
     def with_previous_id(self, body: Json, response_id: str) -> Json: ...
 
-    def stored_reply(self, writer: Writer) -> tuple[Json, list[Json]]:
-        """The response that a writer has finished, without its output, and that output."""
+    def storable(self, writer: Writer) -> Storable: ...
 
     def as_history(self, items: list[Json]) -> list[Json]:
         """What a later turn goes on from, given all the items of the turns before it."""

@@ -59,7 +59,7 @@ def test_the_compose_file_fits_its_config_and_its_files_exist(tmp_path):
 @pytest.mark.parametrize(("kind", "more"), [("sidecar", 0), ("shared", 7)])
 def test_kustomize_builds(kind, more):
     built = subprocess.check_output(["kubectl", "kustomize", DEPLOY / "kubernetes" / kind])
-    assert len(list(yaml.safe_load_all(built))) == 3 + more and b"toolstream-gateway:0.1.0" in built
+    assert len(list(yaml.safe_load_all(built))) == 3 + more and b"toolstream-gateway:0.2.0" in built
 
 
 def test_the_operators_rules_are_the_alerts_and_its_monitor_gives_their_job():

@@ -52,7 +52,8 @@ class Running:
         self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
 
     def write_config(self, config):
-        self.config_file.write_text(json.dumps({"listen": "127.0.0.1:0", **config}))
+        ports = {"listen": "127.0.0.1:0", "admin_listen": "127.0.0.1:0"}
+        self.config_file.write_text(json.dumps(ports | config))
 
     def post(self, path, body=None, **options):
         return self.http.post(self.url + path, json=body, **options)
@@ -68,7 +69,7 @@ class Running:
             return reply
 
     async def metrics_text(self):
-        async with self.http.get(self.url + "/metrics") as reply:
+        async with self.http.get(self.admin_url + "/metrics") as reply:
             return await reply.text()
 
     async def samples(self):
@@ -93,6 +94,7 @@ class InProcess(Running):
         self.listeners = Listeners(self.runtime)
         await self.listeners.open()
         self.url = f"http://{self.listeners.address}"
+        self.admin_url = f"http://{self.listeners.admin_address or self.listeners.address}"
         return self
 
     def log_lines(self, event="request"):
@@ -120,6 +122,9 @@ class Process(Running):
         first_line = (await self.process.stdout.readline()).decode()
         assert "listening" in first_line, self.log_file.read_text()
         self.url = re.search(r"listening on (\S+)", first_line)[1]
+        banner = (await self.process.stdout.readuntil(b"providers:")).decode()
+        admin = re.search(r"metrics and probes: (\S+:\d+)", banner)
+        self.admin_url = f"http://{admin[1]}" if admin else self.url
         return self
 
     async def stop(self):

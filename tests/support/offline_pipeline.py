@@ -73,13 +73,16 @@ class Run:
     def feed(self, *pieces):
         for piece in pieces:
             if not self.decoder.done:
-                self.sent += self.pipeline.feed(piece if isinstance(piece, bytes) else dumps(piece))
+                self._send(self.pipeline.feed(piece if isinstance(piece, bytes) else dumps(piece)))
         return self
+
+    def _send(self, data):
+        self.sent += data + (self.encoder.end() if self.decoder.done and not self.error else b"")
 
     def finish(self, *pieces):
         self.feed(*pieces)
         if not self.decoder.done:
-            self.sent += self.pipeline.close()
+            self._send(self.pipeline.close())
         if self.options.stream and self.error:
             self.sent += b"".join(self.writer.fail(self.error))
         return self

@@ -39,6 +39,7 @@ spec:
           volumeMounts:
             - {name: gateway-config, mountPath: /etc/gateway, readOnly: true}
             - {name: gateway-keys, mountPath: /run/gateway-keys, readOnly: true}
+            - {name: gateway-state, mountPath: /var/lib/gateway}
       containers:
         - name: app
           image: my-app
@@ -48,3 +49,5 @@ spec:
       volumes:
         - {name: gateway-config, configMap: {name: gateway-config}}
         - {name: gateway-keys, secret: {secretName: gateway-keys}}
+        # The store. It outlasts the container, but not the pod: for a budget, use a claim or Valkey.
+        - {name: gateway-state, emptyDir: {sizeLimit: 1Gi}}

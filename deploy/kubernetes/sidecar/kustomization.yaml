@@ -3,7 +3,7 @@ kind: Kustomization
 resources: [deployment.yaml]
 # components: [../prometheus-operator]
 images:
-  - {name: toolstream-gateway, newName: toolstream-gateway, newTag: 0.1.0}   # the one that you pushed
+  - {name: toolstream-gateway, newName: toolstream-gateway, newTag: 0.2.0}   # the one that you pushed
 configMapGenerator:
   - {name: gateway-config, files: [gateway.yaml]}
 secretGenerator:

@@ -61,19 +61,20 @@ def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules)
     pattern = context.quirks.call_id_pattern
     call_id = re.compile(pattern) if pattern else rules.call_id
     same_names = {name for name, tool in known.tools.items() if name == tool.name}
+    as_text = rules.calls_need_tools and not known.callable
     parses = history.checks_arguments
     messages, replayed = prompt.messages, False
     ids = None if context.stored_state else call_ids_if_valid(messages, call_id, same_names, parses)
     if ids is None:
         restorer = StateRestorer(context, rules)
         messages = [history.fit(message) for message in restorer.restore(messages)]
-        pairing = Pairing(context, call_id, by_name=prompt.results_by_name)
+        pairing = Pairing(context, call_id, by_name=prompt.results_by_name, as_text=as_text)
         messages = pairing.repair([m for m in messages if m.parts or not m.edited], prompt.partial)
         if not (rules.media_in_results and context.quirks.media_in_results):
             messages = history.media_after_results(messages)
         ids, replayed = restorer.client_ids, restorer.replayed
     known.used_ids = ids
-    if rules.calls_need_tools and not known.callable:
+    if as_text:
         messages, tools = history.without_tool_blocks(messages), []
     fitted = replace(prompt, messages=history.framed(messages), tools=tools, tool_choice=choice)
     return Repaired(fitted, Toolbox(known), replayed)

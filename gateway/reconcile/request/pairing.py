@@ -25,13 +25,22 @@ class _Pair:
 class Pairing:
     """Matches one conversation's results to its calls, and mends what does not match."""
 
-    def __init__(self, context: AttemptContext, call_id: re.Pattern[str], by_name: bool) -> None:
-        """With `by_name`, the client's dialect has optional ids, and results name their tool."""
+    def __init__(
+        self, context: AttemptContext, call_id: re.Pattern[str], *, by_name: bool, as_text: bool
+    ) -> None:
+        """With `by_name`, the client's dialect has optional ids, and results name their tool.
+
+        With `as_text`, the target will get calls and results as plain text.
+        """
         self._context = context
         self._ledger = context.ledger
         self._allowed = call_id
         self._by_name = by_name
         self._keeps_blank_ids = by_name and context.same_wire
+        # Where results lose their ids, only their order shows which call each answers.
+        quirks = context.quirks
+        keeps_ids = quirks.tools == "native" and quirks.sends_call_ids and not as_text
+        self._keeps_order = context.same_wire and keeps_ids
         self._used: set[str] = set()
         self._answered: set[int] = set()  # results that have a call, by identity
         self._open: dict[str, deque[_Pair]] = {}  # unanswered calls, by id and by name
@@ -131,7 +140,7 @@ class Pairing:
             if step is None:
                 continue
             in_place = _in_place(step, messages, at)
-            if in_place and self._context.same_wire:
+            if in_place and self._keeps_order:
                 continue
             if not in_place and all(pair.result for pair in step):
                 self._ledger.repair(Repair.RESULT_MOVED)

@@ -23,6 +23,7 @@ from gateway.server.inspector.conversation import read_conversation
 from gateway.server.inspector.curl import curl_command
 from gateway.server.inspector.replies import as_text, read_reply
 from gateway.server.inspector.targets import describe_targets
+from gateway.telemetry.captures.echoes import reply_without_prompt
 from gateway.telemetry.captures.format import Capture
 from gateway.telemetry.feed.entry import Entry
 from gateway.telemetry.feed.masking import hidden
@@ -141,7 +142,8 @@ def _capture(side: _Side) -> bytes:
     if not side.capture:
         raise _not_found("There is no capture, as no whole reply of a model was kept.")
     capture = msgspec.convert(loads(side.capture), Capture)
-    capture.set_body(side.reply)
+    if not capture.is_refusal:
+        capture.set_body(reply_without_prompt(side.reply))
     return dumps(msgspec.to_builtins(capture)) + b"\n"
 
 

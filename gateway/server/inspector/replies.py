@@ -26,7 +26,7 @@ from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext
 from gateway.core.quirks import Quirks
 from gateway.wires import WIRES
-from gateway.wires.framing.framer import Framer
+from gateway.wires.framing.framer import Framer, whole_documents
 from gateway.wires.interface import Wire
 from gateway.wires.shared.errors import http_error
 
@@ -55,7 +55,7 @@ def read_reply(wire_name: str, status: int, data: bytes) -> Json:
 def as_text(data: bytes) -> bytes:
     """A reply's body, with a binary event stream turned into one line for each event."""
     if data.startswith(_BINARY_STARTS):
-        return b"\n".join(_documents(Framer(len(data)), data))
+        return b"\n".join(whole_documents(data))
     return data
 
 

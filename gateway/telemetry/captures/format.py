@@ -45,6 +45,10 @@ class Capture(msgspec.Struct, kw_only=True):
     interrupted: Fault | None = None  # why the body ended early
     outcome: Outcome = msgspec.field(default_factory=Outcome)
 
+    @property
+    def is_refusal(self) -> bool:
+        return not 200 <= self.status < 300
+
     def set_body(self, data: bytes) -> None:
         try:
             self.body = data.decode()

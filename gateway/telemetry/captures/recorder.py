@@ -8,6 +8,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.events import ClientEvent
 from gateway.core.jsontext import dumps
 from gateway.core.ledger import REPLY_REPAIRS, Ledger, Loss
+from gateway.telemetry.captures.echoes import reply_without_prompt
 from gateway.telemetry.captures.format import Capture, outcome_of
 
 
@@ -36,7 +37,8 @@ class Recorder:
 
     def render(self, redact: Callable[[bytes], bytes]) -> bytes:
         """The capture's file."""
-        self.capture.set_body(redact(b"".join(self._pieces)))
+        body = redact(b"".join(self._pieces))
+        self.capture.set_body(body if self.capture.is_refusal else reply_without_prompt(body))
         return redact(dumps(msgspec.to_builtins(self.capture))) + b"\n"
 
 

@@ -40,7 +40,7 @@ def replay(capture: Capture) -> Replayed:
         same_wire=capture.wire == dialect.name,
     )
     events: list[ClientEvent] = []
-    error = None if 200 <= capture.status < 300 else http_error(capture.status, capture.data)
+    error = http_error(capture.status, capture.data) if capture.is_refusal else None
     sent = b""
     if error is None or error.fault is Fault.BROKEN_CALL:  # which may quote the call
         encoder, toolbox = ReplyEncoder(writer, options.stream), Toolbox(capture.toolbox)
@@ -49,6 +49,7 @@ def replay(capture: Capture) -> Replayed:
         if not pipeline.decoder.done:
             sent += pipeline.close(_interruption(capture.interrupted))
         error = pipeline.decoder.error
+        sent += b"" if error else encoder.end()
     if error is None:
         return Replayed(sent, events, ledger, None)
     error = error if context.same_wire else error.changed(body=None)

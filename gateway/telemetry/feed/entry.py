@@ -19,7 +19,7 @@ class Trip:
 
     def __init__(self, reserve: Reserve) -> None:
         self.request, self.reply = Message(reserve), Message(reserve)
-        self.capture = Message(reserve)  # a capture's file, but for the reply's body
+        self.capture = Message(reserve)  # a capture's file, but for a successful reply's body
         self.recorder: Recorder | None = None  # until the attempt ends
         self.error = ""
 
@@ -81,7 +81,9 @@ class Entry:
     def attempt_ended(self) -> None:
         trip = self.trips[-1]
         trip.reply.seal(self.hide)
-        if trip.recorder:
+        if trip.recorder and trip.recorder.capture.is_refusal:
+            trip.capture.add(trip.recorder.render(self.hide))
+        elif trip.recorder:
             without_body = msgspec.structs.replace(trip.recorder.capture, body="", body_base64="")
             trip.capture.add(dumps(hidden(msgspec.to_builtins(without_body), self.hide)))
         trip.capture.seal(_as_it_is)

@@ -1,10 +1,11 @@
 """Cuts a reply's bytes into JSON documents. The bytes decide the framing, not the content type."""
 
+import contextlib
 from typing import Protocol
 
 from msgspec import Struct
 
-from gateway.core.errors import bad_reply, over_limit
+from gateway.core.errors import GatewayError, bad_reply, over_limit
 from gateway.wires.framing.eventstream import EventStream
 from gateway.wires.framing.json_values import JsonValues
 from gateway.wires.framing.sse import ServerSentEvents
@@ -64,6 +65,15 @@ class Framer(Struct, eq=False):
 
     def close(self) -> list[bytes]:
         return self._frames.close() if self._frames else []
+
+
+def whole_documents(body: bytes) -> list[bytes]:
+    """The documents of a body that is all at hand, up to any fault in its framing."""
+    framer, documents = Framer(len(body)), []
+    with contextlib.suppress(GatewayError):
+        documents += framer.feed(body)
+        documents += framer.close()
+    return documents
 
 
 def _choose(start: bytes) -> Frames:

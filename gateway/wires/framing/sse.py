@@ -9,7 +9,7 @@ END_MARKER = b"[DONE]"
 _LINE_END = re.compile(rb"\r\n?")
 _RETURN = ord("\r")  # searching bytes for a number is the quickest form
 # Two fast paths, for an event in its usual form and for a read that is nothing but such events.
-_USUAL_START = re.compile(rb"(?:event: (?!error\s)[^\n]*\n)?data: (?=[{\[])")
+_USUAL_START = re.compile(rb"(?:event: (?!\s*(?:error|ping)\s)[^\n]*\n)?data: (?=[{\[])")
 _USUAL_EVENT_OR_REST = re.compile(_USUAL_START.pattern + rb"([^\n]*+)\n\n|.+", re.DOTALL)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.core.errors import bad_reply, broken_call
+from gateway.core.errors import Fault, GatewayError, bad_reply, broken_call
 from gateway.core.events import (
     CUT_REASONS,
     Break,
@@ -71,6 +71,7 @@ class ResponsesReader(Reader):
 
     def __init__(self, context: AttemptContext, client_streams: bool) -> None:
         super().__init__(context, client_streams)
+        self._needs_providers_history = context.needs_providers_history
         self._started = False
         self._items: list[Item] = []
         self._known: dict[Any, Item | None] = {}  # by output index, item id and call id
@@ -115,6 +116,11 @@ class ResponsesReader(Reader):
     def _start(self, response: Json, out: list[ProviderEvent]) -> None:
         if not self._started:
             self._started = True
+            has_ignored = response.get("store") is False and not response.get(
+                "previous_response_id"
+            )
+            if self._needs_providers_history and has_ignored:
+                raise _history_not_kept()
             raw = without(response, "output", "usage", "status") if self.same_wire else None
             out.append(Start(string(response.get("id")), string(response.get("model")), raw))
 
@@ -350,3 +356,9 @@ class ResponsesReader(Reader):
             if found is None and alike and alike[-1].could_be(item):
                 found = alike.pop()
             self._close(found or self._open({}, item, out), item, out)
+
+
+def _history_not_kept() -> GatewayError:
+    message = "The previous response was not found: neither the gateway nor its provider keeps it."
+    param, code = "previous_response_id", "previous_response_not_found"
+    return GatewayError(Fault.UNSUPPORTED, 400, message, param=param, code=code)

@@ -38,10 +38,9 @@ class ResponsesReferences:
     def with_previous_id(self, body: Json, response_id: str) -> Json:
         return {**body, "previous_response_id": response_id}
 
-    def stored_reply(self, writer: Writer) -> tuple[Json, list[Json]]:
+    def storable(self, writer: Writer) -> ResponsesWriter:
         assert isinstance(writer, ResponsesWriter)
-        response = writer.document()
-        return without(response, "output"), objects(response.get("output"))
+        return writer
 
     def as_history(self, items: list[Json]) -> list[Json]:
         return after_compaction(items)

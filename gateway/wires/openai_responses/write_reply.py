@@ -1,6 +1,7 @@
 """Writes events as a Responses reply for a client."""
 
 import time
+from collections.abc import Callable
 from typing import assert_never
 
 from gateway.core.errors import GatewayError
@@ -43,6 +44,8 @@ class ResponsesWriter(Writer):
         body = prompt.body
         keeps_blobs = "reasoning.encrypted_content" in (body.get("include") or ())
         self.slot = "block" if keeps_blobs else "id"
+        self.may_keep_id: Callable[[str], bool] = bool
+        self.is_kept_by_provider = False
         self._streams = prompt.stream
         self.response: Json = {
             "id": mint("resp"),
@@ -81,7 +84,8 @@ class ResponsesWriter(Writer):
         self._started = True
         if start and start.raw:
             self._adopt(start.raw)
-            self.response["id"] = start.id or self.response["id"]
+            if start.id and self.may_keep_id(start.id):
+                self.response["id"] = start.id
         self._send("created", {"response": self._snapshot("in_progress", [])})
         if self._streams:
             # A provider of this wire repeats the prompt here, and will again at the end.
@@ -91,13 +95,26 @@ class ResponsesWriter(Writer):
 
     def _adopt(self, own: Json) -> None:
         """Takes what a provider of this wire says of its response, in place of the request's words."""
-        own = without(own, "id")
+        if "store" in own:
+            self.is_kept_by_provider = own["store"] is True
         self.response = dict.fromkeys(without(own, *echo.PROMPT_FIELDS)) | self.response
-        self.response.update(echo.completed(own))
+        # The gateway stores the response itself, under the ids that its client knows.
+        named = ("previous_response_id",) if self.response["previous_response_id"] else ()
+        self.response.update(echo.completed(without(own, "id", "store", *named)))
 
     def document(self) -> Json:
         """The response as it stands."""
         return self._prompt.fields() | self.response
+
+    def finished(self) -> tuple[Json, list[Json]]:
+        response = self.document()
+        return without(response, "output"), objects(response.get("output"))
+
+    def rename(self) -> None:
+        self.response["id"] = mint("resp")
+
+    def mark_not_stored(self) -> None:
+        self.response["store"] = False
 
     def _snapshot(self, status: str, output: list[Json]) -> Json:
         return {"usage": None, **self.document(), "status": status, "output": output}
@@ -212,4 +229,5 @@ class ResponsesWriter(Writer):
 
     def fold(self, events: list[ClientEvent]) -> Json:
         self.write(events)
-        return self.document()
+        self.response = self.document()  # the same object, which storing may still change
+        return self.response

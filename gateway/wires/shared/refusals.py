@@ -19,7 +19,6 @@ from gateway.wires.shared.settings import asked_effort
 _REFUSALS = (Fault.BAD_REQUEST, Fault.UPSTREAM, Fault.CONTEXT_OVERFLOW, Fault.REASONING_REJECTED)
 _LONGEST_MESSAGE = 2000
 _LEAST_ROOM = 1024  # with less than this for the answer, the prompt is too long
-_MOST_DETAILS = 64
 _MOST_FLAGS_KEPT = 32
 _SENTENCE_END = re.compile(r"[.;]\s")
 _WORD = re.compile(r"\w+")
@@ -35,8 +34,6 @@ class _Wordings(msgspec.Struct):
     features: list[_Feature]
     unknown_field: list[str]
     bad_value: list[str]
-    conditions: list[str]
-    narrowings: list[str]
     settings: dict[str, list[str]]
     other_settings: list[str]
     fields: dict[str, Json]
@@ -113,39 +110,8 @@ def _lower_cap(message: str, error: GatewayError, refused: Refused) -> Remedy | 
 def _without_feature(message: str, error: GatewayError, refused: Refused) -> Remedy | None:
     for feature in _wordings().features:
         if (found := _find(feature.wordings, message)) and _has(feature.needs, refused):
-            is_own = _echoes(found, refused) or _is_about_one_use(feature.needs, found, refused)
-            return Remedy(feature.quirks, lasting=not is_own)
+            return Remedy(feature.quirks, lasting=not _echoes(found, refused))
     return None
-
-
-def _is_about_one_use(thing: str, found: re.Match[str], refused: Refused) -> bool:
-    """Whether a refusal is of this request's way to use a feature, which others may not share."""
-    wordings, choice = _wordings(), refused.prompt.tool_choice
-    if thing in ("messages", "system"):
-        return False
-    if thing == "forced_call" and choice and choice.names:
-        return True
-    if thing == "reasoning" and _names_a_detail(found, wordings.reasoning_fields, refused):
-        return True
-    rest = found.string[found.end() :]
-    sentence = _SENTENCE_END.split(found.string[: found.end()])[-1] + _SENTENCE_END.split(rest)[0]
-    return bool(_find(wordings.conditions, sentence) or _find(wordings.narrowings, rest))
-
-
-def _names_a_detail(found: re.Match[str], fields: list[str], refused: Refused) -> bool:
-    """Whether a refusal of these fields goes on to name a key or a string inside one of them."""
-    holders = [refused.body, *map(mapping, refused.body.values())]
-    waiting = [holder[field] for holder in holders for field in fields if field in holder]
-    details: set[str] = set()
-    for _ in range(_MOST_DETAILS):
-        value = waiting.pop() if waiting else None
-        if isinstance(value, str):
-            details.add(value[:100])
-        elif isinstance(value, dict | list):
-            waiting += [*value, *mapping(value).values()]
-    said = f"{found.string[: found.start()]} {found.string[found.end() :]}"
-    details -= {*_wordings().reasoning_fields}
-    return bool(waiting) or any(re.search(rf"(?<!\w){re.escape(d)}(?!\w)", said) for d in details)
 
 
 def _has(thing: str, refused: Refused) -> bool:
@@ -186,13 +152,12 @@ def _without_fields(message: str, error: GatewayError, refused: Refused) -> Reme
     if error.fault is Fault.UPSTREAM or _find(wordings.bad_value, message):
         return None
     changes: Json = {}
-    lasting = not _find(wordings.conditions, message) or "only the default" in message.lower()
+    lasting = True
     for sentence in _SENTENCE_END.split(message):
         if found := _find(wordings.unknown_field, sentence):
             words = list(dict.fromkeys(_WORD.findall(f"{error.param or ''} {sentence}")))
             dropped = _drop_named(words, refused, with_quirks(refused.quirks, changes))
-            fields = [word for word in words if word not in ("messages", "model", "input")]
-            if dropped and (_echoes(found, refused) or _names_a_detail(found, fields, refused)):
+            if dropped and _echoes(found, refused):
                 lasting = False
             changes |= dropped
     return Remedy(changes, lasting) if changes else None

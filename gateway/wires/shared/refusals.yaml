@@ -61,18 +61,6 @@ unknown_field:
 bad_value:
   - "supported values (are|include)|must be (one of|between|less|greater|at (least|most))|(above|below) (max|min)imum"
 
-# A refusal with these words is about a value, or about two things together. Its remedy serves the
-# one request, and is not remembered for the others.
-conditions:
-  - "\\b(when(?! the server is launched)|while|unless|together|combination|simultaneously)\\b|at the same time"
-  - "\\bwith(out)?\\b(?! (this|the)( \\w+)? model| --grammar)"
-  - "(?<!'tool_choice' )\\bvalue\\b"
-  - "invalid (json )?schema|\\bin context\\b|\\bkeyword\\b(?! argument)|\\bjson_object\\b"
-# So is a feature's wording that goes on with these, which name only one kind of that feature.
-narrowings:
-  - "^\\W{0,2}(of|that|which|whose|from|over|above|larger|more|and|in(?! (this|the)))\\b"
-  - "^\\W{0,2}(type|format|url|size|level|effort|summar|budget|detail|named?)"
-
 # Settings that can be dropped, under each name that a wire gives them.
 settings:
   temperature: [temperature]

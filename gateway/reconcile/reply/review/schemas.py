@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
@@ -25,6 +26,7 @@ _STEPS_AT_FIRST = 30_000
 _STEPS_FOR_EACH_CALL = 2000
 _PATTERN_BYTES = 2**18
 _LONGEST_KEPT_SCHEMA = 2**11
+_ESCAPED = re.compile(r"\\(.)")
 
 _validators = FIFOCache[str, "Draft202012Validator"](256)  # by the text of their schema
 
@@ -98,6 +100,9 @@ def _validator(schema: Any) -> "Draft202012Validator":
 
 @lru_cache(maxsize=128)
 def _compiles(pattern: str) -> bool:
+    """Whether the engine takes a pattern, and reads it as JavaScript does."""
+    if not {"<", ">"}.isdisjoint(_ESCAPED.findall(pattern)):  # it takes these for word boundaries
+        return False
     try:
         _validator({"pattern": pattern})
     except ValueError:

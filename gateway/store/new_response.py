@@ -1,0 +1,116 @@
+"""Stores a response once it is complete, and makes it say whether that worked."""
+
+import contextlib
+
+from cachetools import FIFOCache
+from msgspec.structs import replace
+
+from gateway.core.fields import string
+from gateway.core.jsontext import Json, dumps
+from gateway.store.interface import StoreError
+from gateway.store.response_entry import Entry, ProviderCopy
+from gateway.store.responses import AMBIGUOUS_ITEM, Resolved, StoredResponses
+from gateway.wires.interface import Storable
+
+_MOST_IDS = 10_000
+
+
+class IssuedIds:
+    """The providers' ids that responses have lately left with. Small servers repeat theirs."""
+
+    def __init__(self) -> None:
+        self._hashes = FIFOCache[int, bool](_MOST_IDS)
+
+    def claim(self, response_id: str) -> bool:
+        """Returns False if another response has had this id."""
+        is_new = hash(response_id) not in self._hashes
+        self._hashes[hash(response_id)] = True
+        return is_new
+
+
+class NewResponse:
+    """A request's input, set aside until its response can be stored with it."""
+
+    def __init__(
+        self,
+        stored: StoredResponses,
+        body: Json,
+        resolved: Resolved | None,
+        seed: bytes,
+        *,
+        notes_owner: bool,
+    ) -> None:
+        """With `notes_owner`, other callers are kept from the provider's copy."""
+        references = stored.references
+        self._stored = stored
+        self._notes_owner = notes_owner
+        self._has_history = resolved is None or resolved.body is not None
+        self._own: Entry | None = None  # for the store: this turn alone
+        self._whole: Entry | None = None  # for a socket, which keeps only its latest response
+        wants_stored, whole = references.wants_stored(body), resolved.body if resolved else body
+        if stored.lane and whole:
+            items = dumps(references.items(whole))
+            self._whole = Entry(input=items, seed=seed, is_stored=wants_stored)
+        if wants_stored and self._whole and resolved and not resolved.is_parent_stored:
+            self._own = replace(self._whole)
+        elif wants_stored:
+            items, parent = dumps(references.items(body)), references.previous_id(body)
+            self._own = Entry(input=items, parent=parent, seed=seed)
+
+    @property
+    def size(self) -> int:
+        """The bytes that it holds. It is 0 if nothing is to be kept."""
+        return sum(len(entry.input) for entry in (self._own, self._whole) if entry)
+
+    async def commit(self, reply: Storable, copy: ProviderCopy) -> bool:
+        """Keeps a finished reply. Returns False if it was to be stored, and now says that it is not."""
+        own, whole = self._own, self._whole
+        self._own = self._whole = None
+        is_stored = False
+        if own:
+            with contextlib.suppress(StoreError):  # the reply is paid for, and goes out regardless
+                is_stored = await self._store(reply, own, whole, copy)
+            if not is_stored:
+                reply.mark_not_stored()
+        if whole and (lane := self._stored.lane):
+            response, output = reply.finished()
+            output = output if is_stored else self._stored.references.self_contained(output)
+            kept = replace(whole, output=dumps(output), copy=copy, is_stored=is_stored)
+            await lane.history.keep(response["id"], lane.name, kept.packed())
+        return is_stored or own is None
+
+    async def _store(
+        self, reply: Storable, own: Entry, whole: Entry | None, copy: ProviderCopy
+    ) -> bool:
+        stored = self._stored
+        response, output = reply.finished()
+        item_ids = [string(item.get("id")) for item in output]
+        issued = [
+            i for i in (response["id"], *item_ids) if i and not stored.references.is_minted(i)
+        ]
+        if self._notes_owner and copy.account:
+            await stored.owners.claim(filter(None, [*issued, copy.id]))
+        if not (self._has_history or copy.is_usable):
+            return False  # nobody could go on from it
+        taken = await stored.get(issued)
+        if response["id"] in taken:  # before a restart, or on another replica
+            reply.rename()
+            response, _ = reply.finished()
+        items = {
+            item_id: _item_entry(item, copy if item_id in issued else None, taken.get(item_id))
+            for item_id, item in zip(item_ids, output, strict=True)
+            if item_id
+        }
+        # If the turns before it have gone meanwhile, a socket still has them.
+        for given in (own, whole) if whole and own.parent else (own,):
+            entry = replace(given, output=dumps(output), response=dumps(response), copy=copy)
+            parents = {response["id"]: entry.parent} if entry.parent and self._has_history else {}
+            if await stored.put({**items, response["id"]: entry}, parents):
+                return True
+        await stored.delete({**response, "output": output})
+        return False
+
+
+def _item_entry(item: Json, copy: ProviderCopy | None, earlier: Entry | None) -> Entry:
+    entry = Entry(output=dumps([item]), copy=copy or ProviderCopy())
+    return entry if earlier is None or earlier.output == entry.output else AMBIGUOUS_ITEM
