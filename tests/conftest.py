@@ -1,9 +1,12 @@
+import gc
 import itertools
 import os
 
 import pytest
+import trustme
 from hypothesis import HealthCheck, settings
 
+from gateway.telemetry import background
 from tests.support.gateways import InProcess, Process, every_wire
 from tests.support.provider import Provider
 
@@ -30,6 +33,29 @@ def clean_environment(monkeypatch):
     monkeypatch.setenv("NO_GCE_CHECK", "true")
 
 
+def pytest_collection_finish():
+    """Keeps the SDKs and the collected tests out of each full garbage collection."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_public_authorities(tmp_path_factory):
+    """Each SDK client would take 30 ms to load their certificates, which no test needs."""
+    path = tmp_path_factory.mktemp("authority") / "unused.pem"
+    trustme.CA().cert_pem.write_to_path(path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(path))
+        patch.delenv("SSL_CERT_DIR", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def short_log_batches(monkeypatch):
+    """A gateway that stops waits for its last batch of log lines."""
+    monkeypatch.setattr(background, "_BATCH_SECONDS", 0.001)
+
+
 @pytest.fixture
 async def new_provider():
     started = []
@@ -51,11 +77,13 @@ async def provider(new_provider):
 
 
 @pytest.fixture
-async def serve(tmp_path, provider):
+async def serve(tmp_path, provider, request):
     """Starts a gateway. Keys that are not given route every wire to `provider`."""
     started, numbers = [], itertools.count()
 
     async def start(process=False, environ=None, **config):
+        if request.node.get_closest_marker("looptime"):
+            config.setdefault("store", "memory")  # the fake clock does not wait for a thread
         folder = tmp_path / f"gateway-{next(numbers)}"
         running = (Process if process else InProcess)(folder, every_wire(provider.url, **config))
         started.append(running)

@@ -28,8 +28,15 @@ def page(name):
     return (ROOT / "docs" / f"{name}.md").read_text().replace("\\|", "|")
 
 
+@pytest.fixture(scope="module")
+def validator():
+    """`jsonschema.validate` would check the schema itself again for each example."""
+    jsonschema.Draft202012Validator.check_schema(config_schema())
+    return jsonschema.Draft202012Validator(config_schema())
+
+
 @pytest.mark.parametrize("text", [*EXAMPLES, (ROOT / "config.example.yaml").read_text()], ids=len)
-def test_each_config_example_loads_and_fits_the_json_schema(text, tmp_path):
+def test_each_config_example_loads_and_fits_the_json_schema(text, tmp_path, validator):
     (tmp_path / "c.yaml").write_text(text)
     names = [
         *re.findall(r"\$\{(\w+)\}", text),
@@ -38,7 +45,7 @@ def test_each_config_example_loads_and_fits_the_json_schema(text, tmp_path):
         "GROQ_API_KEY",
     ]
     load(str(tmp_path / "c.yaml"), environ={name: f"value-of-{name}" for name in names})
-    jsonschema.validate(yaml.safe_load(text), config_schema())
+    validator.validate(yaml.safe_load(text))
 
 
 def test_the_json_schema_is_current_and_refuses_a_wrong_key():

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from gateway.policy.queues import Queue
+from tests.support.clock import fake_clock
 from tests.support.gateways import eventually
 from tests.support.provider import HANG, Raw, failure
 from tests.support.replies import Turn, frames
@@ -62,6 +63,7 @@ async def test_a_stream_gets_keep_alives_while_it_waits(small, provider):
     await first
 
 
+@fake_clock
 async def test_after_queue_timeout_comes_the_next_target_and_no_breaker_opens(small, provider):
     gateway = await small(defaults={"queue_timeout": "50ms", "breaker_failures": 1, "retries": 2})
     provider.play(Raw([], before=HANG), Turn("Ok."))

@@ -8,6 +8,7 @@ import openai
 import pytest
 
 from gateway.config.load import load
+from tests.support.clock import fake_clock
 from tests.support.conversations import CLIENT_KEY, openai_client
 from tests.support.gateways import QUESTION, eventually, every_wire
 from tests.support.provider import HANG, Raw, failure
@@ -219,6 +220,7 @@ async def test_with_its_budget_spent_a_route_tries_only_its_free_targets(serve, 
     assert [request.body["model"] for request in provider.requests] == ["dear", "free", "free"]
 
 
+@fake_clock
 async def test_an_attempt_that_times_out_is_charged_its_input(serve, provider):
     gateway = await serve(auth=keys(tokens="1m/day"), defaults={"first_token_timeout": "50ms"})
     provider.play(Raw([], before=HANG))

@@ -5,12 +5,14 @@ import json
 
 import pytest
 
+from tests.support.clock import fake_clock
 from tests.support.gateways import eventually
 from tests.support.provider import HANG, Raw, failure
 from tests.support.replies import Turn, frames
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@fake_clock
 async def test_it_ends_the_attempts_and_frees_the_provider(serve, provider, stream):
     defaults = {"first_token_timeout": "100ms", "retries": 10_000, "deadline": "600ms"}
     gateway = await serve(defaults=defaults)
@@ -20,6 +22,7 @@ async def test_it_ends_the_attempts_and_frees_the_provider(serve, provider, stre
     await eventually(lambda: all(request.closed.is_set() for request in provider.requests))
 
 
+@fake_clock
 async def test_it_ends_a_reply_that_is_not_streamed_and_opens_no_breaker(serve, provider):
     gateway = await serve(defaults={"deadline": "200ms", "breaker_failures": 1})
     provider.play(Raw([*frames("openai-chat", Turn("Hello."), True)[:2], HANG]))
@@ -37,6 +40,7 @@ async def test_a_target_that_always_runs_into_it_is_put_last(serve, provider):
     assert await gateway.metric("gateway_target_up", model="a") == 0
 
 
+@fake_clock
 async def test_after_keep_alives_it_is_an_error_inside_the_stream(serve, provider):
     gateway = await serve(defaults={"deadline": "500ms", "keepalive": "10ms"})
     provider.play(Raw([], before=HANG))
@@ -44,6 +48,7 @@ async def test_after_keep_alives_it_is_an_error_inside_the_stream(serve, provide
     assert '"code":"deadline"' in reply.data
 
 
+@fake_clock
 async def test_it_is_lifted_once_content_flows(serve, provider):
     gateway = await serve(defaults={"deadline": "1s"})
     steps, go_on = frames("openai-chat", Turn("Hello, world."), True), asyncio.Event()
@@ -54,6 +59,7 @@ async def test_it_is_lifted_once_content_flows(serve, provider):
         assert '"finish_reason":"stop"' in await reply.text()
 
 
+@fake_clock
 async def test_a_wait_that_would_pass_it_is_not_begun(serve, provider):
     gateway = await serve(defaults={"deadline": "5s", "retries": 2, "max_retry_wait": "60s"})
     provider.play(failure(429, headers={"retry-after": "30"}))

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.clock import fake_clock
 from tests.support.gateways import eventually, free_port
 from tests.support.provider import HANG, RESET, Raw, failure
 from tests.support.replies import DONE, Turn, chunk, event
@@ -40,6 +41,7 @@ async def pair(serve, provider, new_provider):
 
 @pytest.mark.parametrize("stream", [True, False])
 @pytest.mark.parametrize("case", TRANSIENT)
+@fake_clock
 async def test_a_failure_before_content_is_retried_unseen(serve, provider, case, stream):
     patience = "300ms" if case == "no answer" else "1m"
     gateway = await serve(defaults={"retries": 1, "first_token_timeout": patience})

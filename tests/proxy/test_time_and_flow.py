@@ -7,6 +7,7 @@ import pytest
 
 from gateway.core.prompt import Prompt
 from gateway.proxy import pump
+from tests.support.clock import fake_clock
 from tests.support.conversations import CONVERSATIONS
 from tests.support.gateways import eventually
 from tests.support.provider import HANG, RESET, Raw, failure
@@ -39,6 +40,7 @@ async def test_text_is_live(gateway, provider, wire):
         ("idle_timeout", Raw([TEXT, *[b": ping\n\n", chunk(), 0.02] * 500])),
     ],
 )
+@fake_clock
 async def test_pings_reset_no_timer(serve, provider, setting, reply):
     gateway = await serve(defaults={setting: "100ms"})
     provider.play(reply)
@@ -47,6 +49,7 @@ async def test_pings_reset_no_timer(serve, provider, setting, reply):
     await asyncio.wait_for(provider.last.closed.wait(), 5)
 
 
+@fake_clock
 async def test_real_events_reset_the_idle_timer(serve, provider):
     gateway = await serve(defaults={"idle_timeout": "500ms", "first_token_timeout": "500ms"})
     provider.play(Raw([*[TEXT, 0.02] * 40, chunk("stop"), DONE]))
@@ -85,6 +88,7 @@ async def test_the_sdks_take_keepalives_and_a_failover_after_them(serve, provide
         ),
     ],
 )
+@fake_clock
 async def test_keepalives_come_before_the_first_token_and_while_a_call_is_held(
     serve, provider, path, body, signs, steps
 ):
@@ -107,16 +111,18 @@ async def test_with_keepalives_off_a_late_error_has_its_true_status(serve, provi
 
 
 @pytest.mark.parametrize("ending", [[DONE, HANG], [HANG], [DONE, RESET], [RESET]])
-async def test_a_finished_reply_is_a_success_whatever_the_socket_does_next(
-    gateway, provider, ending
-):
+@fake_clock
+async def test_a_finished_reply_is_a_success_whatever_the_socket_does_next(serve, provider, ending):
+    gateway = await serve()
     provider.play(Raw([TEXT, chunk("stop"), *ending]))
     reply = await gateway.ask(stream=True)
     assert reply.data.endswith("[DONE]\n\n") and "error" not in reply.data
     await asyncio.wait_for(provider.last.closed.wait(), 5)
 
 
-async def test_a_finish_reason_with_a_call_unfinished_is_not_the_end(gateway, provider):
+@fake_clock
+async def test_a_finish_reason_with_a_call_unfinished_is_not_the_end(serve, provider):
+    gateway = await serve()
     opening = chunk(
         "tool_calls", tool_calls=[{"index": 0, "function": {"name": "now", "arguments": '{"a"'}}]
     )
@@ -173,8 +179,9 @@ async def test_the_prompt_is_let_go_once_content_flows(gateway, provider):
         assert not [p for p in gc.get_objects() if type(p) is Prompt and p.user == "marked"]
 
 
-async def test_connections_are_used_again(gateway, provider):
-    peers = []
+@fake_clock
+async def test_connections_are_used_again(serve, provider):
+    gateway, peers = await serve(), []
     provider.play(Raw([TEXT, DONE, 0.02]))
     for _ in range(2):
         await gateway.ask(stream=True)

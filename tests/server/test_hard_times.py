@@ -13,6 +13,7 @@ from yarl import URL
 
 from gateway.core.prompt import Prompt
 from gateway.upstream.transport import UpstreamRequest
+from tests.support.clock import fake_clock
 from tests.support.gateways import PROVIDER_KEY, QUESTION, eventually, free_port
 from tests.support.provider import HANG, RESET, Raw, failure
 from tests.support.replies import CHAT_USAGE, Turn, chunk, completion, event
@@ -88,6 +89,7 @@ async def test_a_body_of_millions_of_values_is_refused_before_it_is_parsed(gatew
 
 
 @pytest.mark.parametrize("sent", [b"", b"POST /v1/cha", head(len(BODY)) + BODY, head(99) + b"{"])
+@fake_clock
 async def test_a_client_that_stops_halfway_is_closed(serve, sent):
     gateway = await serve(limits={"header_timeout": "100ms"})
     reader, writer = await connect(gateway, sent)

@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from gateway.telemetry.metrics import MOST_WILDCARD_MODELS
-from tests.support.gateways import Process, eventually, every_wire, free_port
+from gateway.telemetry import metrics
+from tests.support.clock import fake_clock
+from tests.support.gateways import Process, every_wire, free_port
 from tests.support.provider import Raw, failure
 from tests.support.replies import DONE, Turn, chunk, fragment
 
@@ -68,7 +69,8 @@ async def test_repairs_are_counted_and_logged_by_name(gateway, provider):
     assert await gateway.metric("gateway_tool_calls_total", outcome="repaired") == 1
 
 
-async def test_made_up_model_names_leave_the_number_of_series_bounded(serve, provider):
+async def test_made_up_model_names_leave_the_number_of_series_bounded(serve, provider, monkeypatch):
+    monkeypatch.setattr(metrics, "MOST_WILDCARD_MODELS", 10)
     gateway = await serve(
         models={"yes-*": "openai-chat/*", "no-*": "openai-chat/*"}, log={"level": "error"}
     )
@@ -82,9 +84,9 @@ async def test_made_up_model_names_leave_the_number_of_series_bounded(serve, pro
         await asyncio.gather(*map(ask, range(8)))
         return await gateway.samples()
 
-    early, late = await series_after(range(1000)), await series_after(range(1000, 10_000))
+    early, late = await series_after(range(100)), await series_after(range(100, 500))
     models = {sample.labels.get("model") for sample in late} - {None, "", "other"}
-    assert len(early) == len(late) and len(models) == MOST_WILDCARD_MODELS
+    assert len(early) == len(late) and len(models) == 10
     assert all(model.startswith("yes-") for model in models)
 
 
@@ -138,8 +140,10 @@ async def test_a_stalled_log_reader_does_not_stall_requests(provider, tmp_path):
         os.close(log)
 
 
+@fake_clock
 async def test_the_gauge_of_an_open_breaker_recovers_with_no_request(serve, provider):
-    gateway = await serve(defaults={"breaker_failures": 1, "breaker_cooldown": "300ms"})
+    gateway = await serve(defaults={"breaker_failures": 1, "breaker_cooldown": "3s"})
+    gateway.runtime.health.now = asyncio.get_running_loop().time
     provider.play(failure(500))
     await gateway.ask()
 
@@ -147,4 +151,5 @@ async def test_the_gauge_of_an_open_breaker_recovers_with_no_request(serve, prov
         return await gateway.metric("gateway_target_up", provider="openai-chat")
 
     assert not await is_up()
-    await eventually(is_up)
+    await asyncio.sleep(7)
+    assert await is_up()
