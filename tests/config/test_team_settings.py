@@ -81,10 +81,10 @@ def test_a_mistake_is_named(loaded, text, message):
 
 
 def test_a_long_budget_in_memory_draws_a_warning(loaded):
-    (warning,) = loaded("quota: {budget: 5/day}").warnings
+    (warning,) = loaded("quota: {budget: 5/day}\nstore: memory").warnings
     assert "a restart forgets" in warning
-    assert loaded("quota: {budget: 5/day}\nstore: sqlite:state.db").warnings == []
-    assert loaded("quota: {budget: 5/hour}").warnings == []
+    assert loaded("quota: {budget: 5/day}").warnings == []
+    assert loaded("quota: {budget: 5/hour}\nstore: memory").warnings == []
 
 
 @pytest.mark.parametrize(

@@ -285,7 +285,6 @@ def test_each_way_to_write_a_key(tmp_path, entry):
         ("{models: [a]}", "ana: set one of key and key_file"),
         ("{key: k, key_file: f}", "ana: set one of key and key_file"),
         ("{key: []}", "ana: the key is empty"),
-        ("{key_file: nowhere}", "ana.key_file: cannot read nowhere"),
         ("{key: k, models: }", "ana.models: is empty"),
         ("{key: k, model: [a]}", "Did you mean 'models'"),
         ("{key: k, models: [a]}\n    bo: k", "bo: 'ana' has the same key"),

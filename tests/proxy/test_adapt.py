@@ -49,7 +49,7 @@ async def test_a_tool_loop_on_a_server_with_no_tools(gateway, provider, wire, di
     got = await conversation.turn(gateway.url, wire, stream=True)
     assert got.calls == [("weather", {"city": "Oslo"}), ("weather", {"city": "Lima"})]
     assert b"<tools>" in provider.last.data
-    assert (await conversation.turn(gateway.url, wire, stream=False)).text == "Mild."
+    assert (await conversation.turn(gateway.url, wire, stream=True)).text == "Mild."
     assert len(provider.requests) == 3
 
 
@@ -228,31 +228,78 @@ FORMAT = {"type": "json_schema", "json_schema": {"name": "place", "schema": SCHE
 NAMED = {"type": "function", "function": {"name": "weather"}}
 
 
+def showing(url):
+    image = {"type": "image_url", "image_url": {"url": url}}
+    return {"messages": [{"role": "user", "content": [image]}, *EARLIER_IMAGE[1:]]}
+
+
+def saying(name):
+    return {"messages": [{"role": "user", "content": "Hi.", "name": name}]}
+
+
+OTHER_TOOLS = [{"type": "function", "function": {"name": "time"}}]
+OTHER_FORMAT = {"type": "json_schema", "json_schema": {"name": "any", "schema": {}}}
+PNG = IMAGE["image_url"]["url"]
+
+
 @pytest.mark.parametrize(
-    ("fields", "message"),
+    ("refused", "message", "other"),
     [
-        ({"reasoning": {"odd": 1}}, "Unknown parameter: 'reasoning.odd'."),
-        ({"reasoning_effort": "max"}, "This model does not support reasoning set to max."),
-        ({"reasoning_effort": "max"}, "reasoning_effort 'max' is not supported."),
-        ({"service_tier": "flex"}, "service_tier flex is not supported."),
-        ({"stream_options": {"!": 1}, "stream": True}, "Unknown field stream_options.!"),
+        ({"temperature": 1.7}, "temperature 1.7 is not supported", {"temperature": 0}),
+        ({"temperature": 1.7}, "temperature is not allowed, it is too hot", {"temperature": 0}),
+        ({"user": "a b"}, "user is not allowed like that", {"user": "ab"}),
+        ({"seed": 1, "top_k": 4}, "seed is not supported here", {"seed": 1}),
+        ({"seed": 1, "stream": True}, "seed is not supported here", {"seed": 1}),
+        ({"seed": 1}, "seed is not supported here", {"seed": 1, "reasoning_effort": "none"}),
+        ({"reasoning": {"odd": 1}}, "Unknown parameter: 'reasoning.odd'.", {"reasoning": {"effort": "low"}}),
+        ({"reasoning_effort": "max"}, "It does not support reasoning so hard.", {"reasoning_effort": "low"}),
+        ({"service_tier": "flex"}, "service_tier flex is not supported.", {"service_tier": "auto"}),
         (
-            {"response_format": FORMAT},
-            "Invalid schema for response_format: 'not' is not supported.",
+            {"stream_options": {"!": 1}, "stream": True},
+            "Unknown field stream_options.!",
+            {"stream_options": {"include_usage": True}, "stream": True},
         ),
-        ({"tools": TOOLS}, "This model does not support tools of type custom."),
-        ({"tools": TOOLS}, "Function calling is not supported with a response format."),
-        ({"tools": TOOLS, "tool_choice": NAMED}, "A tool_choice object is not supported."),
-        ({"messages": EARLIER_IMAGE}, "This model does not support image URLs."),
-        ({"messages": EARLIER_IMAGE}, "This model does not support images larger than 5 MB."),
+        ({"response_format": FORMAT}, "response_format: 'not' is not supported.", {"response_format": OTHER_FORMAT}),
+        ({"tools": TOOLS}, "This model does not support tools so odd.", {"tools": OTHER_TOOLS}),
+        ({"tools": TOOLS, **showing(PNG)}, "Function calling is not supported here.", {"tools": TOOLS}),
+        (
+            {"tools": TOOLS, "tool_choice": NAMED},
+            "A tool_choice object is not supported.",
+            {"tools": TOOLS, "tool_choice": "required"},
+        ),
+        (showing("data:image/gif;base64,R0lGODlh"), "It does not support image/gif", showing(PNG)),
+        (showing("https://example.org/a.png"), "It does not support image URLs.", showing(PNG)),
+        (showing(PNG + "AAAA"), "It does not support images this blurry.", showing(PNG)),
+        (saying("a b"), "messages.0: name is not allowed like that", saying("ab")),
     ],
-)
-async def test_a_refusal_of_one_requests_details_teaches_nothing(
-    gateway, provider, fields, message
+)  # fmt: skip
+async def test_a_refusal_changes_no_request_that_differs_from_the_refused_one(
+    gateway, provider, refused, message, other
 ):
     provider.play(failure(400, message), Turn(call("Oslo")))
-    assert (await gateway.ask(**fields)).status == 200
-    assert gateway.log_lines("quirks_learned") == []
+    assert (await gateway.ask(**refused)).headers["x-gateway-attempts"] == "2"
+    provider.requests.clear()
+    await gateway.ask(**other)
+    assert {name: provider.requests[0].body.get(name) for name in other} == other
+
+
+async def test_a_lesson_serves_the_later_turns_of_a_conversation(gateway, provider):
+    provider.play(refusing("image_url", "tiny is not a multimodal model"))
+    await gateway.ask(messages=EARLIER_IMAGE, user="one", max_tokens=900)
+    later = await gateway.ask(messages=[*EARLIER_IMAGE, *EARLIER_IMAGE[1:]], max_tokens=800)
+    assert (later.status, later.headers["x-gateway-attempts"]) == (200, "1")
+
+
+@pytest.mark.parametrize("wire", WIRES)
+async def test_emulated_results_stand_in_the_order_of_their_calls(serve, provider, wire):
+    gateway = await serve(model_quirks={"*": {"tools": "emulated"}})
+    function = {"name": "weather", "arguments": "{}"}
+    calls = [{"id": name, "type": "function", "function": function} for name in "ab"]
+    results = [{"role": "tool", "tool_call_id": name, "content": f"result {name}"} for name in "ba"]
+    await gateway.ask(
+        wire, tools=TOOLS, messages=[{"role": "assistant", "tool_calls": calls}, *results]
+    )
+    assert provider.last.data.index(b"result a") < provider.last.data.index(b"result b")
 
 
 @pytest.mark.parametrize(

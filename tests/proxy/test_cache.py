@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.conversations import CONVERSATIONS
+from tests.support.conversations import CONVERSATIONS, SCHEMA
 from tests.support.gateways import eventually
 from tests.support.provider import RESET, Raw
 from tests.support.replies import DIALECTS, WIRES, Turn, frames
@@ -60,3 +60,22 @@ async def test_some_replies_are_not_kept(serve, provider, reply):
     for _ in range(2):
         await gateway.ask(stream=True)
     assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "fields"),
+    [
+        (Turn(calls=[("call_1", "undeclared", {})]), {}),
+        (Turn(calls=[("call_1", "weather", {"city": 4})]), {}),
+        (Turn("No call."), {"tool_choice": "required"}),
+        (Turn(""), {}),
+    ],
+)
+async def test_a_reply_that_failed_a_check_is_let_through_but_not_kept(
+    serve, provider, reply, fields
+):
+    gateway = await serve(defaults=CACHED)
+    provider.play(reply)
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}]
+    replies = [await gateway.ask(tools=tools, **fields) for _ in range(2)]
+    assert [(r.status, r.headers["x-gateway-cache"]) for r in replies] == [(200, "miss")] * 2

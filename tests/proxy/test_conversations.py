@@ -1,6 +1,7 @@
 """The official SDKs, over real sockets."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 
 import anthropic
@@ -278,7 +279,8 @@ class TestResponsesState:
     async def test_a_response_is_continued_by_id_only_where_it_was_made(self, serve, provider):
         providers = {name: {"wire": "openai-responses", "base_url": provider.url} for name in "ab"}
         gateway = await serve(providers=providers, models={}, defaults={"keepalive": "10ms"})
-        provider.play(Raw(frames("openai-responses", signed_turn(1)), before=0.1), Turn("Hi."))
+        kept = replace(signed_turn(1), response_fields={"store": True})
+        provider.play(Raw(frames("openai-responses", kept), before=0.1), Turn("Hi."))
         async with openai_client(gateway.url) as client:
             async with client.responses.stream(model="a/m", input="One?") as events:
                 first = await events.get_final_response()

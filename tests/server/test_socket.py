@@ -272,3 +272,13 @@ async def test_a_result_may_answer_any_item_that_has_a_call_id(gateway):
         assert (await turn(socket, input=result, previous_response_id=first))[
             "type"
         ] == "response.completed"
+
+
+async def test_a_turn_is_stored_whole_if_the_store_has_lost_the_turns_before_it(gateway, provider):
+    async with connect(gateway) as socket:
+        first = await response_id(socket, input="alpha", store=True)
+        await gateway.http.delete(f"{gateway.url}/v1/responses/{first}")
+        second = await response_id(socket, store=True, previous_response_id=first)
+    body = {"model": "gemini", "input": "More.", "previous_response_id": second}
+    async with gateway.post("/v1/responses", body) as reply:
+        assert reply.status == 200 and b"alpha" in provider.last.data

@@ -8,7 +8,7 @@ import pytest
 
 from gateway.config.schema import Limits
 from gateway.store.bookings import LEASE_SECONDS, Booking, Level, Line
-from gateway.store.interface import Kind
+from gateway.store.interface import Kind, TooLarge
 from gateway.store.memory import MemoryStore
 from gateway.store.sqlite import SqliteStore
 from gateway.store.valkey import ValkeyStore
@@ -67,7 +67,7 @@ async def test_each_entry_has_its_own_age(store, clock):
         await store.put(RESPONSES, "one", key, VALUE, age)
     clock.now += 11
     assert await kept(store) == ["b", "c"]
-    clock.now += 3601
+    clock.now += 30 * 86400 + 1
     assert await kept(store) == ["c"]
 
 
@@ -129,6 +129,65 @@ async def test_what_has_expired_makes_room_first(store, clock):
     assert not await store.delete(RESPONSES, "one", "b")
     await store.put(RESPONSES, "one", "c", VALUE)
     assert await kept(store) == ["a", "c"]
+
+
+async def put_chain(store, age=None):
+    """a, its child b, and b's child c. Each value is its key."""
+    assert await store.put_many(RESPONSES, "one", {"a": b"a"}, age)
+    for child, parent in ("ba", "cb"):
+        assert await store.put_many(RESPONSES, "one", {child: child.encode()}, age, {child: parent})
+
+
+async def test_a_chain_is_read_from_its_end_to_its_start(store):
+    await put_chain(store)
+    assert await store.get_chain(RESPONSES, "one", "c") == [b"c", b"b", b"a"]
+    assert await store.get_chain(RESPONSES, "one", "b") == [b"b", b"a"]
+    assert await store.get_chain(RESPONSES, "two", "c") == []
+
+
+async def test_using_an_entry_keeps_its_ancestors(store, clock):
+    await put_chain(store, age=10)
+    for _ in range(3):
+        clock.now += 6
+        await store.get(RESPONSES, "one", "c")
+    assert await kept(store) == ["a", "b", "c"]
+
+
+async def test_ancestors_get_the_age_of_a_child_that_has_a_longer_one(store, clock):
+    await put_chain(store, age=10)
+    await store.put_many(RESPONSES, "one", {"d": b"d"}, 100, {"d": "c"})
+    await store.get(RESPONSES, "one", "a")
+    clock.now += 99
+    assert len(await store.get_chain(RESPONSES, "one", "d")) == 4
+
+
+async def test_a_chain_that_must_make_room_loses_its_end_first(store):
+    store.configure(Limits(stored_bytes=1300))
+    await put_chain(store)
+    await store.put(RESPONSES, "one", "other", b"x")
+    assert await kept(store) == ["a", "b"]
+
+
+async def test_a_write_says_whether_its_entry_is_there_with_all_its_ancestors(store):
+    await put_chain(store)
+    await store.delete(RESPONSES, "one", "a")
+    assert not await store.put_many(RESPONSES, "one", {"d": b"d"}, None, {"d": "c"})
+    assert not await store.put_many(RESPONSES, "one", {"e": b"e"}, None, {"e": "unknown"})
+    store.configure(Limits(stored_bytes=500))
+    assert not await store.put_many(RESPONSES, "one", {"f": VALUE})
+
+
+async def test_entries_that_are_each_others_parent_end_their_chain(store):
+    await store.put_many(RESPONSES, "one", {"a": b"a", "b": b"b"}, None, {"a": "b", "b": "a"})
+    assert await store.get_chain(RESPONSES, "one", "b") == [b"b", b"a"]
+
+
+async def test_a_read_that_has_no_room_gives_only_the_size(store):
+    await put_chain(store)
+    for read, wanted in ((store.get_chain, "c"), (store.get_many, ["a", "b", "c", "none"])):
+        with pytest.raises(TooLarge) as large:
+            await read(RESPONSES, "one", wanted, 2)
+        assert large.value.size == 3 and await read(RESPONSES, "one", wanted, 3)
 
 
 TOMORROW = int(Clock.now) + 86400

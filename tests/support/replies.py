@@ -17,6 +17,7 @@ class Turn:
     calls: list = field(default_factory=list)  # (id, name, arguments)
     cut: bool = False  # by the token limit
     piece: int = 5  # characters in each streamed piece
+    response_fields: dict = field(default_factory=dict)  # on the Responses wire
 
     def pieces(self, text):
         return [text[at : at + self.piece] for at in range(0, len(text), self.piece)]
@@ -116,10 +117,13 @@ def responses(turn, stream):
         call = {"call_id": id, "name": name, "arguments": as_text(given)}
         items.append({"type": "function_call", "id": f"fc_{id}", **call})
     cut = {"incomplete_details": {"reason": "max_output_tokens"}} if turn.cut else {}
-    final = response_of(items, "incomplete" if turn.cut else "completed", **cut)
+    final = response_of(
+        items, "incomplete" if turn.cut else "completed", **cut | turn.response_fields
+    )
     if not stream:
         return final
-    out = [typed("response.created", response={**response_of([], "in_progress"), "usage": None})]
+    begun = response_of([], "in_progress", **turn.response_fields)
+    out = [typed("response.created", response={**begun, "usage": None})]
     for index, item in enumerate(items):
         place = {"output_index": index, "item_id": item["id"]}
         empty, name, text = {

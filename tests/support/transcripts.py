@@ -106,6 +106,7 @@ class ScriptedGateway:
 
     def __init__(self, folder, scripts, keys=None, **options):
         config = {
+            "store": "memory",  # the fake clock does not wait for a thread
             "providers": {
                 name: {"base_url": f"http://{name}", "api_key": keys} for name in scripts
             },

@@ -153,3 +153,13 @@ async def test_the_gauge_of_an_open_breaker_recovers_with_no_request(serve, prov
     assert not await is_up()
     await asyncio.sleep(7)
     assert await is_up()
+
+
+async def test_the_passthrough_provider_is_down_while_its_breaker_is_open(serve, provider):
+    gateway = await serve(passthrough_provider="openai-chat", defaults={"breaker_failures": 1})
+    provider.play(failure(503))
+    await gateway.http.get(gateway.url + "/v1/files")
+    down = [
+        s.labels for s in await gateway.samples() if s.name == "gateway_target_up" and not s.value
+    ]
+    assert down == [{"provider": "openai-chat", "model": ""}]

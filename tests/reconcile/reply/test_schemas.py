@@ -205,3 +205,15 @@ def test_pruning_a_schema_changes_no_verdict(schema, value):
 def test_a_kept_validator_serves_only_the_very_same_schema():
     faulty = [bool(check(1, {"const": constant}).faults) for constant in (1, True, "x", 1, True)]
     assert faulty == [False, True, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("value", "schema"),
+    [
+        ("<a>", {"pattern": r"^\<a\>$"}),
+        (-1.5, {"multipleOf": 0.5}),
+        ("-", {"pattern": "^[+--]+$"}),
+    ],
+)
+def test_a_value_that_validators_have_misjudged_passes(value, schema):
+    assert check(value, schema).faults == []

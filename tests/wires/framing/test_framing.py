@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 from botocore.eventstream import EventStreamBuffer
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gateway.core.errors import Fault, GatewayError
@@ -47,15 +47,23 @@ LINES = [f"data: {a}\n\n"] * 6 + [
 ]
 
 
-@given(reads=st.lists(st.lists(st.sampled_from(LINES), max_size=5).map("".join), max_size=5))
-def test_a_read_of_usual_events_gives_what_they_give_one_by_one(reads):
-    def framed():
+@given(
+    body=st.lists(st.sampled_from(LINES), max_size=12).map("".join),
+    positions=st.lists(st.integers(0, 300), max_size=4),
+)
+@example(body=f"event: ping\ndata: {a}\n\n", positions=[])
+@example(body=f"event:  error\ndata: {a}\n\n", positions=[])
+def test_usual_events_give_what_the_line_reader_gives_at_any_cut(body, positions):
+    def framed(pieces):
         events = sse.ServerSentEvents()
-        return [events.feed(read.encode()) for read in reads], events.close()
+        return [document for piece in pieces for document in events.feed(piece)] + events.close()
 
-    with mock.patch.object(sse, "_USUAL_EVENT_OR_REST", re.compile(rb"(?s)().+")):
-        one_by_one = framed()
-    assert framed() == one_by_one
+    with (
+        mock.patch.object(sse, "_USUAL_EVENT_OR_REST", re.compile(rb"(?s)().+")),
+        mock.patch.object(sse, "_USUAL_START", re.compile(rb"(?!)")),
+    ):
+        line_by_line = framed([body.encode()])
+    assert framed(cut_at(body.encode(), positions)) == line_by_line
 
 
 @pytest.mark.parametrize("start", ["data: %s\n", "%s"])
