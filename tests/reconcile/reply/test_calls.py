@@ -111,6 +111,26 @@ READINGS = {
     "an empty call shares an id": (
         [opening(name="save", arguments="{}"), opening(1, name="save", arguments='{"body": "x"}')],
         [("save", {}), ("save", {"body": "x"})], "id_duplicate"),
+    "an empty call, then one in pieces under its index": (
+        [opening(name="save", arguments="{}"), opening(0, "b", "save", '{"bo'), piece('dy": "x"}')],
+        [("save", {}), ("save", {"body": "x"})], "index_reused"),
+    "an empty call, then one in pieces, with no index": (
+        [opening(None, name="save"), opening(None, "b", "save", "{"), piece('"body": "x"}', None)],
+        [("save", {}), ("save", {"body": "x"})], "index_missing"),
+    "a placeholder and new ids, for a tool that needs nothing": (
+        [opening(0, id, "save", text) for id, text in zip("abc", ("{}", '{"bo', 'dy": "x"}'), strict=True)],
+        [("save", {"body": "x"})], "id_changed"),
+    "a name, then its call under the next index": (
+        [opening(id=None), opening(1, arguments=OSLO[:4]), piece(OSLO[4:], 1)], ONE, "call_duplicate"),
+    "a name and a placeholder, then the call": (
+        [opening(id=None, arguments="{}"), opening(1, arguments=OSLO)], ONE, "call_duplicate"),
+    "a name, then its call, with no ids": (
+        [opening(id=None), opening(1, None, arguments=OSLO)], ONE, "call_duplicate"),
+    "a header, then its call with no id": ([opening(), opening(1, None, arguments=OSLO)], ONE, "call_duplicate"),
+    "a name, then a call that needs nothing": (
+        [opening(id=None, name="now"), opening(1, name="now", arguments="{}")], [("now", {})], "call_duplicate"),
+    "an empty call with an id of its own": (
+        [opening(), opening(1, "b", arguments=OSLO)], [("weather", {}), *ONE], "arguments_empty"),
     "old field": ([chunk(function_call={"name": "weather", "arguments": OSLO})], ONE, "legacy_function_call"),
 }  # fmt: skip
 

@@ -60,6 +60,11 @@ class Draft:
         joined = "".join(self.pieces)
         return _differ(joined, self.whole) if self.whole_is_later else _differ(self.whole, joined)
 
+    def announces(self, other: "Draft") -> bool:
+        """Whether this is only a name, and the next draft is that tool's call with an id."""
+        is_next = other.position == self.position + 1 and other.name == self.name
+        return is_next and self.empty and not self.id and bool(other.id)
+
     def set_whole(self, text: str) -> None:
         if not self.freeform:
             if is_placeholder(text) and not is_placeholder(self.whole):

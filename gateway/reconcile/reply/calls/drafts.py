@@ -31,7 +31,7 @@ is placed in two steps, each of which takes the first row that fits.
    the first  any   the id is the same, or the draft is empty
    other      any   the two names join into one, and the id is the same or the draft is empty
    same       new   the text goes on with the draft's JSON; or the draft has no arguments, and
-                    the text is only a piece or its tool needs some
+                    the text opens no "{" or its tool needs some
    same       same  it has an id, is a whole value, or the draft is empty or inside its JSON
    same       none  the draft has only a placeholder, unless the text is one more of them; or
                     the text opens no "{"; or it repeats, whole, what came in pieces; or the
@@ -162,8 +162,8 @@ class Drafts(Struct, eq=False):
         if name != draft.name:
             return self._longer_name(draft, name) is not None and (draft.empty or not new_id)
         if new_id:
-            if draft.has_no_arguments and text:
-                return not is_object(text) or bool(self._toolbox.required(name))
+            if draft.has_no_arguments and text.strip():
+                return not text.lstrip().startswith("{") or bool(self._toolbox.required(name))
             return draft.continues_with(text)
         if fragment.id or fragment.whole or draft.inside_json or draft.empty:
             return True
@@ -183,17 +183,23 @@ class Drafts(Struct, eq=False):
             return None
         needs_arguments = bool(self._toolbox.required(draft.name))
         for other in self.all[max(0, draft.position - 1) : draft.position + 2]:
+            if draft.announces(other):
+                return other
             if other.name != draft.name or other.has_no_arguments:
                 continue
             same_slot = draft.index == other.index
-            if draft.id and draft.id == other.id:
+            if same_slot and Repair.ID_CHANGED in other.repairs:
+                echoes = True  # this provider gives each piece an id of its own
+            elif draft.id and draft.id == other.id:
                 # Under an index of its own, "{}" is a whole call to a tool that needs nothing.
                 echoes = same_slot or needs_arguments or draft.empty
             elif needs_arguments:
+                # It is a faulty call of its own only if it is as fully formed as its neighbour.
                 is_numbered = not isinstance(draft.index, str)
-                echoes = (
-                    same_slot or other.recovered or not (is_numbered or (draft.id and other.id))
+                is_its_own = (
+                    bool(other.id) if draft.id else is_numbered and not (other.id or draft.empty)
                 )
+                echoes = same_slot or other.recovered or not is_its_own
             else:
                 echoes = same_slot and not draft.id
             if echoes:

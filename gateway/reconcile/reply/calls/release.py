@@ -137,7 +137,8 @@ class Calls:
         following = self._drafts.all[draft.position + 1]
         if draft.id and following.id:
             return draft.id == following.id
-        return draft.name == following.name and bool(self._toolbox.required(draft.name))
+        needs_arguments = bool(self._toolbox.required(draft.name))
+        return draft.announces(following) or (draft.name == following.name and needs_arguments)
 
     def _forward(self, draft: Draft, out: list[ReconciledEvent]) -> None:
         if self._live is None:
@@ -170,6 +171,7 @@ class Calls:
                 continue
             original = None if cut and draft is waiting[-1] else self._drafts.original_of(draft)
             if original and not original.released:
+                original.id = original.id or draft.id
                 original.state = original.state or draft.state
             if original or draft in twins:
                 self._ledger.repair(Repair.CALL_DUPLICATE)
