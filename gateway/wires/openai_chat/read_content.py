@@ -25,6 +25,7 @@ _PART_FIELDS = (
     *("index", "id", "closed", "signature", "annotations", "citations", "logprobs"),
     "cache_control",
 )
+_REASONING_PART_FIELDS = (*_PART_FIELDS, "content", "summary", "status", "encrypted_content")
 # The fields of a message that are read, or that hold neither its text nor a call.
 _MESSAGE_FIELDS = {
     *("role", "content", "refusal", "tool_calls", "function_call", *_REASONING_FIELDS),
@@ -70,12 +71,15 @@ def read_parts(content: Any, ledger: Ledger, out: list[ProviderEvent]) -> list[J
             ledger.lose(Loss.OUTPUT_DROPPED, kind)
         elif kind not in (*_TEXT_PARTS, *_REASONING_PARTS):
             raise unreadable("a part", kind)
-        elif others := unknown_keys(part, _PART_FIELDS):
+        elif others := unknown_keys(
+            part, _REASONING_PART_FIELDS if kind in _REASONING_PARTS else _PART_FIELDS
+        ):
             raise unreadable("a part with a field", others[0])
         else:
             thought, text = reasoning_in(part), token(part.get("text"))
             if kind in _REASONING_PARTS:
-                thought, text = thought or text, ""
+                listed = _reasoning(part.get("content")) or _reasoning(part.get("summary"))
+                thought, text = thought or text or listed, ""
             found = (
                 ReasoningDelta(thought),
                 TextDelta(text),

@@ -209,3 +209,16 @@ async def test_thinking_tags_stay_text_on_bedrock(gateway, provider):
     provider.play(Turn("<thinking>Hm.</thinking>42"))
     message = json.loads((await gateway.ask("bedrock")).data)["choices"][0]["message"]
     assert message["content"] == "<thinking>Hm.</thinking>42"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"summary": [{"type": "summary_text", "text": "Add."}]},
+        {"summary": "Add.", "status": "completed"},
+        {"summary": [], "content": [{"type": "reasoning_text", "text": "Add."}]},
+    ],
+)
+def test_a_reasoning_part_may_hold_its_text_as_a_responses_item_does(fields):
+    run = said([{"type": "reasoning", **fields}, {"type": "text", "text": "4"}])
+    assert (run.error, run.reasoning, run.text) == (None, "Add.", "4")
