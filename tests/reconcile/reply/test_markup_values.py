@@ -7,6 +7,7 @@ from tests.reconcile.reply.markup_samples import (
     CALL,
     JSON,
     QWEN,
+    SAMPLES,
     both_ways,
     minimax_m3,
 )
@@ -28,6 +29,15 @@ from tests.support.offline_pipeline import TOOLS
         ({"enum": ["low"]}, '"low"', "low"),
         ({"enum": ["low", '"low"']}, '"low"', '"low"'),
         ({"type": "string"}, '"low"', '"low"'),
+        ({"enum": ["low"]}, "\n  low\n", "low"),
+        ({"enum": ["low"]}, ' "low" ', "low"),
+        ({"anyOf": [{"const": "low"}, {"type": "null"}]}, " low", "low"),
+        ({"enum": ["low", 1]}, " 1 ", 1),
+        ({"enum": ["low", " low"]}, " low", " low"),
+        ({"enum": ["low", " low"]}, "  low", "  low"),
+        ({"enum": ["low"]}, " high ", " high "),
+        ({"anyOf": [{"const": "low"}, {"type": ["string", "null"]}]}, " low", " low"),
+        ({"type": "string"}, "  low\n", "  low\n"),
         ({"type": "array"}, "['a'] + b", "['a'] + b"),
         ({"enum": [1, 2]}, "2", 2),
         ({"type": "array"}, "['a', 1]", ["a", 1]),
@@ -75,3 +85,10 @@ def test_nested_elements_become_lists_and_objects():
     xml = '<invoke name="fill"><rows><item><n>1</n></item><item><n>2</n></item></rows><none></none></invoke>'
     run = both_ways(minimax_m3(xml), tools={"fill": schema})
     assert run.calls == [("fill", {"rows": [{"n": 1}, {"n": 2}], "none": []})]
+
+
+@pytest.mark.parametrize("name", ["qwen3-coder", "minimax", "dsml", "glm", "kimi k3", "minimax m3"])
+def test_the_space_around_a_listed_value_is_layout(name):
+    schema = {"properties": {"city": {"enum": ["Oslo", "Lima"]}, "days": {"type": "integer"}}}
+    run = both_ways(SAMPLES[name].replace("Oslo", "\n  Oslo\n  "), tools={"weather": schema})
+    assert run.calls == [CALL]

@@ -29,7 +29,8 @@ def typed(text: str, node: Any, root: Json) -> str:
     if "string" in types or not types:
         if word == "null" and "null" in types:
             return word
-        return word if _is_quoted_choice(text, node, root) else text_of(text)
+        text = unpadded(text, node, root)
+        return word if _is_choice_in_json(text, node, root) else text_of(text)
     value = as_json(word)
     if value is None:
         return text_of(text)
@@ -58,21 +59,35 @@ def as_json(text: str) -> str | None:
     return None
 
 
-def _is_quoted_choice(text: str, node: Any, root: Json) -> bool:
-    """Whether the schema lists its values, and has this one only without its quotes."""
-    if not text.lstrip().startswith('"'):
-        return False
+def unpadded(text: str, node: Any, root: Json) -> str:
+    """The one listed value that differs from the text only in the space around it, or the text."""
+    word = text.strip()
+    fitting = {c for c in _choices(node, root) if isinstance(c, str) and c.strip() == word}
+    return word if fitting == {word} else text
+
+
+def _is_choice_in_json(text: str, node: Any, root: Json) -> bool:
+    """Whether the schema lists this value only as JSON reads it, such as without its quotes."""
+    choices = _choices(node, root)
+    if choices and text not in choices:
+        with contextlib.suppress(ValueError, RecursionError):
+            value = loads(text)
+            return any(type(choice) is type(value) and choice == value for choice in choices)
+    return False
+
+
+def _choices(node: Any, root: Json) -> list[Any]:
+    """The values that a schema lists. There are none if it also takes any other string."""
     choices: list[Any] = []
     for option in alternatives(node, root):
+        kind = option.get("type")
         if "const" in option:
             choices.append(option["const"])
         elif isinstance(option.get("enum"), list):
             choices += option["enum"]
-        elif option.get("type") == "string":
-            return False
-    with contextlib.suppress(ValueError):
-        return text not in choices and loads(text) in choices
-    return False
+        elif kind == "string" or (isinstance(kind, list) and "string" in kind):
+            return []
+    return choices
 
 
 def arguments_of(fields: Fields, schema: Json) -> str:

@@ -21,7 +21,7 @@ from gateway.reconcile.reply.markup.literals import (
 )
 from gateway.reconcile.reply.markup.readers.json_calls import fenced_arguments
 from gateway.reconcile.reply.markup.readers.lists import enclosed, keyword_arguments
-from gateway.reconcile.reply.markup.values import arguments_of, as_json, parameters, typed
+from gateway.reconcile.reply.markup.values import arguments_of, as_json, parameters, typed, unpadded
 
 KEY = re.compile(r"[^<>\"'\n]*")
 _ANY_PREFIX = r"<(?:[｜|]{1,2}DSML[｜|]{1,2} ?|\w{1,16}:)?"
@@ -158,7 +158,9 @@ def _parameter(
     stated = attributes.get("string", attributes.get("type"))
     if stated is None:
         return key, typed(text, known.get(key), schema)
-    value = text_of(text) if stated in ("true", "string") else as_json(text)
+    if stated in ("true", "string"):
+        return key, text_of(unpadded(text, known.get(key), schema))
+    value = as_json(text)
     if value is None:
         raise NotMarkup(f"the value of `{key}` is not valid JSON")
     return key, value
