@@ -6,6 +6,9 @@ _TOKENS = re.compile(r"`+|~+|\n|[ \t\r>]+|[^`~\n \t\r>][^`~\n]*")
 _MARGIN = " \t\r>"
 _LONGEST_RUN = 64
 _FENCE = 3
+# What follows a closing fence when a sentence goes on: punctuation, or more than a language's name.
+_PROSE = re.compile(r"[.,;:!?)]+(?:\s|$)| +\S+(?: +\S|[.:!?]\s*$)")
+_LONGEST_PROSE = 64
 
 
 class CodeTracker:
@@ -13,9 +16,12 @@ class CodeTracker:
 
     def __init__(self, *, after_markup: bool = False) -> None:
         self._line_start = "<" if after_markup else ""  # the line's first visible character
-        self._after_word = False  # the last token was no white space
-        self._run_after_word = False
-        self._closing_late = False  # a fence that ends a line of code closes at the line break
+        self._last = " "  # the last character that was read
+        self._before_run = " "
+        # A fence that shares its line with other text may close the code. This is what stands
+        # before it, and what has come after it.
+        self._before_fence = ""
+        self._after_fence = ""
         self._open = ""  # the run of backticks or tildes that began the code
         self._open_margin = 0
         self._same_line = False  # still on the line where the code began
@@ -34,8 +40,9 @@ class CodeTracker:
     def quoted(self) -> bool:
         """Whether a marker that comes next is inside code."""
         self._end_run()
-        if self._closing:
+        if self._closing or self._closes_in_line():
             self._open, self._closing = "", False
+        self._before_fence = ""
         self._quotes_markup = bool(self._open)
         return self._quotes_markup
 
@@ -54,18 +61,32 @@ class CodeTracker:
                 self._run = (self._run + token)[:_LONGEST_RUN]
                 continue
             self._end_run()
-            after_word, self._after_word = self._after_word, not token[-1].isspace()
+            before, self._last = self._last, token[-1]
             if token == "\n":
                 self._end_line()
                 continue
+            if token[0] == "`" and self._after_fence.strip() and self._closes_in_line():
+                self._open = self._before_fence = ""  # the sentence has code of its own
+            if self._before_fence:
+                self._after_fence = (self._after_fence + token)[:_LONGEST_PROSE]
             self._has_words = self._has_words or " " in token
             if token[0] in _MARGIN:
                 self._margin = None if self._margin is None else self._margin + len(token)
                 continue
             if token[0] in "`~":
                 self._run, self._run_margin = token[:_LONGEST_RUN], self._margin
-                self._run_after_word = after_word
-            self._margin, self._closing, self._closing_late = None, False, False
+                self._before_run = before
+            self._margin, self._closing = None, False
+
+    def _closes_in_line(self) -> bool:
+        """Whether the line's last fence ends the code, though Markdown wants it on its own line."""
+        before, after = self._before_fence, self._after_fence
+        if not before or (after.strip() and not _PROSE.match(after)):
+            return False
+        if self._in_sentence:  # the code began in a sentence, so it may end in one
+            return True
+        # After a space the fence is talked about, and after a quotation mark it begins a string.
+        return before not in " \t" and not (after.strip() and before in "\"'")
 
     def _end_line(self) -> None:
         prose = self._same_line and self._in_sentence and self._has_words
@@ -73,10 +94,10 @@ class CodeTracker:
             self._open = self._open[:1]
         # A stray backtick must not hide a later call, but quoted markup may span lines.
         inline_ends = self._margin is not None or not self._quotes_markup
-        if self._closing or self._closing_late or (len(self._open) < _FENCE and inline_ends):
+        if self._closing or self._closes_in_line() or (len(self._open) < _FENCE and inline_ends):
             self._open = ""
         self._margin, self._same_line, self._closing = 0, False, False
-        self._closing_late = False
+        self._before_fence = ""
 
     def _end_run(self) -> None:
         run, margin, self._run = self._run, self._run_margin, ""
@@ -91,5 +112,6 @@ class CodeTracker:
             self._open = "" if run == self._open else self._open
         elif run.startswith(self._open) and margin is not None:
             self._closing = margin <= self._open_margin + _FENCE
+            self._before_fence, self._after_fence = "\n" if self._closing else "", ""
         elif run == self._open and run[0] == "`":
-            self._closing_late = self._run_after_word
+            self._before_fence, self._after_fence = self._before_run, ""
