@@ -36,6 +36,7 @@ def test_any_cutting_gives_the_same_calls_and_loses_no_text(
     name, before, between, after, positions
 ):
     second = SAMPLES[name].replace("Oslo", "Lima")
+    before, between = before + ". ", between + ". "  # no sentence runs on around a call
     text = before + SAMPLES[name] + between + second + after
     run = said(*cut_at(text, positions))
     assert run.calls == [CALL, ("weather", {"city": "Lima", "days": 2})]

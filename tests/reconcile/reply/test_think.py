@@ -34,7 +34,7 @@ def test_a_draft_is_not_run_when_more_reasoning_follows_or_it_was_cut():
 
 
 def test_a_draft_is_known_by_a_think_tag_whose_opening_the_template_wrote():
-    run = both_ways(f"Maybe {SAMPLES['kimi']} or not.</think>No need.")
+    run = both_ways(f"Maybe. {SAMPLES['kimi']} Or not.</think>No need.")
     assert (run.calls, run.reasoning) == ([], SAMPLES["kimi"])
     assert both_ways(f"Maybe {HERMES} yes.</think>{HERMES}").calls == [CALL]
     assert both_ways(f"Maybe {HERMES}</think>\n").calls == [CALL]
@@ -174,7 +174,7 @@ def test_kimi_k3s_messages_are_read():
 
 
 def test_thinking_that_a_prompt_asked_for_stays_text_and_its_drafts_do_not_run():
-    text = f"<thinking>Try {HERMES} or not.</thinking>No need."
+    text = f"<thinking>Try. {HERMES} Or not.</thinking>No need."
     *texts, draft = events_of(text, whole=True, prompted_thinking=True)
     assert "".join(piece.text for piece in texts) == text.replace(HERMES, "")
     assert draft == ReasoningDelta(HERMES)
@@ -182,7 +182,7 @@ def test_thinking_that_a_prompt_asked_for_stays_text_and_its_drafts_do_not_run()
 
 @pytest.mark.parametrize("draft", [HERMES, SAMPLES["kimi"]])
 def test_a_draft_is_not_run_when_the_cut_came_before_a_lone_think_end(draft):
-    run = both_ways(f"I could try {draft} but that would", finish="length")
+    run = both_ways(f"I could try. {draft} But that would", finish="length")
     assert (run.calls, run.reasoning) == ([], draft)
     assert both_ways(f"{draft}\nNext I will", finish="length").calls == [CALL]
 

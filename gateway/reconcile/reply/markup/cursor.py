@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from gateway.reconcile.reply.markup.prose import NO_LEAD, first_word
 from gateway.reconcile.toolbox import Toolbox
 
 T = TypeVar("T")
@@ -69,6 +70,7 @@ class Cursor:
         self.last_call: Found | None = None
         # What follows is about the markup that is being read.
         self.name = ""  # the last declared tool that it named
+        self.lead = NO_LEAD  # the prose that it stands in
         self.meant = False  # it is an attempt at a call, and not a mention of a marker
         # An undeclared tool's call is still read to its end, so that markup quoted inside its
         # values is not taken for a call. All of it stays text, and none is held.
@@ -153,6 +155,14 @@ class Cursor:
     def in_sentence(self) -> Reads[bool]:
         """Whether prose goes on from here, as it does after a tag that is only talked about."""
         return bool(_SENTENCE_GOES_ON.match((yield from self.ahead(2))))
+
+    def quote_ends(self) -> Reads[bool]:
+        """Whether the text from here on shows that what was read is only quoted."""
+        if not (self.lead.is_quote or self.lead.may_quote):
+            return False
+        while not (first_word(ahead := self.text[self.at : self.at + _LONGEST_WORD]) or self.ended):
+            yield
+        return self.lead.quotes(ahead)
 
     def at_end(self) -> Reads[bool]:
         """Whether nothing but white space is left."""

@@ -10,6 +10,8 @@ from gateway.core.budget import MemoryBudget
 from gateway.reconcile.reply.markup import formats
 from gateway.reconcile.reply.markup.code import CodeTracker
 from gateway.reconcile.reply.markup.cursor import Cursor, Found, NotMarkup, Reads
+from gateway.reconcile.reply.markup.prose import NO_LEAD, Lead, ProseTracker
+from gateway.reconcile.reply.markup.undecided import Undecided
 from gateway.reconcile.toolbox import Toolbox
 
 _CHANNEL_ENDS = ("<|end|>", "<|return|>", "<|start|>assistant", "<|close|>response<|sep|>")
@@ -24,6 +26,7 @@ class Broken(Struct):
     closing: str  # the tag that should have ended it
     source: str = ""  # as far as it was read
     rest: str = ""  # the text that had arrived after that
+    lead: Lead = NO_LEAD  # the prose that it stands in
 
 
 Piece = str | Found | Broken
@@ -51,6 +54,7 @@ def markers(*, calls: bool, channels: bool = False, bare_json: bool = False) -> 
 class Splitter:
     """Passes prose on at once, and holds text only from a marker until its format decides.
 
+    Markup that the text around it quotes is prose too.
     After a Broken it is of no further use. With `drafts`, for reasoning, it never gives one.
     """
 
@@ -62,6 +66,9 @@ class Splitter:
         self._budget = budget
         self._drafts = drafts
         self._code = CodeTracker()
+        self._prose_before = ProseTracker()
+        self._undecided: Undecided | None = None
+        self._after_quote = False  # the last markup was quoted
         self._reader: Reads[None] | None = None
         self._broken: Broken | None = None
         self._at_start = bool(sought.first)  # only white space has come
@@ -89,9 +96,12 @@ class Splitter:
         out: list[Piece] = []
         while (self._reader or self._seek(out)) and self._read(out):
             pass
-        self._idle = self._reader is None and cursor.at == len(cursor.text)
-        self._budget.hold(cursor.taken_size - self._charged)
-        self._charged = cursor.taken_size
+        if last:
+            self._decide(out)
+        self._idle = not (self._reader or self._undecided) and cursor.at == len(cursor.text)
+        size = cursor.taken_size + (self._undecided.size if self._undecided else 0)
+        self._budget.hold(size - self._charged)
+        self._charged = size
         return out
 
     def _first_marker(self, start: str) -> str | None:
@@ -112,10 +122,16 @@ class Splitter:
                     return self._begin(marker, sought.first[marker])
         while found := sought.whole.search(cursor.text, cursor.at):
             self._prose(found.start(), out)
+            if self._undecided and not self._undecided.may_continue:
+                self._decide(out)
             if self._code.quoted() and not (cursor.channel and found[0] in _CHANNEL_ENDS):
                 self._prose(found.end(), out)
                 continue
-            cursor.stays_text = self._code.in_block_quote and found[0] not in _CHANNEL_ENDS
+            cursor.lead = self._lead(found[0])
+            in_block_quote = self._code.in_block_quote and found[0] not in _CHANNEL_ENDS
+            cursor.stays_text = in_block_quote or cursor.lead.is_quote
+            if cursor.lead.may_quote and not (cursor.stays_text or self._undecided):
+                self._undecided = Undecided(cursor.lead, cursor)
             cursor.take(found.end())
             return self._begin(found[0], sought.anywhere[found[0]])
         end = len(cursor.text)
@@ -125,6 +141,14 @@ class Splitter:
             end = next(tails, end)
         self._prose(end, out)
         return False
+
+    def _lead(self, marker: str) -> Lead:
+        """The prose that a marker stands in. Tokens that divide a reply's messages stand in none."""
+        if self._cursor.channel and marker in formats.CHANNELS:
+            return NO_LEAD
+        if self._undecided:
+            return self._undecided.lead
+        return self._prose_before.lead(after_quote=self._after_quote)
 
     def _begin(self, marker: str, form: formats.Format) -> bool:
         self._at_start = False
@@ -143,7 +167,7 @@ class Splitter:
             if cursor.stays_text or not cursor.name:
                 yield from self._to_end_of_call(marker, form.closing)
             if not cursor.stays_text and (name := cursor.name or self._late_name()):
-                self._broken = Broken(name, str(error), form.closing)
+                self._broken = Broken(name, str(error), form.closing, lead=cursor.lead)
 
     def _to_end_of_call(self, marker: str, closing: str) -> Reads[None]:
         cursor = self._cursor
@@ -169,30 +193,75 @@ class Splitter:
             next(self._reader)
         except StopIteration:
             self._reader = None
-        if cursor.found:
-            self._code = CodeTracker(after_markup=True)
-            out += cursor.found
-            cursor.found = []
+        for found in cursor.found:
+            self._accept(found, out)
+        cursor.found = []
         if broken := self._broken:
+            if self._undecided and self._undecided.size:  # calls before it must share its fate
+                broken.lead = NO_LEAD
+            self._decide(out)
             broken.source, broken.rest = cursor.give_back(), cursor.text[cursor.at :]
             cursor.at, cursor.taken_size = len(cursor.text), 0
             out.append(broken)
             return False
         if (self._reader is None or cursor.stays_text) and (text := cursor.give_back()):
-            self._note_prose(text)
-            out.append(text)
+            self._note_prose(text, is_markup=cursor.stays_text)
+            self._pass_on(text, out)
         if self._reader is None:
-            cursor.name, cursor.meant, cursor.stays_text, cursor.taken_size = "", False, False, 0
+            self._end_markup()
         return self._reader is None
+
+    def _end_markup(self) -> None:
+        cursor = self._cursor
+        if cursor.lead.is_quote:
+            self._prose_before.skip_markup()
+            self._after_quote = True
+        cursor.name, cursor.meant, cursor.stays_text, cursor.taken_size = "", False, False, 0
+        cursor.lead = NO_LEAD
+
+    def _accept(self, found: Found, out: list[Piece]) -> None:
+        self._code = CodeTracker(after_markup=True)
+        if found.channel and not found.calls:  # a new message begins
+            self._decide(out)
+            self._prose_before = ProseTracker()
+        else:
+            self._prose_before.skip_markup()
+        self._after_quote = False
+        if self._undecided:
+            self._undecided.add(found)
+        else:
+            out.append(found)
+
+    def _pass_on(self, text: str, out: list[Piece]) -> None:
+        """Gives prose out, unless it must wait behind markup that it may show to be quoted."""
+        undecided = self._undecided
+        if undecided and undecided.size:
+            undecided.add(text)
+            if undecided.has_enough:
+                self._decide(out)
+        else:
+            self._undecided = None
+            out.append(text)
+
+    def _decide(self, out: list[Piece]) -> None:
+        undecided, self._undecided = self._undecided, None
+        if undecided and undecided.size:
+            self._after_quote = undecided.is_quote
+            out += undecided.pieces(as_text=self._after_quote)
+            if self._after_quote:
+                self._cursor.channel = undecided.channel
+                self._cursor.last_call = undecided.last_call
 
     def _prose(self, end: int, out: list[Piece]) -> None:
         cursor = self._cursor
         if text := cursor.text[cursor.at : end]:
             cursor.at = end
             self._note_prose(text)
-            out.append(text)
+            self._pass_on(text, out)
 
-    def _note_prose(self, text: str) -> None:
+    def _note_prose(self, text: str, *, is_markup: bool = False) -> None:
         self._code.read(text)
+        if not is_markup:
+            self._prose_before.read(text)
         if self._cursor.between_messages and text.strip():
             self._cursor.between_messages = self._at_start = False

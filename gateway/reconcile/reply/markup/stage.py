@@ -195,8 +195,10 @@ class Markup:
             text = "".join(self._after_fault)
             # A server that parses a call may leave some of its markup behind.
             if whole and self._broken.name not in self._native_names:
-                markup, text = _split_after_last(text, self._broken.closing)
-                failed.append(_broken_call(self._broken, markup))
+                markup, prose = _split_after_last(text, self._broken.closing)
+                if not self._broken.lead.quotes(prose):
+                    failed.append(_broken_call(self._broken, markup))
+                    text = prose
             self._say(text, out)
         for found in calls + [found for found, _ in self._held.entries]:
             self._call(found, out)

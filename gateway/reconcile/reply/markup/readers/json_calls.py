@@ -103,6 +103,8 @@ def fenced_arguments(cursor: Cursor) -> Reads[str]:
 
 def nothing_left_over(cursor: Cursor) -> Reads[None]:
     """Checks the end of a call that no tag closes. One spare brace at the very end is let pass."""
+    if (yield from cursor.peek(*_LEFT_OVER)) and (yield from cursor.quote_ends()):
+        return
     spare = yield from cursor.skip("}")
     if (spare and not (yield from cursor.at_end())) or (yield from cursor.peek(*_LEFT_OVER)):
         raise NotMarkup("more JSON follows the closing brace of its arguments")

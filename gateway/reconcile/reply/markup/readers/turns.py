@@ -65,5 +65,7 @@ def last_token(cursor: Cursor) -> Reads[None]:
 
 def imagined_result(cursor: Cursor) -> Reads[None]:
     """The model goes on as if a tool had answered. Its later calls rest on what it made up."""
+    if cursor.lead.is_quote:
+        return
     if cursor.last_call or not (yield from cursor.in_sentence()):
         cursor.calls_count = False

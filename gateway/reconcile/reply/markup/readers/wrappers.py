@@ -17,6 +17,7 @@ def section(
     while opening := (yield from cursor.skip(*inner)):
         yield from inner[opening](cursor)
     if cursor.last_call is None or cursor.last_call is earlier:
+        yield from cursor.skip(pair.closing)  # it stays text, with what it holds
         return
     try:
         yield from cursor.closing(pair.closing)
