@@ -31,7 +31,8 @@ class ReplyOptions(Struct, omit_defaults=True):
     compacting: bool = False
     markup: bool = True
     think_tags: bool = True
-    prompted_thinking: bool = False  # the prompt speaks of <thinking>, so its author may parse it
+    prompted_thinking: bool = False  # <thinking> stays text, as the client may parse it
+    prompted_tags: tuple[str, ...] = ()  # so do these think tags, which the prompt names
     bare_json_calls: bool = False
     live_calls: bool = False
     pass_invalid: bool = False
@@ -78,6 +79,7 @@ class Stages:
             bare_json_calls=options.bare_json_calls,
             pass_invalid=options.pass_invalid,
             prompted_thinking=options.prompted_thinking,
+            prompted_tags=options.prompted_tags,
         )
         self.text = TextStages(toolbox, text_rules, ledger, budget)
         self.calls = Calls(toolbox, rules, ledger, budget)

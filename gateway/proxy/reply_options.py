@@ -5,7 +5,7 @@ from gateway.pipeline.stages import ReplyOptions
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.prompts import Written, is_on
 from gateway.reconcile.reply.review.rules import ReviewRules
-from gateway.reconcile.reply.think import asks_for_thinking_tags
+from gateway.reconcile.reply.think import think_tags_named_in
 from gateway.telemetry.captures.format import Capture
 from gateway.telemetry.captures.recorder import Recorder
 from gateway.wires import WIRES
@@ -25,7 +25,8 @@ def reply_options(
         compacting=prompt.is_summed_up_here(written.context.same_wire),
         markup=markup,
         think_tags=think_tags,
-        prompted_thinking=think_tags and (keeps_thinking_tag or asks_for_thinking_tags(prompt)),
+        prompted_thinking=think_tags and keeps_thinking_tag,
+        prompted_tags=think_tags_named_in(prompt) if think_tags else (),
         bare_json_calls=emulated
         or review.mode == "required"
         or (markup and quirks.bare_json_calls),

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from gateway.core.budget import MemoryBudget
-from gateway.core.events import ProviderEvent, Stage, TextDelta
+from gateway.core.events import Finish, ProviderEvent, Stage, TextDelta
 from gateway.core.ledger import Ledger
 from gateway.reconcile.reply.markup.formats import CHANNELS
 from gateway.reconcile.reply.markup.lone_end import LoneThinkEnd
@@ -26,6 +26,7 @@ class TextRules(Struct, frozen=True, kw_only=True):
     bare_json_calls: bool  # a reply that is only a call in bare or fenced JSON counts
     pass_invalid: bool  # markup that does not parse stays text
     prompted_thinking: bool = False  # <thinking> stays text, though drafts in it do not run
+    prompted_tags: tuple[str, ...] = ()  # so do these, and their closing tags when alone
 
 
 class TextStages(Struct, eq=False):
@@ -46,7 +47,8 @@ class TextStages(Struct, eq=False):
         """Says that the reply came as one document, so that a lone </think> can split its text."""
         if self._rules.think_tags and not self._is_whole:
             self._is_whole = True
-            self._stages.insert(0, LoneThinkEnd(self._toolbox, self._ledger, self._budget))
+            kept = self._rules.prompted_tags
+            self._stages.insert(0, LoneThinkEnd(self._toolbox, self._ledger, self._budget, kept))
 
     def join_surrogates(self) -> None:
         """Adds the stage that joins split characters, once a reply turns out to need it."""
@@ -69,6 +71,8 @@ class TextStages(Struct, eq=False):
         if self._markup and self._markup.done:
             self._stages.remove(self._markup)
             self._markup = None
+        if type(event) is Finish and self._think and self._markup:
+            self._markup.ends_in_thought = self._think.is_in_kept_tag
         events = [event]
         for stage in self._stages:
             passed: list[ProviderEvent] = []
@@ -84,7 +88,8 @@ class TextStages(Struct, eq=False):
         if not self._joins_surrogates and is_plain_prose(first):
             self._stages.clear()  # there is no lone </think> in it to look for
         elif rules.think_tags:
-            self._think = ThinkTags(self._ledger, rules.prompted_thinking)
+            kept = rules.prompted_tags + (("<thinking>",) if rules.prompted_thinking else ())
+            self._think = ThinkTags(self._ledger, kept)
             self._stages.append(self._think)
         calls = rules.markup and toolbox.callable
         bare_json = rules.bare_json_calls and toolbox.callable

@@ -23,35 +23,53 @@ THINK_END = re.compile("|".join(map(re.escape, THINK_TAGS.values())))
 _TAGS = (*THINK_TAGS, *THINK_TAGS.values())
 _PREFIXES = {tag[:size] for tag in _TAGS for size in range(len(tag))}
 _TAG = re.compile("|".join(map(re.escape, _TAGS)))
-_PROMPTED = ("<thinking>", "</thinking>")  # a prompt may ask for these, and its author parse them
+_OPENING_OF = {tag: opening for opening, end in THINK_TAGS.items() for tag in (opening, end)}
+# A pattern is searched fastest when all that it matches begins with one character.
+_SEARCHES = [
+    re.compile("|".join(re.escape(tag) for tag in _TAGS if tag[0] == first))
+    for first in {tag[0] for tag in _TAGS}
+]
 _MOST_LEADING_SPACE = 16
 
 LONGEST_TAG = max(map(len, _TAGS))
 
 
-def asks_for_thinking_tags(prompt: Prompt) -> bool:
-    """Whether the instructions or the user's own words name the <thinking> tag."""
+def think_tags_named_in(prompt: Prompt) -> tuple[str, ...]:
+    """The opening tag of each pair that the instructions or the user's own words name."""
+    named: set[str] = set()
     for message in prompt.messages:
         if message.role != "assistant":
             for part in message.parts:
-                if type(part) is Text and _PROMPTED[0] in part.text:
-                    return True
-    return False
+                if type(part) is Text:
+                    for search in _SEARCHES:
+                        named.update(search.findall(part.text))
+    return tuple(sorted({_OPENING_OF[tag] for tag in named}))
 
 
 class ThinkTags:
-    """The stage that reads think tags before the answer. Once `done`, it only passes events on."""
+    """The stage that reads think tags before the answer. Once `done`, it only passes events on.
 
-    def __init__(self, ledger: Ledger, prompted_thinking: bool) -> None:
+    The pairs whose opening tags are in `kept` stay text.
+    """
+
+    def __init__(self, ledger: Ledger, kept: tuple[str, ...]) -> None:
         self._ledger = ledger
-        self._left_alone = _PROMPTED if prompted_thinking else ()
+        self._kept = kept
         self._held = ""
         self._closing = ""  # the tag that will end the reasoning, while inside it
+        self._kept_closing = ""  # the same, for reasoning that stays text
+        self._tail = ""  # the end of that text
         self.done = False
+
+    @property
+    def is_in_kept_tag(self) -> bool:
+        return bool(self._kept_closing)
 
     def feed(self, event: ProviderEvent, out: list[ProviderEvent]) -> None:
         if self.done:
             out.append(event)
+        elif type(event) is TextDelta and self._kept_closing:
+            self._pass_kept(event, out)
         elif type(event) is TextDelta:
             self._read(event, out)
         else:
@@ -69,7 +87,8 @@ class ThinkTags:
             ahead = text[at : at + _MOST_LEADING_SPACE + LONGEST_TAG]
             start = ahead.lstrip()
             near = len(ahead) - len(start) <= _MOST_LEADING_SPACE
-            if near and (tag := _TAG.match(start)) and tag[0] not in self._left_alone:
+            tag = _TAG.match(start) if near else None
+            if tag and _OPENING_OF[tag[0]] not in self._kept:
                 self._ledger.repair_once(Repair.THINK_TAGS)
                 self._closing = THINK_TAGS.get(tag[0], "")  # a closing tag ends empty reasoning
                 at += len(ahead) - len(start) + tag.end()
@@ -77,9 +96,17 @@ class ThinkTags:
                 self._held = ahead
                 return
             else:
-                out.append(event if text[at:] == event.text else TextDelta(text[at:]))
-                self.done = True
+                self._kept_closing = THINK_TAGS.get(tag[0], "") if tag else ""
+                self._pass_kept(event if text[at:] == event.text else TextDelta(text[at:]), out)
                 return
+
+    def _pass_kept(self, event: TextDelta, out: list[ProviderEvent]) -> None:
+        """Passes text on. The stage is done unless a kept tag is still open after it."""
+        out.append(event)
+        seen = self._tail + event.text
+        self._tail = seen[-LONGEST_TAG:]
+        if not self._kept_closing or self._kept_closing in seen:
+            self._kept_closing, self.done = "", True
 
     def _think(self, text: str, at: int, out: list[ProviderEvent]) -> int:
         """Passes reasoning on, and returns the offset after it and its closing tag."""

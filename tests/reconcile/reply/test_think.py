@@ -3,7 +3,9 @@ import json
 import pytest
 
 from gateway.core.events import ReasoningDelta, TextDelta
-from gateway.reconcile.reply.think import THINK_TAGS
+from gateway.pipeline.request import read_prompt
+from gateway.reconcile.reply.think import THINK_TAGS, think_tags_named_in
+from gateway.wires import DIALECTS
 from tests.reconcile.reply.markup_samples import (
     CALL,
     HERMES,
@@ -222,3 +224,40 @@ async def test_thinking_tags_stay_text_on_bedrock(gateway, provider):
 def test_a_reasoning_part_may_hold_its_text_as_a_responses_item_does(fields):
     run = said([{"type": "reasoning", **fields}, {"type": "text", "text": "4"}])
     assert (run.error, run.reasoning, run.text) == (None, "Add.", "4")
+
+
+@pytest.mark.parametrize(("opening", "closing"), THINK_TAGS.items())
+def test_only_a_tag_that_the_prompt_names_stays_text(opening, closing):
+    text = f"{opening}Hm.{closing}42"
+    others = tuple(tag for tag in THINK_TAGS if tag != opening)
+    assert both_ways(text, prompted_tags=(opening,)).result[:2] == (text, "")
+    assert both_ways(text, prompted_tags=others).result[:2] == ("42", "Hm.")
+    lone = f"Hm.{closing}42"
+    assert events_of(lone, whole=True, prompted_tags=(opening,)) == [TextDelta(lone)]
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "calls"),
+    [
+        (f"<think>Try:\n{HERMES}\nNo.</think>42", "stop", []),
+        (f"<think>Try:\n{HERMES}\nNo.", "stop", []),
+        (f"<think>Try:\n{HERMES}", "length", []),
+        ('<think>Try:\n<tool_call>{"name": "now", …}</tool_call>\nNo.', "stop", []),
+        (f"<think>Try:\n{HERMES}\nYes.</think>{HERMES}\nAsked.", "stop", [CALL]),
+    ],
+)
+def test_a_draft_in_a_tag_that_stays_text_does_not_run(text, finish, calls):
+    run = both_ways(text, finish=finish, prompted_tags=("<think>",))
+    assert (run.error, run.calls) == (None, calls)
+
+
+def test_a_tag_in_a_result_or_in_the_models_own_turn_is_not_asked_for():
+    call = {"id": "a", "type": "function", "function": {"name": "now", "arguments": "{}"}}
+    messages = [
+        {"role": "developer", "content": "Reason inside [THINK]."},
+        {"role": "user", "content": "End that with </seed:think>."},
+        {"role": "assistant", "content": "<think>Hm.</think>", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "<thinking>"},
+    ]
+    prompt = read_prompt(DIALECTS["openai-chat"], {"model": "m", "messages": messages})
+    assert think_tags_named_in(prompt) == ("<seed:think>", "[THINK]")

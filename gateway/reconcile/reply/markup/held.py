@@ -28,17 +28,18 @@ class HeldCalls(Struct, eq=False):
             self._budget.hold(len(text))
             self.entries[-1][1].append(text)
 
-    def take_drafts(self, *, last_may_run: bool) -> list[Found]:
+    def take_drafts(self, *, last_may_run: bool, unclosed: bool = False) -> list[Found]:
         """Removes the markup that a later closing think tag shows to have been reasoning.
 
         Some chat templates write the opening tag themselves, so it may never be seen. With
         `last_may_run`, markup stays if nothing but that tag and white space comes after it.
+        With `unclosed`, all of the text is known to be reasoning.
         """
-        drafts: set[int] = set()
+        drafts = set(range(len(self.entries) if unclosed else 0))
         thought_from = 0  # the first entry that the next closing tag would make a draft
         last_said = -1  # the last entry that words followed
         for at, (found, prose) in enumerate(self.entries):
-            if found.calls and drafts and at == thought_from:
+            if found.calls and drafts and at == thought_from and not unclosed:
                 last_said = at - 1  # a call after the reasoning is an answer too
             for part in _THINK_TAG.split("".join(prose)):
                 if part in THINK_TAGS.values():

@@ -26,6 +26,7 @@ class LoneThinkEnd(Struct, eq=False):
     _toolbox: Toolbox
     _ledger: Ledger
     _budget: MemoryBudget
+    _kept: tuple[str, ...] = ()  # the opening tags of pairs that stay text
     _begun: bool = False
 
     def feed(self, event: ProviderEvent, out: list[ProviderEvent]) -> None:
@@ -51,7 +52,8 @@ class LoneThinkEnd(Struct, eq=False):
             code.read(before)
             read = tag.start()
             neighbours = before[-1:] + prose[tag.end() : tag.end() + 1]
-            if not (code.quoted() or _TALKED_ABOUT.fullmatch(neighbours)):
+            is_kept = any(THINK_TAGS.get(opening) == tag[0] for opening in self._kept)
+            if not (is_kept or code.quoted() or _TALKED_ABOUT.fullmatch(neighbours)):
                 return tag
         return None
 

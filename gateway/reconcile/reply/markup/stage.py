@@ -56,6 +56,7 @@ class Markup:
         self._answered = False
         self._native_names: set[str] = set()
         self._count = 0
+        self.ends_in_thought = False  # the text opened with a think tag that never closed
         self.done = False
 
     def passes(self, text: str) -> bool:
@@ -182,7 +183,8 @@ class Markup:
         self._read("", out, last=True)
         calls = self._drafts.release(out, run=whole)
         last_may_run = whole and not (self._native_names or self._broken)
-        self._as_reasoning(self._held.take_drafts(last_may_run=last_may_run), out)
+        drafts = self._held.take_drafts(last_may_run=last_may_run, unclosed=self.ends_in_thought)
+        self._as_reasoning(drafts, out)
         failed = []
         if unsure := self._held.take_unsure():
             if whole and not self._pass_invalid:
@@ -194,7 +196,7 @@ class Markup:
         if self._broken and not self._pass_invalid:
             text = "".join(self._after_fault)
             # A server that parses a call may leave some of its markup behind.
-            if whole and self._broken.name not in self._native_names:
+            if whole and not (self.ends_in_thought or self._broken.name in self._native_names):
                 markup, prose = _split_after_last(text, self._broken.closing)
                 if not self._broken.lead.quotes(prose):
                     failed.append(_broken_call(self._broken, markup))
