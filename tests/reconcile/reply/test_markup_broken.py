@@ -107,3 +107,26 @@ def test_an_id_is_the_calls_own_only_if_it_cannot_be_an_argument():
     text = '<tool_call>{"name": "close", "id": "%s", "arguments": {}}</tool_call>'
     assert said(text % "call_1", tools=tools).calls == [("close", {})]
     assert "`id`" in said(text % "T-1", tools=tools).error.message
+
+
+SCHEMA = '"parameters": {"type": "object", "properties": {"body": {"type": "string"}}}'
+
+
+@pytest.mark.parametrize("frame", ["<tool_call>%s</tool_call>", "%s"])
+@pytest.mark.parametrize(
+    "echo",
+    [
+        f'{{"name": "save", "function": {{"name": "save", "description": "Saves.", {SCHEMA}}}}}',
+        '{"name": "save", "function": {"name": "save"}}',
+        f'{{"type": "function", "function": {{"name": "save", {SCHEMA}}}}}',
+    ],
+)
+def test_an_echoed_definition_is_called_one(frame, echo):
+    (broken,) = events_of(*frame % echo, bare_json=True)
+    assert "repeats the tool's definition" in broken.problem
+
+
+def test_a_name_may_be_said_twice_but_not_changed():
+    text = '<tool_call>{"name": "%s", "function": {"name": "now", "arguments": {}}}</tool_call>'
+    assert both_ways(text % "now").calls == [("now", {})]
+    assert "two different values" in both_ways(text % "save").error.message

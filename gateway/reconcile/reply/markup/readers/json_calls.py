@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.core.jsontext import loads, text_of
+from gateway.core.jsontext import Json, loads, text_of
 from gateway.reconcile.reply.markup.cursor import TOKEN, Call, Cursor, NotMarkup, Reads
 from gateway.reconcile.reply.markup.literals import (
     QUOTES,
@@ -20,6 +20,10 @@ _CALL_ID = re.compile(r'"(?:[A-Za-z0-9]{9}|(?:call|toolu|chatcmpl)[_-].*)"')
 _LETTER = re.compile(r"\s*\w")
 # After an object that no tag closes, these show that it ended too early.
 _LEFT_OVER = (",", "}", "{", '"', "'", ":")
+_DEFINITION = (
+    "it repeats the tool's definition, but a call has only `name` and `arguments`, "
+    "which holds the values to use"
+)
 
 
 def named_object(cursor: Cursor, *, bare: bool = False) -> Reads[Call]:
@@ -37,6 +41,8 @@ def named_object(cursor: Cursor, *, bare: bool = False) -> Reads[Call]:
         raise NotMarkup("its arguments are given twice")
     arguments = fields[given[0]] if given else "{}"
     schema = cursor.toolbox.schema(name)
+    if given == ["parameters"] and _is_schema(arguments, schema):
+        raise NotMarkup(_DEFINITION)
     for field in fields.keys() & {"id", "type", "args", "input"}:
         is_own = field == "type" or (field == "id" and _CALL_ID.fullmatch(fields[field]))
         misplaced = field in parameters(schema, schema) and field not in loads(arguments)
@@ -45,7 +51,15 @@ def named_object(cursor: Cursor, *, bare: bool = False) -> Reads[Call]:
     return Call(name, arguments)
 
 
-def _members(cursor: Cursor, fields: Fields, bare: bool) -> Reads[None]:
+def _is_schema(arguments: str, schema: Json) -> bool:
+    """Whether arguments describe an object's properties, for a tool that takes no such thing."""
+    given = loads(arguments)
+    describes = given.get("type") == "object" and isinstance(given.get("properties"), dict)
+    known = parameters(schema, schema)
+    return describes and "properties" not in known and given["properties"].keys() <= known.keys()
+
+
+def _members(cursor: Cursor, fields: Fields, bare: bool, nested: bool = False) -> Reads[None]:
     """Reads a call's object. Any key that is not known could be an argument out of place."""
     yield from cursor.expect("{")
     while not (yield from cursor.skip("}")):
@@ -53,18 +67,29 @@ def _members(cursor: Cursor, fields: Fields, bare: bool) -> Reads[None]:
             raise NotMarkup("it is not valid JSON")
         field = yield from key(cursor)
         yield from cursor.expect(":")
-        if field in fields:
+        if field in fields and field != "name":
             raise NotMarkup(f"`{field}` is given twice")
-        fields[field] = ""
+        fields.setdefault(field, "")
         if field == "name":
-            fields[field] = yield from _name(cursor)
+            first, name = cursor.name, (yield from _name(cursor))
+            if fields[field] not in ("", name):
+                cursor.name = first or cursor.name
+                raise NotMarkup("`name` has two different values")
+            fields[field] = name
         elif field in ARGUMENT_KEYS:
             cursor.meant = True
             fields[field] = yield from _arguments(cursor)
         elif field == "function" and (yield from cursor.peek("{")):  # as Chat Completions has it
-            yield from _members(cursor, fields, bare)
+            was_named = "name" in fields
+            yield from _members(cursor, fields, bare, nested=True)
+            if was_named and not fields.keys() & ARGUMENT_KEYS:
+                raise NotMarkup(_DEFINITION)
         else:
             cursor.meant = not bare or any(given in fields for given in ARGUMENT_KEYS)
+            if nested and field == "description":
+                # With no marker it may be an answer, unless it began as a call does.
+                cursor.meant = cursor.meant or next(iter(fields)) == "name"
+                raise NotMarkup(_DEFINITION)
             if field in ("id", "type"):
                 fields[field] = yield from literal(cursor)
             if field != "id" and fields[field] not in _CALL_TYPES:
