@@ -34,6 +34,7 @@ class ReplyOptions(Struct, omit_defaults=True):
     prompted_thinking: bool = False  # <thinking> stays text, as the client may parse it
     prompted_tags: tuple[str, ...] = ()  # so do these think tags, which the prompt names
     bare_json_calls: bool = False
+    emulated_tools: bool = False
     live_calls: bool = False
     pass_invalid: bool = False
     carry: bool = True
@@ -77,6 +78,7 @@ class Stages:
             think_tags=options.think_tags,
             markup=options.markup,
             bare_json_calls=options.bare_json_calls,
+            emulated_tools=options.emulated_tools,
             pass_invalid=options.pass_invalid,
             prompted_thinking=options.prompted_thinking,
             prompted_tags=options.prompted_tags,

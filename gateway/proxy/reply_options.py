@@ -30,6 +30,7 @@ def reply_options(
         bare_json_calls=emulated
         or review.mode == "required"
         or (markup and quirks.bare_json_calls),
+        emulated_tools=emulated,
         live_calls=options.tool_calls == "live",
         pass_invalid=options.invalid_arguments == "pass",
         carry=options.signatures != "drop",

@@ -25,6 +25,9 @@ class TextRules(Struct, frozen=True, kw_only=True):
     markup: bool
     bare_json_calls: bool  # a reply that is only a call in bare or fenced JSON counts
     pass_invalid: bool  # markup that does not parse stays text
+    emulated_tools: bool = (
+        False  # the gateway asked for markup, which then counts as native calls do
+    )
     prompted_thinking: bool = False  # <thinking> stays text, though drafts in it do not run
     prompted_tags: tuple[str, ...] = ()  # so do these, and their closing tags when alone
 
@@ -102,6 +105,7 @@ class TextStages(Struct, eq=False):
                 channels=rules.think_tags,
                 bare_json=bare_json,
                 pass_invalid=rules.pass_invalid,
+                emulated=rules.emulated_tools,
             )
             self._stages.append(self._markup)
 

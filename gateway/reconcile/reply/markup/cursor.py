@@ -72,6 +72,8 @@ class Cursor:
         self.name = ""  # the last declared tool that it named
         self.lead = NO_LEAD  # the prose that it stands in
         self.meant = False  # it is an attempt at a call, and not a mention of a marker
+        self.attempted = False  # the gateway asked for it, so it is a call whatever it names
+        self.on_trial: list[Call] | None = None  # if a list, calls go there and are not accepted
         # An undeclared tool's call is still read to its end, so that markup quoted inside its
         # values is not taken for a call. All of it stays text, and none is held.
         self.stays_text = False
@@ -105,7 +107,11 @@ class Cursor:
     ) -> None:
         """Declares that what was read is markup, and holds these calls."""
         self.name, self.meant = "", False
+        self.attempted = self.attempted and not calls  # what is wrong after a call is no new one
         if self.stays_text:
+            return
+        if self.on_trial is not None:
+            self.on_trial += calls
             return
         self.taken_size = 0
         self.found.append(
@@ -115,6 +121,11 @@ class Cursor:
             self.last_call = self.found[-1]
         if channel:
             self.channel, self.between_messages = channel, channel == "between"
+
+    def end_markup(self) -> None:
+        """Forgets what it knew of the markup that was being read."""
+        self.name, self.lead, self.on_trial, self.taken_size = "", NO_LEAD, None, 0
+        self.meant = self.attempted = self.stays_text = False
 
     def more(self, awaited: str) -> Reads[None]:
         if self.ended:
@@ -214,10 +225,11 @@ class Cursor:
         return self.declared((yield from self.name_ahead()))
 
     def declared(self, name: str) -> str:
-        """The tool that a name stands for. If there is none, the markup stays text."""
+        """The tool that a name stands for. With none, markup stays text unless `attempted`."""
         if not name:
             raise NotMarkup("a tool's name was expected")
         resolved = self.toolbox.resolve(name) if self.calls_count else None
+        resolved = resolved or (name if self.attempted else None)
         self.stays_text = self.stays_text or resolved is None
         self.name = resolved or self.name
         return resolved or name

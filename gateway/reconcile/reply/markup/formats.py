@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gateway.reconcile.reply.markup.cursor import Pair, Reader
-from gateway.reconcile.reply.markup.readers import lists, turns
+from gateway.reconcile.reply.markup.readers import emulated, lists, turns
 from gateway.reconcile.reply.markup.readers.elements import PairTags, Tags, element, named
 from gateway.reconcile.reply.markup.readers.json_calls import separated
 from gateway.reconcile.reply.markup.readers.tree import tree
@@ -178,3 +178,6 @@ RECIPIENT_FIRST: Formats = {
     "to=functions.": Format(partial(turns.harmony, after="", calls=True), "<|call|>")
 }
 BARE_JSON: Formats = dict.fromkeys(("{", "[", "```"), Format(lists.bare_json))
+EMULATED_FIRST: Formats = {
+    "```": Format(partial(emulated.fenced_reply, read=FORMATS[emulated.MARKER].read), "```")
+}

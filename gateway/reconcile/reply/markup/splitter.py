@@ -11,6 +11,7 @@ from gateway.reconcile.reply.markup import formats
 from gateway.reconcile.reply.markup.code import CodeTracker
 from gateway.reconcile.reply.markup.cursor import Cursor, Found, NotMarkup, Reads
 from gateway.reconcile.reply.markup.prose import NO_LEAD, Lead, ProseTracker
+from gateway.reconcile.reply.markup.readers.emulated import MARKER, is_attempt
 from gateway.reconcile.reply.markup.undecided import Undecided
 from gateway.reconcile.toolbox import Toolbox
 
@@ -19,9 +20,9 @@ _NAMED = re.compile(r"""["'](?:name|tool|function|tool_name)["']\s*:\s*["']([^"'
 
 
 class Broken(Struct):
-    """Markup that names a declared tool and does not parse. Nobody can say where it ends."""
+    """Markup that was meant as a call and does not parse. Nobody can say where it ends."""
 
-    name: str
+    name: str  # empty if it names no tool
     fault: str
     closing: str  # the tag that should have ended it
     source: str = ""  # as far as it was read
@@ -35,8 +36,9 @@ Piece = str | Found | Broken
 class Markers:
     """The formats to look for, ready for searching."""
 
-    def __init__(self, anywhere: formats.Formats, first: formats.Formats) -> None:
+    def __init__(self, anywhere: formats.Formats, first: formats.Formats, asked: str = "") -> None:
         self.anywhere, self.first = anywhere, first
+        self.asked = asked  # the marker that the gateway itself told the model to write
         self.longest = max(map(len, anywhere), default=0)
         self.whole = re.compile("|".join(map(re.escape, anywhere)) or "(?!)")
         self.start = re.compile("|".join({re.escape(m[0]) for m in anywhere}) or "(?!)")
@@ -44,8 +46,12 @@ class Markers:
 
 
 @cache
-def markers(*, calls: bool, channels: bool = False, bare_json: bool = False) -> Markers:
+def markers(
+    *, calls: bool, channels: bool = False, bare_json: bool = False, emulated: bool = False
+) -> Markers:
     first = (formats.RECIPIENT_FIRST if calls else {}) | (formats.BARE_JSON if bare_json else {})
+    if calls and emulated:
+        return Markers(formats.RESPELLED | formats.FORMATS, first | formats.EMULATED_FIRST, MARKER)
     if calls:
         return Markers(formats.RESPELLED | formats.FORMATS, first)
     return Markers(formats.CHANNELS if channels else {}, first)
@@ -74,6 +80,7 @@ class Splitter:
         self._at_start = bool(sought.first)  # only white space has come
         self._idle = True  # nothing is held
         self._charged = 0
+        self.was_cut = False  # the reply has ended before the model meant it to
 
     @property
     def plain(self) -> bool:
@@ -125,6 +132,8 @@ class Splitter:
             if self._undecided and not self._undecided.may_continue:
                 self._decide(out)
             if self._code.quoted() and not (cursor.channel and found[0] in _CHANNEL_ENDS):
+                if found[0] == sought.asked and self._prose_before.at_fence_start:
+                    return self._begin_in_fence(found.end())
                 self._prose(found.end(), out)
                 continue
             cursor.lead = self._lead(found[0])
@@ -155,18 +164,33 @@ class Splitter:
         self._reader = self._markup(marker, form)
         return True
 
+    def _begin_in_fence(self, marker_end: int) -> bool:
+        """Reads an asked-for call that opens a fence. It is an example, unless it is broken."""
+        cursor, marker = self._cursor, self._sought.asked
+        cursor.take(marker_end)
+        cursor.on_trial, cursor.lead = [], Lead(fence=True)
+        cursor.stays_text = self._code.in_block_quote
+        return self._begin(marker, self._sought.anywhere[marker])
+
     def _markup(self, marker: str, form: formats.Format) -> Reads[None]:
         """Reads what follows a marker. No call is looked for inside one that breaks."""
         cursor = self._cursor
+        if marker == self._sought.asked and cursor.calls_count and not cursor.stays_text:
+            cursor.attempted = yield from is_attempt(cursor, self._prose_before.at_line_start)
+            if self.was_cut and (yield from cursor.ahead(1)) != " ":
+                cursor.attempted = True
         try:
             yield from form.read(cursor)
         except NotMarkup as error:
-            if not cursor.meant or cursor.channel == "reasoning":  # no call runs from there
+            # No call runs from a reasoning channel.
+            if not (cursor.meant or cursor.attempted) or cursor.channel == "reasoning":
                 return
             cursor.stays_text = cursor.stays_text or self._drafts
             if cursor.stays_text or not cursor.name:
                 yield from self._to_end_of_call(marker, form.closing)
-            if not cursor.stays_text and (name := cursor.name or self._late_name()):
+            if cursor.stays_text:
+                return
+            if (name := cursor.name or self._late_name() or "") or cursor.attempted:
                 self._broken = Broken(name, str(error), form.closing, lead=cursor.lead)
 
     def _to_end_of_call(self, marker: str, closing: str) -> Reads[None]:
@@ -216,8 +240,7 @@ class Splitter:
         if cursor.lead.is_quote:
             self._prose_before.skip_markup()
             self._after_quote = True
-        cursor.name, cursor.meant, cursor.stays_text, cursor.taken_size = "", False, False, 0
-        cursor.lead = NO_LEAD
+        cursor.end_markup()
 
     def _accept(self, found: Found, out: list[Piece]) -> None:
         self._code = CodeTracker(after_markup=True)

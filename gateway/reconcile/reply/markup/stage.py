@@ -13,7 +13,7 @@ from gateway.core.events import (
     TextDelta,
     WireSpecific,
 )
-from gateway.core.ledger import Ledger, Repair
+from gateway.core.ledger import Ledger, Loss, Repair
 from gateway.reconcile.reply.markup.cursor import Found
 from gateway.reconcile.reply.markup.held import HeldCalls
 from gateway.reconcile.reply.markup.reasoning import Drafts
@@ -38,13 +38,17 @@ class Markup:
         channels: bool,
         bare_json: bool,
         pass_invalid: bool,
+        emulated: bool,
     ) -> None:
         self._toolbox = toolbox
         self._ledger = ledger
         self._budget = budget
         self._finds_calls = calls
         self._pass_invalid = pass_invalid
-        self._sought = markers(calls=calls, channels=channels, bare_json=bare_json)
+        self._drops_cut_calls = emulated
+        self._sought = markers(
+            calls=calls, channels=channels, bare_json=bare_json, emulated=emulated
+        )
         self._text = Splitter(toolbox, self._sought, budget)
         self._drafts = Drafts(toolbox, budget)
         self._held = HeldCalls(budget)
@@ -152,7 +156,7 @@ class Markup:
             out.append(ReasoningDelta(text) if self._in_analysis else TextDelta(text))
 
     def _hold_or_say(self, text: str, out: list[ProviderEvent]) -> None:
-        if self._pass_invalid:
+        if self._pass_invalid and not self._drops_cut_calls:
             self._say(text, out)
         else:
             self._budget.hold(len(text))
@@ -180,6 +184,7 @@ class Markup:
     def _finish(self, finish: Finish, out: list[ProviderEvent]) -> None:
         whole = finish.reason not in CUT_REASONS
         self._drafts.end_block(out)
+        self._text.was_cut = not whole
         self._read("", out, last=True)
         calls = self._drafts.release(out, run=whole)
         last_may_run = whole and not (self._native_names or self._broken)
@@ -189,23 +194,39 @@ class Markup:
         if unsure := self._held.take_unsure():
             if whole and not self._pass_invalid:
                 failed.append(_broken_call(unsure[0], unsure[0].source))
+            elif not whole and self._drops_cut_calls:
+                self._note_truncated()
             else:
                 out += [TextDelta(found.source) for found in unsure[1]]
         if not whole:
             self._as_reasoning(self._held.take_talked_about(), out)
-        if self._broken and not self._pass_invalid:
-            text = "".join(self._after_fault)
-            # A server that parses a call may leave some of its markup behind.
-            if whole and not (self.ends_in_thought or self._broken.name in self._native_names):
-                markup, prose = _split_after_last(text, self._broken.closing)
-                if not self._broken.lead.quotes(prose):
-                    failed.append(_broken_call(self._broken, markup))
-                    text = prose
-            self._say(text, out)
+        if self._broken:
+            failed += self._end_broken(self._broken, whole, out)
         for found in calls + [found for found, _ in self._held.entries]:
             self._call(found, out)
         out += failed
         out.append(Finish("tool_calls") if self._count and finish.reason == "stop" else finish)
+
+    def _end_broken(
+        self, broken: Broken, whole: bool, out: list[ProviderEvent]
+    ) -> list[BrokenCall]:
+        """Decides whether broken markup stays text, is dropped as cut, or is a broken call."""
+        text, failed = "".join(self._after_fault), []
+        markup, prose = _split_after_last(text, broken.closing)
+        # A server that parses a call may leave some of its markup behind.
+        is_left_over = broken.name in self._native_names
+        if not (is_left_over or self.ends_in_thought or broken.lead.quotes(prose)):
+            if whole and not self._pass_invalid:
+                text, failed = prose, [_broken_call(broken, markup)]
+            elif not whole and self._drops_cut_calls:
+                text = prose
+                self._note_truncated()
+        self._say(text, out)
+        return failed
+
+    def _note_truncated(self) -> None:
+        self._ledger.lose(Loss.CALL_TRUNCATED)
+        self._ledger.calls.append("truncated")
 
     def _call(self, found: Found, out: list[ProviderEvent]) -> None:
         for name, arguments in found.calls:
@@ -228,5 +249,6 @@ def _split_after_last(text: str, closing: str) -> tuple[str, str]:
 
 
 def _broken_call(broken: Broken, text: str) -> BrokenCall:
-    problem = f"The model wrote a call to `{broken.name}` that does not parse: {broken.fault}."
+    call = f"a call to `{broken.name[:128]}`" if broken.name else "a tool call"
+    problem = f"The model wrote {call} that does not parse: {broken.fault}."
     return BrokenCall(problem=problem, name=broken.name, text=text, written_as_text=True)

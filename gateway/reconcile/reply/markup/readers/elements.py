@@ -168,7 +168,7 @@ def _parameter(
 
 def named(cursor: Cursor, tags: PairTags, closings: tuple[str, ...]) -> Reads[None]:
     """What a wrapper holds with no tag of its own: a list of calls, or a name and its pairs."""
-    if (yield from cursor.peek("{", "[", "```json")):
+    if (yield from cursor.peek("{", "[", "```json", "```\n")):
         yield from enclosed(cursor, closings)
         return
     name = yield from cursor.tool()

@@ -32,7 +32,9 @@ def _array(cursor: Cursor) -> Reads[list[Call]]:
     calls = [(yield from _call(cursor))]
     while True:
         if (yield from cursor.follows(',{"name"')):
+            attempted = cursor.attempted
             cursor.accept(*calls)
+            cursor.attempted = attempted
             calls = []
         if not (yield from cursor.skip(",")) or (yield from cursor.peek("]")):
             yield from cursor.closing("]")
@@ -42,7 +44,7 @@ def _array(cursor: Cursor) -> Reads[list[Call]]:
 
 def enclosed(cursor: Cursor, closings: tuple[str, ...], first: Call | None = None) -> Reads[None]:
     """One or more calls, and then a closing tag. `first` has been read already."""
-    fenced = not first and (yield from cursor.skip("```json"))
+    fenced = not first and (yield from cursor.skip("```json", "```\n"))
     if not first and (yield from cursor.skip("[")):
         calls = yield from _array(cursor)
     else:

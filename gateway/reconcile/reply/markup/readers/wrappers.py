@@ -14,7 +14,9 @@ def section(
             yield from plain(cursor)
         return
     earlier = cursor.last_call
+    attempted = cursor.attempted
     while opening := (yield from cursor.skip(*inner)):
+        cursor.attempted = attempted
         yield from inner[opening](cursor)
     if cursor.last_call is None or cursor.last_call is earlier:
         yield from cursor.skip(pair.closing)  # it stays text, with what it holds
