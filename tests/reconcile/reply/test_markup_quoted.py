@@ -43,6 +43,8 @@ CALLS = [
     'I will look up "Oslo" @',
     'The 5" disk. @\nDone.',
     'It said "wait.\n@',
+    'It opens with "<function=" as a rule.\n@\nDone.',
+    'It said "wait</think>@',
     "    @",
     "\n\t@\n\n\t@\nDone.",
     "Let me check:\n    @\nDone.",

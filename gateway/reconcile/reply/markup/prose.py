@@ -16,6 +16,8 @@ import re
 
 from msgspec import Struct
 
+from gateway.reconcile.reply.think import THINK_END
+
 _MARKUP = "\ufffc"  # stands in the prose for markup that was read
 _LONGEST_TAIL = 256
 _CODE_INDENT = 4
@@ -123,6 +125,9 @@ class ProseTracker:
     def lead(self, *, after_quote: bool) -> Lead:
         """With `after_quote`, the markup before this was a quote."""
         tail = self._tail
+        _, *answers = THINK_END.split(tail) if self._closing_mark else [tail]
+        if answers and not _QUOTATION_MARK.search(answers[-1]):  # the reasoning left it open
+            self._closing_mark, self._mark_is_on_line = "", False
         said = tail.rstrip()
         if said.endswith(_MARKUP) and not after_quote:
             return NO_LEAD

@@ -16,6 +16,7 @@ from gateway.reconcile.reply.markup.undecided import Undecided
 from gateway.reconcile.toolbox import Toolbox
 
 _CHANNEL_ENDS = ("<|end|>", "<|return|>", "<|start|>assistant", "<|close|>response<|sep|>")
+_QUOTATION_ENDS = re.compile(r"""["']\W""")
 _NAMED = re.compile(r"""["'](?:name|tool|function|tool_name)["']\s*:\s*["']([^"']{1,256})""")
 
 
@@ -175,6 +176,9 @@ class Splitter:
     def _markup(self, marker: str, form: formats.Format) -> Reads[None]:
         """Reads what follows a marker. No call is looked for inside one that breaks."""
         cursor = self._cursor
+        if cursor.lead.is_quote and _QUOTATION_ENDS.match((yield from cursor.ahead(2))):
+            cursor.lead = NO_LEAD  # only the marker is quoted, and the mark after it is prose
+            return
         if marker == self._sought.asked and cursor.calls_count and not cursor.stays_text:
             cursor.attempted = yield from is_attempt(cursor, self._prose_before.at_line_start)
             if self.was_cut and (yield from cursor.ahead(1)) != " ":
