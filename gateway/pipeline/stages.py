@@ -31,8 +31,10 @@ class ReplyOptions(Struct, omit_defaults=True):
     compacting: bool = False
     markup: bool = True
     think_tags: bool = True
-    prompted_thinking: bool = False  # the prompt speaks of <thinking>, so its author may parse it
+    prompted_thinking: bool = False  # <thinking> stays text, as the client may parse it
+    prompted_tags: tuple[str, ...] = ()  # so do these think tags, which the prompt names
     bare_json_calls: bool = False
+    emulated_tools: bool = False
     live_calls: bool = False
     pass_invalid: bool = False
     carry: bool = True
@@ -76,8 +78,10 @@ class Stages:
             think_tags=options.think_tags,
             markup=options.markup,
             bare_json_calls=options.bare_json_calls,
+            emulated_tools=options.emulated_tools,
             pass_invalid=options.pass_invalid,
             prompted_thinking=options.prompted_thinking,
+            prompted_tags=options.prompted_tags,
         )
         self.text = TextStages(toolbox, text_rules, ledger, budget)
         self.calls = Calls(toolbox, rules, ledger, budget)

@@ -36,6 +36,7 @@ def test_any_cutting_gives_the_same_calls_and_loses_no_text(
     name, before, between, after, positions
 ):
     second = SAMPLES[name].replace("Oslo", "Lima")
+    before, between = before + ". ", between + ". "  # no sentence runs on around a call
     text = before + SAMPLES[name] + between + second + after
     run = said(*cut_at(text, positions))
     assert run.calls == [CALL, ("weather", {"city": "Lima", "days": 2})]
@@ -82,6 +83,10 @@ def test_markup_in_a_fence_stays_text_and_a_call_after_it_does_not(name, quote):
         f"Here is JSON: {NAMED}",
         f"```\n```xml\n{HERMES}\n```",
         f"```\n    ```\n{HERMES}\n```",
+        f"```\n``` xml\n{HERMES}\n```",
+        f"```\nwrap it in ``` like this\n{HERMES}\n```",
+        f'```py\nprint("``` is a fence")\n{HERMES}\n```',
+        f'Like so: ```py\ntext.split("```")\n{HERMES}\n```',
         f"Like so: ```xml\n{HERMES}\n```",
         "Models write <tool_call> or [TOOL_CALLS] or <|channel|>final<|message|> or <|end|>.",
         f"<tool_call>{NAMED} is how it looks",
@@ -111,6 +116,12 @@ def test_no_mixture_depends_on_where_it_is_cut(parts, positions):
         "Use ``` for code.",
         "> ```\n> code\n> ```",
         "```sh\nls```",
+        "Run this: ```sh\nls``` and then I will look.",
+        "Run this: ```sh\nls ```, and `wait`.",
+        "Run this: ```\nls\n``` Then wait.",
+        "```sh\nls```.",
+        "```sh\nls``` lists them, as ```sh\ndir``` does.",
+        "```sh\nls\n``` and then I will look.",
         "> Quoted.",
         "Results come in <tool_response> tags.",
         '<tool_call>{"name": "other", 1}</tool_call>',

@@ -3,7 +3,9 @@ import json
 import pytest
 
 from gateway.core.events import ReasoningDelta, TextDelta
-from gateway.reconcile.reply.think import THINK_TAGS
+from gateway.pipeline.request import read_prompt
+from gateway.reconcile.reply.think import THINK_TAGS, think_tags_named_in
+from gateway.wires import DIALECTS
 from tests.reconcile.reply.markup_samples import (
     CALL,
     HERMES,
@@ -34,7 +36,7 @@ def test_a_draft_is_not_run_when_more_reasoning_follows_or_it_was_cut():
 
 
 def test_a_draft_is_known_by_a_think_tag_whose_opening_the_template_wrote():
-    run = both_ways(f"Maybe {SAMPLES['kimi']} or not.</think>No need.")
+    run = both_ways(f"Maybe. {SAMPLES['kimi']} Or not.</think>No need.")
     assert (run.calls, run.reasoning) == ([], SAMPLES["kimi"])
     assert both_ways(f"Maybe {HERMES} yes.</think>{HERMES}").calls == [CALL]
     assert both_ways(f"Maybe {HERMES}</think>\n").calls == [CALL]
@@ -174,7 +176,7 @@ def test_kimi_k3s_messages_are_read():
 
 
 def test_thinking_that_a_prompt_asked_for_stays_text_and_its_drafts_do_not_run():
-    text = f"<thinking>Try {HERMES} or not.</thinking>No need."
+    text = f"<thinking>Try. {HERMES} Or not.</thinking>No need."
     *texts, draft = events_of(text, whole=True, prompted_thinking=True)
     assert "".join(piece.text for piece in texts) == text.replace(HERMES, "")
     assert draft == ReasoningDelta(HERMES)
@@ -182,7 +184,7 @@ def test_thinking_that_a_prompt_asked_for_stays_text_and_its_drafts_do_not_run()
 
 @pytest.mark.parametrize("draft", [HERMES, SAMPLES["kimi"]])
 def test_a_draft_is_not_run_when_the_cut_came_before_a_lone_think_end(draft):
-    run = both_ways(f"I could try {draft} but that would", finish="length")
+    run = both_ways(f"I could try. {draft} But that would", finish="length")
     assert (run.calls, run.reasoning) == ([], draft)
     assert both_ways(f"{draft}\nNext I will", finish="length").calls == [CALL]
 
@@ -209,3 +211,53 @@ async def test_thinking_tags_stay_text_on_bedrock(gateway, provider):
     provider.play(Turn("<thinking>Hm.</thinking>42"))
     message = json.loads((await gateway.ask("bedrock")).data)["choices"][0]["message"]
     assert message["content"] == "<thinking>Hm.</thinking>42"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"summary": [{"type": "summary_text", "text": "Add."}]},
+        {"summary": "Add.", "status": "completed"},
+        {"summary": [], "content": [{"type": "reasoning_text", "text": "Add."}]},
+    ],
+)
+def test_a_reasoning_part_may_hold_its_text_as_a_responses_item_does(fields):
+    run = said([{"type": "reasoning", **fields}, {"type": "text", "text": "4"}])
+    assert (run.error, run.reasoning, run.text) == (None, "Add.", "4")
+
+
+@pytest.mark.parametrize(("opening", "closing"), THINK_TAGS.items())
+def test_only_a_tag_that_the_prompt_names_stays_text(opening, closing):
+    text = f"{opening}Hm.{closing}42"
+    others = tuple(tag for tag in THINK_TAGS if tag != opening)
+    assert both_ways(text, prompted_tags=(opening,)).result[:2] == (text, "")
+    assert both_ways(text, prompted_tags=others).result[:2] == ("42", "Hm.")
+    lone = f"Hm.{closing}42"
+    assert events_of(lone, whole=True, prompted_tags=(opening,)) == [TextDelta(lone)]
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "calls"),
+    [
+        (f"<think>Try:\n{HERMES}\nNo.</think>42", "stop", []),
+        (f"<think>Try:\n{HERMES}\nNo.", "stop", []),
+        (f"<think>Try:\n{HERMES}", "length", []),
+        ('<think>Try:\n<tool_call>{"name": "now", …}</tool_call>\nNo.', "stop", []),
+        (f"<think>Try:\n{HERMES}\nYes.</think>{HERMES}\nAsked.", "stop", [CALL]),
+    ],
+)
+def test_a_draft_in_a_tag_that_stays_text_does_not_run(text, finish, calls):
+    run = both_ways(text, finish=finish, prompted_tags=("<think>",))
+    assert (run.error, run.calls) == (None, calls)
+
+
+def test_a_tag_in_a_result_or_in_the_models_own_turn_is_not_asked_for():
+    call = {"id": "a", "type": "function", "function": {"name": "now", "arguments": "{}"}}
+    messages = [
+        {"role": "developer", "content": "Reason inside [THINK]."},
+        {"role": "user", "content": "End that with </seed:think>."},
+        {"role": "assistant", "content": "<think>Hm.</think>", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "<thinking>"},
+    ]
+    prompt = read_prompt(DIALECTS["openai-chat"], {"model": "m", "messages": messages})
+    assert think_tags_named_in(prompt) == ("<seed:think>", "[THINK]")

@@ -10,20 +10,25 @@ from gateway.core.budget import MemoryBudget
 from gateway.reconcile.reply.markup import formats
 from gateway.reconcile.reply.markup.code import CodeTracker
 from gateway.reconcile.reply.markup.cursor import Cursor, Found, NotMarkup, Reads
+from gateway.reconcile.reply.markup.prose import NO_LEAD, Lead, ProseTracker
+from gateway.reconcile.reply.markup.readers.emulated import MARKER, is_attempt
+from gateway.reconcile.reply.markup.undecided import Undecided
 from gateway.reconcile.toolbox import Toolbox
 
 _CHANNEL_ENDS = ("<|end|>", "<|return|>", "<|start|>assistant", "<|close|>response<|sep|>")
+_QUOTATION_ENDS = re.compile(r"""["']\W""")
 _NAMED = re.compile(r"""["'](?:name|tool|function|tool_name)["']\s*:\s*["']([^"']{1,256})""")
 
 
 class Broken(Struct):
-    """Markup that names a declared tool and does not parse. Nobody can say where it ends."""
+    """Markup that was meant as a call and does not parse. Nobody can say where it ends."""
 
-    name: str
+    name: str  # empty if it names no tool
     fault: str
     closing: str  # the tag that should have ended it
     source: str = ""  # as far as it was read
     rest: str = ""  # the text that had arrived after that
+    lead: Lead = NO_LEAD  # the prose that it stands in
 
 
 Piece = str | Found | Broken
@@ -32,8 +37,9 @@ Piece = str | Found | Broken
 class Markers:
     """The formats to look for, ready for searching."""
 
-    def __init__(self, anywhere: formats.Formats, first: formats.Formats) -> None:
+    def __init__(self, anywhere: formats.Formats, first: formats.Formats, asked: str = "") -> None:
         self.anywhere, self.first = anywhere, first
+        self.asked = asked  # the marker that the gateway itself told the model to write
         self.longest = max(map(len, anywhere), default=0)
         self.whole = re.compile("|".join(map(re.escape, anywhere)) or "(?!)")
         self.start = re.compile("|".join({re.escape(m[0]) for m in anywhere}) or "(?!)")
@@ -41,8 +47,12 @@ class Markers:
 
 
 @cache
-def markers(*, calls: bool, channels: bool = False, bare_json: bool = False) -> Markers:
+def markers(
+    *, calls: bool, channels: bool = False, bare_json: bool = False, emulated: bool = False
+) -> Markers:
     first = (formats.RECIPIENT_FIRST if calls else {}) | (formats.BARE_JSON if bare_json else {})
+    if calls and emulated:
+        return Markers(formats.RESPELLED | formats.FORMATS, first | formats.EMULATED_FIRST, MARKER)
     if calls:
         return Markers(formats.RESPELLED | formats.FORMATS, first)
     return Markers(formats.CHANNELS if channels else {}, first)
@@ -51,6 +61,7 @@ def markers(*, calls: bool, channels: bool = False, bare_json: bool = False) -> 
 class Splitter:
     """Passes prose on at once, and holds text only from a marker until its format decides.
 
+    Markup that the text around it quotes is prose too.
     After a Broken it is of no further use. With `drafts`, for reasoning, it never gives one.
     """
 
@@ -62,11 +73,15 @@ class Splitter:
         self._budget = budget
         self._drafts = drafts
         self._code = CodeTracker()
+        self._prose_before = ProseTracker()
+        self._undecided: Undecided | None = None
+        self._after_quote = False  # the last markup was quoted
         self._reader: Reads[None] | None = None
         self._broken: Broken | None = None
         self._at_start = bool(sought.first)  # only white space has come
         self._idle = True  # nothing is held
         self._charged = 0
+        self.was_cut = False  # the reply has ended before the model meant it to
 
     @property
     def plain(self) -> bool:
@@ -89,9 +104,12 @@ class Splitter:
         out: list[Piece] = []
         while (self._reader or self._seek(out)) and self._read(out):
             pass
-        self._idle = self._reader is None and cursor.at == len(cursor.text)
-        self._budget.hold(cursor.taken_size - self._charged)
-        self._charged = cursor.taken_size
+        if last:
+            self._decide(out)
+        self._idle = not (self._reader or self._undecided) and cursor.at == len(cursor.text)
+        size = cursor.taken_size + (self._undecided.size if self._undecided else 0)
+        self._budget.hold(size - self._charged)
+        self._charged = size
         return out
 
     def _first_marker(self, start: str) -> str | None:
@@ -112,10 +130,18 @@ class Splitter:
                     return self._begin(marker, sought.first[marker])
         while found := sought.whole.search(cursor.text, cursor.at):
             self._prose(found.start(), out)
+            if self._undecided and not self._undecided.may_continue:
+                self._decide(out)
             if self._code.quoted() and not (cursor.channel and found[0] in _CHANNEL_ENDS):
+                if found[0] == sought.asked and self._prose_before.at_fence_start:
+                    return self._begin_in_fence(found.end())
                 self._prose(found.end(), out)
                 continue
-            cursor.stays_text = self._code.in_block_quote and found[0] not in _CHANNEL_ENDS
+            cursor.lead = self._lead(found[0])
+            in_block_quote = self._code.in_block_quote and found[0] not in _CHANNEL_ENDS
+            cursor.stays_text = in_block_quote or cursor.lead.is_quote
+            if cursor.lead.may_quote and not (cursor.stays_text or self._undecided):
+                self._undecided = Undecided(cursor.lead, cursor)
             cursor.take(found.end())
             return self._begin(found[0], sought.anywhere[found[0]])
         end = len(cursor.text)
@@ -126,24 +152,50 @@ class Splitter:
         self._prose(end, out)
         return False
 
+    def _lead(self, marker: str) -> Lead:
+        """The prose that a marker stands in. Tokens that divide a reply's messages stand in none."""
+        if self._cursor.channel and marker in formats.CHANNELS:
+            return NO_LEAD
+        if self._undecided:
+            return self._undecided.lead
+        return self._prose_before.lead(after_quote=self._after_quote)
+
     def _begin(self, marker: str, form: formats.Format) -> bool:
         self._at_start = False
         self._reader = self._markup(marker, form)
         return True
 
+    def _begin_in_fence(self, marker_end: int) -> bool:
+        """Reads an asked-for call that opens a fence. It is an example, unless it is broken."""
+        cursor, marker = self._cursor, self._sought.asked
+        cursor.take(marker_end)
+        cursor.on_trial, cursor.lead = [], Lead(fence=True)
+        cursor.stays_text = self._code.in_block_quote
+        return self._begin(marker, self._sought.anywhere[marker])
+
     def _markup(self, marker: str, form: formats.Format) -> Reads[None]:
         """Reads what follows a marker. No call is looked for inside one that breaks."""
         cursor = self._cursor
+        if cursor.lead.is_quote and _QUOTATION_ENDS.match((yield from cursor.ahead(2))):
+            cursor.lead = NO_LEAD  # only the marker is quoted, and the mark after it is prose
+            return
+        if marker == self._sought.asked and cursor.calls_count and not cursor.stays_text:
+            cursor.attempted = yield from is_attempt(cursor, self._prose_before.at_line_start)
+            if self.was_cut and (yield from cursor.ahead(1)) != " ":
+                cursor.attempted = True
         try:
             yield from form.read(cursor)
         except NotMarkup as error:
-            if not cursor.meant or cursor.channel == "reasoning":  # no call runs from there
+            # No call runs from a reasoning channel.
+            if not (cursor.meant or cursor.attempted) or cursor.channel == "reasoning":
                 return
             cursor.stays_text = cursor.stays_text or self._drafts
             if cursor.stays_text or not cursor.name:
                 yield from self._to_end_of_call(marker, form.closing)
-            if not cursor.stays_text and (name := cursor.name or self._late_name()):
-                self._broken = Broken(name, str(error), form.closing)
+            if cursor.stays_text:
+                return
+            if (name := cursor.name or self._late_name() or "") or cursor.attempted:
+                self._broken = Broken(name, str(error), form.closing, lead=cursor.lead)
 
     def _to_end_of_call(self, marker: str, closing: str) -> Reads[None]:
         cursor = self._cursor
@@ -169,30 +221,74 @@ class Splitter:
             next(self._reader)
         except StopIteration:
             self._reader = None
-        if cursor.found:
-            self._code = CodeTracker(after_markup=True)
-            out += cursor.found
-            cursor.found = []
+        for found in cursor.found:
+            self._accept(found, out)
+        cursor.found = []
         if broken := self._broken:
+            if self._undecided and self._undecided.size:  # calls before it must share its fate
+                broken.lead = NO_LEAD
+            self._decide(out)
             broken.source, broken.rest = cursor.give_back(), cursor.text[cursor.at :]
             cursor.at, cursor.taken_size = len(cursor.text), 0
             out.append(broken)
             return False
         if (self._reader is None or cursor.stays_text) and (text := cursor.give_back()):
-            self._note_prose(text)
-            out.append(text)
+            self._note_prose(text, is_markup=cursor.stays_text)
+            self._pass_on(text, out)
         if self._reader is None:
-            cursor.name, cursor.meant, cursor.stays_text, cursor.taken_size = "", False, False, 0
+            self._end_markup()
         return self._reader is None
+
+    def _end_markup(self) -> None:
+        cursor = self._cursor
+        if cursor.lead.is_quote:
+            self._prose_before.skip_markup()
+            self._after_quote = True
+        cursor.end_markup()
+
+    def _accept(self, found: Found, out: list[Piece]) -> None:
+        self._code = CodeTracker(after_markup=True)
+        if found.channel and not found.calls:  # a new message begins
+            self._decide(out)
+            self._prose_before = ProseTracker()
+        else:
+            self._prose_before.skip_markup()
+        self._after_quote = False
+        if self._undecided:
+            self._undecided.add(found)
+        else:
+            out.append(found)
+
+    def _pass_on(self, text: str, out: list[Piece]) -> None:
+        """Gives prose out, unless it must wait behind markup that it may show to be quoted."""
+        undecided = self._undecided
+        if undecided and undecided.size:
+            undecided.add(text)
+            if undecided.has_enough:
+                self._decide(out)
+        else:
+            self._undecided = None
+            out.append(text)
+
+    def _decide(self, out: list[Piece]) -> None:
+        undecided, self._undecided = self._undecided, None
+        if undecided and undecided.size:
+            self._after_quote = undecided.is_quote
+            out += undecided.pieces(as_text=self._after_quote)
+            if self._after_quote:
+                self._cursor.channel = undecided.channel
+                self._cursor.last_call = undecided.last_call
 
     def _prose(self, end: int, out: list[Piece]) -> None:
         cursor = self._cursor
         if text := cursor.text[cursor.at : end]:
             cursor.at = end
             self._note_prose(text)
-            out.append(text)
+            self._pass_on(text, out)
 
-    def _note_prose(self, text: str) -> None:
+    def _note_prose(self, text: str, *, is_markup: bool = False) -> None:
         self._code.read(text)
+        if not is_markup:
+            self._prose_before.read(text)
         if self._cursor.between_messages and text.strip():
             self._cursor.between_messages = self._at_start = False
