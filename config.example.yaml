@@ -84,7 +84,7 @@ limits:
   header_timeout: 60s             # for a client to send its headers
   write_timeout: 5m               # for a client that has stopped reading
   concurrent_requests: 10000
-  stored_bytes: 64MB
+  stored_bytes: null              # of each kind of data: 1GB in SQLite, else 64MB
   stored_age: 30d
 
 drain_timeout: 60s

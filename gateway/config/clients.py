@@ -1,6 +1,7 @@
 """Turns `auth.keys` into Clients."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec import Struct
@@ -24,13 +25,14 @@ class Client(Struct, frozen=True):
     def may_ask_for(self, model: str) -> bool:
         return self.models is None or any(catalog.matches(own, model) for own in self.models)
 
-    def without_revoked_keys(self) -> "Client":
-        """This client, with only the keys that its key file still holds."""
-        try:
-            current = read_key_file(self.key_file) if self.key_file else self.keys
-        except OSError:
-            current = ()
-        return replace(self, keys=tuple(key for key in self.keys if key in current))
+    def without_revoked_keys(self, admitted: Collection[str] | None) -> "Client":
+        """This client, with only the keys that are `admitted`, or else are still in its key file."""
+        if admitted is None:
+            try:
+                admitted = read_key_file(self.key_file) if self.key_file else self.keys
+            except OSError:
+                admitted = ()
+        return replace(self, keys=tuple(key for key in self.keys if key in admitted))
 
 
 ANYONE = Client("")  # every caller of a gateway that has no keys

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
@@ -38,6 +38,7 @@ class ConfigError(Exception):
 
     path: Path = ()  # of the key at fault
     files: Sequence[os.PathLike[str]] = ()  # those that the config names, which may mend it
+    client_keys: Collection[str] | None = None  # all that it admits, if that part could be read
 
 
 class _Unquoted(str):
@@ -94,13 +95,11 @@ class Document:
         except ConfigError as error:
             self._note(error)
 
-    def raise_errors(self, files: Sequence[os.PathLike[str]] = ()) -> None:
+    def raise_errors(self) -> None:
         """Raises all that were noted as one, a line for each, in the file's order."""
         if self._errors:
             ordered = sorted(self._errors, key=lambda error: self._line(error.path))
-            error = ConfigError("\n".join(map(str, ordered)))
-            error.files = files
-            raise error
+            raise ConfigError("\n".join(map(str, ordered)))
 
     def is_sound(self, path: Path) -> bool:
         """Whether all at and under this key could be read."""

@@ -9,8 +9,6 @@ SECRET_HEADER = re.compile(
     r"auth|key|token|secret|cookie|pass(?!through)|pwd|credential|signature|jwt|bearer",
     re.IGNORECASE,
 )
-# Their values are public, and providers name them in errors and replies.
-_PUBLIC_HEADER = re.compile(r"beta|version|agent|referer|title|accept|content|organization|project")
 _SHORTEST_UNNAMED_SECRET = 16
 _COMMENT = re.compile(r"(^|\s)#.*")
 _WORD = re.compile(r"[^\s;,\"]+")
@@ -24,17 +22,16 @@ def read_key_file(path: Path) -> list[str]:
 
 
 def secrets_in(headers: Mapping[str, str]) -> list[str]:
-    """The parts of configured headers that a provider must not be allowed to quote back.
+    """The values of the headers that are secret by their name, whole and in parts."""
+    values = [value for name, value in headers.items() if SECRET_HEADER.search(name)]
+    return list(dict.fromkeys(part for value in values for part in (value, *_parts_of(value))))
 
-    A header's name may not show that it holds a secret, so any long word in one counts too.
-    """
-    secrets: list[str] = []
-    for name, value in headers.items():
-        if SECRET_HEADER.search(name):
-            secrets += [value, *_parts_of(value)]
-        elif not _PUBLIC_HEADER.search(name):
-            secrets += [part for part in _parts_of(value) if len(part) >= _SHORTEST_UNNAMED_SECRET]
-    return list(dict.fromkeys(secrets))
+
+def possible_secrets_in(headers: Mapping[str, str]) -> list[str]:
+    """The long words of any header. Beta flags are left, as adapting looks for them in errors."""
+    values = [value for name, value in headers.items() if not name.endswith("-beta")]
+    words = [word for value in values for word in _parts_of(value)]
+    return [word for word in words if len(word) >= _SHORTEST_UNNAMED_SECRET]
 
 
 def _parts_of(value: str) -> list[str]:

@@ -99,6 +99,10 @@ class Config(Struct):
     warnings: list[str] = []  # of settings that will not do what they seem to
 
     @property
+    def admitted_keys(self) -> set[str]:
+        return {key for client in self.clients.values() for key in client.keys}
+
+    @property
     def client_keys(self) -> dict[str, tuple[str, ...]]:
         return {name: client.keys for name, client in self.clients.items()}
 
@@ -161,7 +165,14 @@ def load(
         files=[Path(path), *builder.files, *client_builder.files] if path else [],
         warnings=document.warnings,
     )
-    document.raise_errors(config.files)
+    try:
+        document.raise_errors()
+    except ConfigError as error:
+        error.files = config.files
+        error.client_keys = (
+            config.admitted_keys if clients and document.is_sound(("auth",)) else None
+        )
+        raise
     for place, problem in find_ignored(config, on_this_machine=secrets):
         document.warn(place, problem)
     return config

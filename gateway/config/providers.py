@@ -15,7 +15,7 @@ from gateway.config import catalog
 from gateway.config.catalog import Preset
 from gateway.config.document import ConfigError, Document
 from gateway.config.hints import did_you_mean
-from gateway.config.keys import read_key_file, secrets_in
+from gateway.config.keys import possible_secrets_in, read_key_file, secrets_in
 from gateway.config.ollama import ollama_url
 from gateway.config.schema import ExtraBody, ProviderSpec
 from gateway.core.jsontext import Json
@@ -50,6 +50,7 @@ class Provider(Struct, eq=False):
     base_urls: dict[str, str]  # by wire, the preferred one first
     keys: tuple[str, ...] = ()
     secrets: list[str] = []  # its keys, and those in its headers
+    possible_secrets: list[str] = []  # removed only from errors, as they may be ordinary words
     forward_client_key: bool = False
     headers: dict[str, str] = {}
     forward_headers: tuple[str, ...] = ()
@@ -120,6 +121,7 @@ class ProviderBuilder:
         with collecting():
             provider.headers = self._headers(self._account_headers(provider) | spec.headers)
         provider.secrets = [*provider.keys, *secrets_in(provider.headers)]
+        provider.possible_secrets = possible_secrets_in(provider.headers)
         with collecting():
             provider.forward_headers = self._forwarded(spec.forward_headers)
         provider.extra_body = read_extra_body(self._document, spec.extra_body, ("providers", name))

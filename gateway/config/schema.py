@@ -228,10 +228,22 @@ class Limits(Section):
         300
     )
     concurrent_requests: Annotated[int, _about("Requests in flight.", ge=1)] = 10000
-    stored_bytes: Annotated[Size, _about("For each kind of data in the store.")] = Size(2**26)
+    stored_bytes: Annotated[
+        Size | None,
+        _about("For each kind of data in the store. By default 1GB in a file, else 64MB."),
+    ] = None
     stored_age: Annotated[Seconds, _about("How long an unused entry stays in it.")] = Seconds(
         30 * 86400
     )
+
+    @property
+    def stored_on_disk(self) -> int:
+        return self.stored_bytes or 2**30
+
+    @property
+    def stored_in_memory(self) -> int:
+        """In this process's, or in Valkey's."""
+        return self.stored_bytes or 2**26
 
 
 class Log(Section):

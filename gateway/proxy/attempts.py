@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from gateway.config.schema import OFF
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import without
+from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger
 from gateway.proxy.exchange import Attempt, Exchange, Operation, Outcome
 from gateway.proxy.sending import secrets_of
@@ -107,7 +108,7 @@ async def _attempt(
             plan.learn(outcome.error)
         # Only a client of the provider's own wire can read the provider's own error body.
         readable = outcome.error if record.same_wire else outcome.error.changed(body=None)
-        failure = redact_error(readable, secrets_of(exchange, attempt))
+        failure = redact_error(readable, secrets_of(exchange, attempt, in_error=True))
         if exchange.observer.entry:
             exchange.observer.entry.attempt_failed(failure)
         return replace(outcome, error=failure)
@@ -174,11 +175,15 @@ def _next_attempt(operation: Operation, exchange: Exchange, plan: Plan) -> Attem
 def _remember(remedies: list[Remedy], traits: Traits, target: Target, exchange: Exchange) -> None:
     """Keeps the changes with which a request has now succeeded."""
     passing = [name for remedy in remedies if not remedy.lasting for name in remedy.quirks]
-    lessons = [quirks for remedy in remedies if (quirks := without(remedy.quirks, *passing))]
-    for quirks in lessons:
-        exchange.learned.remember(target, exchange.caller.key, traits, quirks)
-    if lessons:
-        exchange.observer.learned({name: value for q in lessons for name, value in q.items()})
+    learned: Json = {}
+    for remedy in remedies:
+        if quirks := without(remedy.quirks, *passing):
+            exchange.learned.remember(
+                target, exchange.caller.key, traits, replace(remedy, quirks=quirks)
+            )
+            learned |= quirks
+    if learned:
+        exchange.observer.learned(learned)
 
 
 def _most_useful(errors: list[GatewayError]) -> GatewayError:

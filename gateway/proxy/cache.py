@@ -129,6 +129,6 @@ def cache_entry(store: Store, exchange: Exchange, attempt: Attempt) -> CacheEntr
         exchange.caller,
         age,
         exchange.memory.another(),
-        most_bytes=min(limits.held_bytes, limits.stored_bytes // _LEAST_ENTRIES),
+        most_bytes=min(limits.held_bytes, limits.stored_in_memory // _LEAST_ENTRIES),
         refresh="no-cache" in directives or "max-age=0" in directives,
     )

@@ -57,8 +57,9 @@ async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Gene
     asked = await read_client_prompt(exchange, setup, path)
     writer = exchange.request.dialect.writer(asked.prompt, asked.model)
     new_response = set_input_aside(asked, exchange, asked.conversation.seed)
-    if new_response and asked.stored:
-        asked.stored.references.storable(writer).may_keep_id = setup.issued_ids.claim
+    if asked.stored:
+        claim = partial(setup.issued_ids.claim, leaves_early=asked.prompt.stream)
+        asked.stored.references.storable(writer).claim_id = claim
     return Generate(asked, exchange, setup.store, writer, new_response)
 
 

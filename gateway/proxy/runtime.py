@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from gateway.config.load import Config
@@ -94,10 +94,12 @@ class Runtime:
         fixed = self.setup.table.fixed_targets()
         metrics.set_targets({pair: self.health.is_up("/".join(pair)) for pair in fixed})
 
-    def revoke_keys(self) -> None:
-        """Stops admitting keys that have left their key files, though no new config has loaded."""
+    def revoke_keys(self, admitted: Collection[str] | None) -> None:
+        """Stops admitting the keys that a refused config, or a key file, no longer has."""
         config = self.setup.config
-        config.clients = {name: c.without_revoked_keys() for name, c in config.clients.items()}
+        config.clients = {
+            name: c.without_revoked_keys(admitted) for name, c in config.clients.items()
+        }
         self.setup.access = Access(config)
 
     def _spending(self, config: Config) -> "Spending | None":

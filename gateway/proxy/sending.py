@@ -67,7 +67,7 @@ async def send(
     if 200 <= response.status < 300:
         return response
     try:
-        error, data = await read_failure(response, secrets_of(exchange, attempt))
+        error, data = await read_failure(response, secrets_of(exchange, attempt, in_error=True))
     finally:
         response.close()
     if recorder:
@@ -133,10 +133,10 @@ def _with_place(error: GatewayError, request: UpstreamRequest) -> GatewayError:
     return error.changed(message=f"{error.message} ({hint})")
 
 
-def secrets_of(exchange: Exchange, attempt: Attempt) -> list[str]:
+def secrets_of(exchange: Exchange, attempt: Attempt, *, in_error: bool = False) -> list[str]:
     """The keys that this attempt's provider could quote back."""
     provider = attempt.target.provider
-    own = exchange.transport.secrets_of(provider)
+    own = exchange.transport.secrets_of(provider) + (provider.possible_secrets if in_error else [])
     return [*own, exchange.caller.key] if provider.forward_client_key else own
 
 

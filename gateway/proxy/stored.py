@@ -5,7 +5,7 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from gateway.config.providers import Provider
-from gateway.core.errors import GatewayError, bad_request
+from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.jsontext import Json
 from gateway.core.quirks import Quirks
 from gateway.proxy.answers import answer
@@ -39,14 +39,14 @@ async def serve_stored(
     maker = provider_of(found.copy.account)
     is_shared = passthrough is not None and passthrough.name == maker and caller.client.passthrough
     if request.method == "DELETE":
-        await stored.delete(found.response)
-        if is_shared and not references.is_minted(response_id):
+        is_own = found.copy.id and await stored.owners.are_current({response_id: found.copy})
+        if is_own and (keeper := _keeper_of(found.copy, exchange)):
+            return _DeleteCopy(keeper, found, stored, exchange)
+        if is_shared and not found.copy.id and not references.is_minted(response_id):
+            await stored.delete(found.response)
             return await forward(exchange, setup)
-        if found.copy.account:
-            await stored.owners.mark_deleted({response_id, found.copy.id or response_id})
-        if found.copy.id and (keeper := _keeper_of(found.copy, exchange)):
-            return _DeleteCopy(keeper, found.copy, response_id, exchange)
-        await answer(exchange, _deleted(response_id))
+        await _delete(found, stored)
+        await answer(exchange, _deleted(found))
     elif is_shared and (_is_live(found, action, exchange) or _asks_for_more(exchange)):
         return await forward(exchange, setup)
     elif _is_live(found, action, exchange):
@@ -73,8 +73,14 @@ def _asks_for_more(exchange: Exchange) -> bool:
     return any(name.startswith("include") for name in exchange.request.query)
 
 
-def _deleted(response_id: str) -> Json:
-    return {"id": response_id, "object": "response", "deleted": True}
+async def _delete(found: Found, stored: StoredResponses) -> None:
+    await stored.delete(found.response)
+    if found.copy.account:
+        await stored.owners.mark_deleted([found.response["id"]])
+
+
+def _deleted(found: Found) -> Json:
+    return {"id": found.response["id"], "object": "response", "deleted": True}
 
 
 def _keeper_of(copy: ProviderCopy, exchange: Exchange) -> Provider | None:
@@ -87,29 +93,34 @@ def _keeper_of(copy: ProviderCopy, exchange: Exchange) -> Provider | None:
 
 
 class _DeleteCopy(Operation):
-    """Deletes a provider's copy of a response, after the gateway's own."""
+    """Deletes a provider's copy of a response, and then the gateway's own."""
 
     name = "passthrough"
     failures_count = False
 
     def __init__(
-        self, keeper: Provider, copy: ProviderCopy, response_id: str, exchange: Exchange
+        self, keeper: Provider, found: Found, stored: StoredResponses, exchange: Exchange
     ) -> None:
         target = Target(keeper, "", keeper.name, Quirks())
         self.route = Route("passthrough", [target], exchange.config.defaults)
         self.conversation = Conversation(b"")
-        self._path = f"/responses/{quote(copy.id, safe='')}"
-        self._response_id = response_id
+        self._found = found
+        self._stored = stored
         self._exchange = exchange
 
     async def run(self, attempt: Attempt) -> Outcome:
         exchange, wire = self._exchange, WIRES[self._exchange.request.dialect.name]
+        path, refusal = f"/responses/{quote(self._found.copy.id, safe='')}", None
         try:
-            response = await send(exchange, attempt, wire, self._path, b"", method="DELETE")
-            response.close(complete=True)
+            (await send(exchange, attempt, wire, path, b"", method="DELETE")).close(complete=True)
         except GatewayError as error:
             if attempt.record.status not in NO_SUCH_ROUTE:
-                left = f"The gateway's copy is deleted, but not that of '{attempt.target.name}'."
-                raise error.changed(message=f"{left} {error.message}", body=None) from None
-        await answer(exchange, _deleted(self._response_id))
+                if error.fault not in (Fault.AUTH, Fault.BAD_REQUEST):
+                    raise  # nothing is deleted, so that the client can try again
+                refusal = error.changed(body=None)
+        await _delete(self._found, self._stored)
+        if refusal:
+            left = f"The gateway's copy is deleted, but not that of '{attempt.target.name}'."
+            raise refusal.changed(message=f"{left} {refusal.message}")
+        await answer(exchange, _deleted(self._found))
         return ANSWERED

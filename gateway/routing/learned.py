@@ -2,9 +2,11 @@
 
 A refusal's words cannot show whether it was about a whole feature or about one use of it. So a
 lesson applies only to a request with the same settings and tools, which also has all that the
-refused one had of what the remedy removes. Any other request is sent as it is.
+refused one had of what the remedy removes. Unless the refusal is known to be about the model, that
+request must also continue the same conversation. Any other request is sent as it is.
 """
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 
@@ -13,13 +15,14 @@ from msgspec import Struct
 
 from gateway.core.fields import without
 from gateway.core.jsontext import Json, dumps
-from gateway.core.prompt import Call, Media, Prompt, Result
+from gateway.core.prompt import Call, Media, Message, Part, Prompt, Result
 from gateway.routing.table import Target
+from gateway.wires.shared.refusals import Remedy
 
 _SECONDS = 3600
 _MOST_TARGETS = 4096  # clients choose the model names behind a wildcard
 _MOST_DETAILS = 2**14  # in all lessons together
-_MOST_LESSONS = 16  # for one target and one set of settings
+_MOST_LESSONS = 64  # for one target and one set of settings
 
 _CONVERSATION = ("messages", "input", "contents", "system", "instructions", "systemInstruction")
 # These differ between one agent's requests. They count only when they are what was refused.
@@ -37,6 +40,7 @@ class Traits(Struct, frozen=True):
 
     settings: int  # a hash of all but the conversation
     details: frozenset[Detail]
+    conversation: frozenset[Detail]  # the details that only its later turns share
 
 
 class _Lesson(Struct, frozen=True):
@@ -46,7 +50,24 @@ class _Lesson(Struct, frozen=True):
 
 def traits_of(prompt: Prompt, route: str, beta_flags: str) -> Traits:
     settings = without(prompt.body, *_CONVERSATION, *_VARYING, "previous_response_id")
-    return Traits(hash(dumps([route, beta_flags, settings])), frozenset(_details(prompt)))
+    starts = list(itertools.accumulate(prompt.messages, _with_message, initial=0))
+    ending = [("last role", hash(message.role)) for message in prompt.messages[-1:]]
+    return Traits(
+        settings=hash(dumps([route, beta_flags, settings])),
+        details=frozenset([*_details(prompt), *ending, *(("start", start) for start in starts)]),
+        conversation=frozenset([*ending, ("start", starts[-1])]),
+    )
+
+
+def _with_message(start: int, message: Message) -> int:
+    """The hash of a conversation's start, with one more message."""
+    return hash((start, message.role, *map(_hash_of, message.parts)))
+
+
+def _hash_of(part: Part) -> int:
+    if type(part) is Result:
+        return hash(tuple(map(_hash_of, part.parts)))
+    return hash(tuple(getattr(part, field, "") for field in ("text", "arguments", "data", "url")))
 
 
 def _details(prompt: Prompt) -> Iterator[Detail]:
@@ -96,10 +117,13 @@ class LearnedQuirks:
                     quirks = _joined(quirks, lesson.quirks)
         return quirks
 
-    def remember(self, target: Target, account: str, traits: Traits, quirks: Json) -> None:
+    def remember(self, target: Target, account: str, traits: Traits, remedy: Remedy) -> None:
         """Keeps one remedy, with which a request of these traits has succeeded."""
-        names, key = _removed_by(quirks), _key(target, account, traits)
-        lesson = _Lesson(frozenset(d for d in traits.details if d[0] in names), quirks)
+        names, key = _removed_by(remedy.quirks), _key(target, account, traits)
+        needs = frozenset(detail for detail in traits.details if detail[0] in names)
+        lesson = _Lesson(
+            needs if remedy.is_about_model else needs | traits.conversation, remedy.quirks
+        )
         lessons = [*(old for old in self._lessons.get(key, ()) if old != lesson), lesson]
         if _weight(lessons := lessons[-_MOST_LESSONS:]) <= _MOST_DETAILS // 8:
             self._lessons[key], self._taught[target.name] = lessons, True

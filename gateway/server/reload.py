@@ -28,15 +28,17 @@ class Reloader:
 
     def reload(self) -> None:
         runtime, logs = self._runtime, self._runtime.telemetry.logs
-        before = _stamps(self._loaded)
+        before, new = _stamps(self._loaded), None
         try:
-            runtime.configure(self._new_config())
+            new = self._read()
+            _refuse_moves(runtime.setup.config, new)
+            runtime.configure(new)
         except Exception as error:  # whatever is wrong with the new config, the old one serves
-            cause = str(error) if isinstance(error, ConfigError) else type(error).__name__
-            named = error.files if isinstance(error, ConfigError) else ()
-            runtime.revoke_keys()
+            refusal = error if isinstance(error, ConfigError) else ConfigError(type(error).__name__)
+            named = refusal.files
+            runtime.revoke_keys(new.admitted_keys if new and new.clients else refusal.client_keys)
             runtime.telemetry.metrics.reloads["failed",] += 1
-            logs.event("error", "config_reload_failed", error=cause)
+            logs.event("error", "config_reload_failed", error=str(refusal))
         else:
             named = ()
             runtime.telemetry.metrics.reloads["ok",] += 1
@@ -46,16 +48,18 @@ class Reloader:
         now = _stamps([*runtime.setup.config.files, *named])
         self._loaded = {file: before.get(file, stamp) for file, stamp in now.items()}
 
-    def _new_config(self) -> Config:
-        old = self._runtime.setup.config
-        if old.files and old.files[0].exists() and not old.files[0].stat().st_size:
-            raise ConfigError(f"{old.files[0]}: the file is empty.")
-        new = self._load()
-        if (new.listen, new.admin_listen) != (old.listen, old.admin_listen):
-            raise ConfigError("a change to listen or admin_listen needs a restart.")
-        if new.store != old.store:
-            raise ConfigError("a change to store needs a restart.")
-        return new
+    def _read(self) -> Config:
+        files = self._runtime.setup.config.files
+        if files and files[0].exists() and not files[0].stat().st_size:
+            raise ConfigError(f"{files[0]}: the file is empty.")
+        return self._load()
+
+
+def _refuse_moves(old: Config, new: Config) -> None:
+    if (new.listen, new.admin_listen) != (old.listen, old.admin_listen):
+        raise ConfigError("a change to listen or admin_listen needs a restart.")
+    if new.store != old.store:
+        raise ConfigError("a change to store needs a restart.")
 
 
 def log_warnings(runtime: Runtime) -> None:

@@ -119,7 +119,7 @@ class MemoryStore(Store):
         for key, value in values.items():
             entry = _Entry(value, self._limits.stored_age if age is None else age)
             table.pop(key, None)
-            if _size(entry) <= self._limits.stored_bytes:
+            if _size(entry) <= self._limits.stored_in_memory:
                 table[key] = entry
         for key, parent in parents.items():
             if child := table.get(key):
@@ -150,7 +150,7 @@ class MemoryStore(Store):
 
     def _make_room(self, kind: Kind) -> None:
         tables = self._tables[kind].values()
-        while sum(table.currsize for table in tables) > self._limits.stored_bytes:
+        while sum(table.currsize for table in tables) > self._limits.stored_in_memory:
             with contextlib.suppress(KeyError):  # all that it had has just expired
                 max(tables, key=lambda table: table.currsize).popitem()
 

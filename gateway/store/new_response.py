@@ -13,6 +13,8 @@ from gateway.store.responses import AMBIGUOUS_ITEM, Resolved, StoredResponses
 from gateway.wires.interface import Storable
 
 _MOST_IDS = 10_000
+_SHORTEST_UNIQUE_ID = 24
+_LARGEST_INPUT = 2**26  # storing makes several copies of it
 
 
 class IssuedIds:
@@ -21,11 +23,14 @@ class IssuedIds:
     def __init__(self) -> None:
         self._hashes = FIFOCache[int, bool](_MOST_IDS)
 
-    def claim(self, response_id: str) -> bool:
-        """Returns False if another response has had this id."""
+    def claim(self, response_id: str, *, leaves_early: bool) -> bool:
+        """Returns False if another response has had this id, or may have had it.
+
+        An id that `leaves_early`, at the start of a stream, cannot be looked up in the store first.
+        """
         is_new = hash(response_id) not in self._hashes
         self._hashes[hash(response_id)] = True
-        return is_new
+        return is_new and not (leaves_early and len(response_id) < _SHORTEST_UNIQUE_ID)
 
 
 class NewResponse:
@@ -90,14 +95,16 @@ class NewResponse:
         ]
         if self._notes_owner and copy.account:
             await stored.owners.claim(filter(None, [*issued, copy.id]))
-        if not (self._has_history or copy.is_usable):
-            return False  # nobody could go on from it
+        if not (self._has_history or copy.is_usable) or len(own.input) > _LARGEST_INPUT:
+            return False
         taken = await stored.get(issued)
         if response["id"] in taken:  # before a restart, or on another replica
             reply.rename()
             response, _ = reply.finished()
+        copies = {i: replace(copy, id=i if copy.id else "") for i in item_ids if i in issued}
+        await stored.owners.note_copies({**copies, response["id"]: copy})
         items = {
-            item_id: _item_entry(item, copy if item_id in issued else None, taken.get(item_id))
+            item_id: _item_entry(item, copies.get(item_id), taken.get(item_id))
             for item_id, item in zip(item_ids, output, strict=True)
             if item_id
         }

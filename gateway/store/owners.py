@@ -4,9 +4,11 @@ A note is small, so it outlasts the response's own entry in a full store.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from gateway.core.jsontext import dumps
 from gateway.store.interface import Kind, Store
+from gateway.store.response_entry import ProviderCopy
 
 _OWNERS = " owners"  # no client has this name
 _VERSION = b"1\n"
@@ -29,10 +31,27 @@ class Owners:
         self._is_named = bool(client)
 
     async def claim(self, ids: Iterable[str]) -> None:
-        await self._write(ids, self._note)
+        await self._write({f"owner:{known_id}": self._note for known_id in ids})
 
     async def mark_deleted(self, ids: Iterable[str]) -> None:
-        await self._write(ids, _DELETED)
+        await self._write({f"owner:{known_id}": _DELETED for known_id in ids})
+
+    async def note_copies(self, copies: Mapping[str, ProviderCopy]) -> None:
+        """Notes which response or item, by its id here, each provider's id now stands for."""
+        await self._write(self._notes_of(copies))
+
+    async def are_current(self, copies: Mapping[str, ProviderCopy]) -> bool:
+        """False if a provider has since given one of these copies' ids to something else."""
+        own = self._notes_of(copies)
+        notes = await self._store.get_many(Kind.RESPONSES, _OWNERS, list(own)) if own else []
+        return all(note in (None, mine) for note, mine in zip(notes, own.values(), strict=True))
+
+    def _notes_of(self, copies: Mapping[str, ProviderCopy]) -> dict[str, bytes]:
+        return {
+            f"copy:{copy.account}:{copy.id}": self._note + dumps(known_id)
+            for known_id, copy in copies.items()
+            if copy.id
+        }
 
     async def forbids_reading(self, known_id: str) -> bool:
         return bool(await self._read([known_id]) - {self._note})
@@ -47,6 +66,6 @@ class Owners:
         notes = await self._store.get_many(Kind.RESPONSES, _OWNERS, keys) if keys else []
         return set(filter(None, notes))
 
-    async def _write(self, ids: Iterable[str], note: bytes) -> None:
-        if notes := {f"owner:{known_id}": note for known_id in ids}:
+    async def _write(self, notes: Mapping[str, bytes]) -> None:
+        if notes:
             await self._store.put_many(Kind.RESPONSES, _OWNERS, notes, _NOTE_SECONDS)

@@ -152,6 +152,7 @@ class StoredResponses:
             any(entry.is_on_socket or not entry.copy.is_usable for entry in entries.values())
             or any(map(self.references.is_minted, unknown))
             or await self.owners.forbids_continuing(unknown)
+            or not await self.owners.are_current({i: entry.copy for i, entry in entries.items()})
         )
         return resolved
 

@@ -69,13 +69,16 @@ class SqliteStore(ExternalStore):
         parents: Mapping[str, str] = NO_PARENTS,
     ) -> bool:
         seconds = float(self._limits.stored_age if age is None else age)
-        most_bytes = self._limits.stored_bytes
+        most_bytes = self._limits.stored_on_disk
         return await self._entries(
             kind, owner, lambda entries: entries.put_many(values, seconds, parents, most_bytes)
         )
 
     async def delete(self, kind: Kind, owner: str, key: str) -> bool:
-        return await self._entries(kind, owner, lambda entries: entries.delete(key))
+        was_there = await self._entries(kind, owner, lambda entries: entries.delete(key))
+        if was_there:
+            self._swept = -math.inf  # the sweep takes it out of the write-ahead log too
+        return was_there
 
     async def reserve(self, booking: Booking, limits: Mapping[str, int]) -> list[Level] | None:
         return await self._run(lambda db, now: _Counters(db).reserve(booking, limits, now))
@@ -105,6 +108,7 @@ class SqliteStore(ExternalStore):
 
         with contextlib.suppress(StoreError):
             await self._run(delete)
+            await self._call(lambda: asyncio.wrap_future(self._thread.submit(self._empty_log)))
 
     async def _probe(self) -> None:
         statement = f"PRAGMA user_version = {FORMAT_VERSION}"
@@ -123,6 +127,9 @@ class SqliteStore(ExternalStore):
         with self._connect() as database:
             database.execute("BEGIN IMMEDIATE")
             return work(database, self._clock())
+
+    def _empty_log(self) -> None:
+        self._connect().execute("PRAGMA wal_checkpoint(TRUNCATE)").close()
 
     def _connect(self) -> sqlite3.Connection:
         self._database = self._database or open_database(self._path)

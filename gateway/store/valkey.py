@@ -69,7 +69,7 @@ class ValkeyStore(ExternalStore):
         entries: list[object] = []
         for key, value in values.items():
             entries += digest_of(key), len(value) + ENTRY_BYTES, value
-        most_bytes = int(self._limits.stored_bytes)
+        most_bytes = int(self._limits.stored_in_memory)
         return bool(await self._entries(kind, "put", owner, most_bytes, age, links, *entries))
 
     async def delete(self, kind: Kind, owner: str, key: str) -> bool:

@@ -81,7 +81,7 @@ class PathRequest(Struct, frozen=True):
 class Storable(Protocol):
     """A writer whose reply a later request may refer to."""
 
-    may_keep_id: Callable[[str], bool]  # asked before the reply takes its provider's id
+    claim_id: Callable[[str], bool] | None  # asked before the reply takes its provider's id
     is_kept_by_provider: bool  # as far as the provider says
 
     def finished(self) -> tuple[Json, list[Json]]:

@@ -270,6 +270,8 @@ PNG = IMAGE["image_url"]["url"]
         (showing("data:image/gif;base64,R0lGODlh"), "It does not support image/gif", showing(PNG)),
         (showing("https://example.org/a.png"), "It does not support image URLs.", showing(PNG)),
         (showing(PNG + "AAAA"), "It does not support images this blurry.", showing(PNG)),
+        ({"seed": 1, "messages": EARLIER_IMAGE[1:]}, "seed is not supported on this topic", {"seed": 1}),
+        ({"max_tokens": 2000, "messages": EARLIER_IMAGE[2:]}, "max_tokens must be at most 1500", {"max_tokens": 8000}),
         (saying("a b"), "messages.0: name is not allowed like that", saying("ab")),
     ],
 )  # fmt: skip
@@ -283,8 +285,21 @@ async def test_a_refusal_changes_no_request_that_differs_from_the_refused_one(
     assert {name: provider.requests[0].body.get(name) for name in other} == other
 
 
+@pytest.mark.parametrize(
+    ("message", "attempts"),
+    [("tiny does not support tools", "1"), ("It does not support tools so", "2")],
+)
+async def test_only_a_refusal_that_is_known_to_be_about_the_model_serves_other_conversations(
+    gateway, provider, message, attempts
+):
+    provider.play(refusing('"tools"', message))
+    await gateway.ask(tools=TOOLS)
+    other = await gateway.ask(tools=TOOLS, messages=EARLIER_IMAGE[2:])
+    assert other.headers["x-gateway-attempts"] == attempts
+
+
 async def test_a_lesson_serves_the_later_turns_of_a_conversation(gateway, provider):
-    provider.play(refusing("image_url", "tiny is not a multimodal model"))
+    provider.play(refusing("image_url", "It does not support images of that sort."))
     await gateway.ask(messages=EARLIER_IMAGE, user="one", max_tokens=900)
     later = await gateway.ask(messages=[*EARLIER_IMAGE, *EARLIER_IMAGE[1:]], max_tokens=800)
     assert (later.status, later.headers["x-gateway-attempts"]) == (200, "1")

@@ -79,11 +79,29 @@ async def test_a_provider_that_has_lost_its_copy_gets_the_history(client, provid
 
 
 @pytest.mark.parametrize("stream", [True, False])
-async def test_a_history_that_nobody_kept_is_an_error(client, provider, stream):
-    provider.play(Turn("One.", response_fields={"store": False}))
+@pytest.mark.parametrize("said", [{"store": False}, {}])
+async def test_a_history_that_nobody_kept_is_an_error(client, provider, stream, said):
+    provider.play(Turn("One.", response_fields=said))
     first = await respond(client, "alpha", store=False)
-    with pytest.raises(openai.BadRequestError, match="previous response was not found"):
+    with pytest.raises(openai.BadRequestError, match="not found"):
         await respond(client, "bravo", first, stream=stream)
+
+
+async def test_an_unknown_id_is_an_error_at_a_provider_that_ignores_it(client, provider):
+    provider.play(Turn("One.", response_fields={"store": False}))
+    with pytest.raises(openai.BadRequestError, match="neither the gateway nor its provider"):
+        await respond(client, "bravo", previous_response_id="resp_9")
+
+
+async def test_an_id_that_its_provider_has_issued_again_is_not_used_there(client, provider):
+    provider.play(Turn("One.", response_fields=KEPT))
+    first = await respond(client, "alpha")
+    await respond(client.with_options(api_key="another"), "bravo")
+    provider.play(Turn("Two."))
+    await respond(client, "more", first)
+    assert b"alpha" in provider.last.data and "previous_response_id" not in provider.last.body
+    await client.responses.delete(first.id)
+    assert provider.last.method == "POST"
 
 
 @pytest.mark.parametrize("stream", [True, False])
@@ -91,19 +109,24 @@ async def test_equal_ids_keep_their_conversations_apart(client, provider, stream
     provider.play(Turn("One.", response_fields=KEPT))
     at_a = await respond(client, "alpha", stream=stream)
     at_b = await respond(client, "bravo", model="b/m", stream=stream)
+    provider.play(Turn("Two."))
     await respond(client, "more", at_a, model="b/m")
     assert b"alpha" in provider.last.data and b"bravo" not in provider.last.data
     await respond(client, "more", at_b, model="b/m")
-    assert provider.last.body["previous_response_id"] == at_a.id == "resp_1"
+    assert provider.last.body["previous_response_id"] == "resp_1"
 
 
-async def test_an_id_from_before_a_restart_is_not_taken_over(serve, provider, two_providers):
+@pytest.mark.parametrize("stream", [True, False])
+async def test_an_id_from_before_a_restart_is_not_taken_over(
+    serve, provider, two_providers, stream
+):
+    provider.play(Turn("One.", response_fields=KEPT))
     made = []
     for said in ("alpha", "bravo"):
         gateway = await serve(providers=two_providers, models={}, store="sqlite:../state.db")
         async with openai_client(gateway.url) as client:
-            made.append(await respond(client, said))
-            await respond(client, "more", made[0])
+            made.append(await respond(client, said, stream=stream and bool(made)))
+            await respond(client, "more", made[0], model="b/m")
     assert made[0].id != made[1].id and b"alpha" in provider.last.data
 
 
@@ -135,3 +158,12 @@ async def test_a_response_that_finds_no_room_says_that_it_is_not_stored(serve):
         second = await respond(client, "b" * 12_000, first, model="gemini")
         assert (first.store, second.store) == (True, False)
         assert await client.responses.retrieve(first.id) == first
+
+
+async def test_a_deletion_that_the_provider_could_not_do_can_be_tried_again(client, provider):
+    provider.play(Turn("One.", response_fields=KEPT), failure(503), Raw([{}]))
+    made = await respond(client, "alpha")
+    with pytest.raises(openai.InternalServerError):
+        await client.responses.delete(made.id)
+    await client.responses.delete(made.id)
+    assert [request.method for request in provider.requests] == ["POST", "DELETE", "DELETE"]

@@ -150,6 +150,7 @@ async def test_a_providers_copy_is_kept_from_others_after_the_gateways_has_gone(
     gateway = await serve(
         auth=auth, passthrough_provider="openai-responses", limits={"stored_age": 0}
     )
+    provider.play(Turn("Hello.", response_fields={"store": True}))
     async with openai_client(gateway.url) as ana, openai_client(gateway.url, "key-of-bo") as bo:
         made = await ana.responses.create(model="openai-responses", input="alpha")
         provider.play(Raw([response_of([])]))

@@ -70,6 +70,12 @@ class TestKeyFiles:
         assert await self.admitted() == ["ana"]
         assert self.gateway.log_lines("config_reload_failed")
 
+    async def test_so_is_one_that_leaves_the_config_itself(self, team, provider, tmp_path):
+        (tmp_path / "provider").unlink()
+        del self.config["auth"]["keys"]["ana"]
+        self.gateway.write_config(every_wire(provider.url, **self.config))
+        assert await self.admitted() == ["bo"]
+
     async def test_a_refused_config_loads_once_the_file_that_it_names_is_there(
         self, team, provider, tmp_path
     ):
@@ -101,3 +107,11 @@ async def test_a_secret_header_does_not_come_back(serve, provider, name, value, 
     )
     reply = await gateway.ask("p/m", stream=in_stream)
     assert json.loads(reply.data)["error"]["message"] == "[redacted] is not right."
+
+
+async def test_an_ordinary_headers_value_stays_in_a_forwarded_reply(serve, provider):
+    spec = {"base_url": provider.url, "headers": {"x-deployment": "text-embedding-3-large"}}
+    gateway = await serve(providers={"p": spec}, models={})
+    provider.play(Raw([{"model": "text-embedding-3-large"}]))
+    async with gateway.post("/v1/completions", {"model": "p/m"}) as reply:
+        assert json.loads(await reply.read()) == {"model": "text-embedding-3-large"}

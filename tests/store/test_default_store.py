@@ -42,6 +42,19 @@ async def test_the_file_is_made_when_it_is_first_needed_and_is_private(gateway):
     assert modes == {0o600} and stat.S_IMODE(path.parent.stat().st_mode) == 0o700
 
 
+async def test_a_deleted_response_leaves_no_trace_on_disk(gateway):
+    def is_gone():
+        gateway.runtime.store.expire()
+        return not any(b"my secret" in file.read_bytes() for file in folder.iterdir())
+
+    folder = gateway.runtime.setup.config.store.path.parent
+    async with openai_client(gateway.url) as client:
+        made = await client.responses.create(model="gemini", input="my secret")
+        assert not is_gone()
+        await client.responses.delete(made.id)
+    await eventually(is_gone)
+
+
 def test_each_config_has_a_file_of_its_own(tmp_path, monkeypatch):
     for name in "ab":
         (tmp_path / name).mkdir()

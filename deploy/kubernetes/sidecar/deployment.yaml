@@ -50,4 +50,4 @@ spec:
         - {name: gateway-config, configMap: {name: gateway-config}}
         - {name: gateway-keys, secret: {secretName: gateway-keys}}
         # The store. It outlasts the container, but not the pod: for a budget, use a claim or Valkey.
-        - {name: gateway-state, emptyDir: {sizeLimit: 1Gi}}
+        - {name: gateway-state, emptyDir: {sizeLimit: 4Gi}}

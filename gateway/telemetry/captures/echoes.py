@@ -3,19 +3,24 @@
 import re
 from typing import Any
 
-from gateway.core.errors import Fault
+from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import without
 from gateway.core.jsontext import Json, dumps, loads, too_deep
 from gateway.wires.framing.framer import whole_documents
+from gateway.wires.shared.error_signs import before_echo
 from gateway.wires.shared.errors import http_error, provider_error, without_echoes
 
 # Open-model servers return these when asked to, and a Responses object has the others too.
 _OF_ANY_REPLY = ("prompt", "prompt_text", "prompt_token_ids", "prompt_logprobs", "__verbose")
 _OF_A_RESPONSE = ("instructions", "input", "tools", "metadata", "user", "safety_identifier")
-_SIGN = re.compile("|".join(f'"{n}"' for n in (*_OF_ANY_REPLY, *_OF_A_RESPONSE, "error")).encode())
+_OF_AN_ERROR = ("error", "message", "msg", "detail")
+_SIGN = re.compile(
+    "|".join(f'"{n}"' for n in (*_OF_ANY_REPLY, *_OF_A_RESPONSE, *_OF_AN_ERROR)).encode()
+)
 
 _LONGEST_ERROR_TEXT = 1000
 _SHORTEST_QUOTE = 12
+_MOST_WORDS = 30
 _SEARCHED_BYTES = 2**19  # at each end of a request
 _WORD_START = re.compile(r"\b\w")
 
@@ -23,6 +28,8 @@ _WORD_START = re.compile(r"\b\w")
 def reply_without_prompt(body: bytes) -> bytes:
     """The body of a successful reply. Each document that repeats nothing keeps its bytes."""
     documents = [(source, _cleaned(source)) for source in whole_documents(body)]
+    if not documents and not body.lstrip().startswith((b"{", b"[", b"\x00")):
+        return b""  # it is an error in plain text
     pieces: list[bytes] = []
     at = 0
     for source, clean in documents:
@@ -85,9 +92,25 @@ def _without_echoes(document: Json) -> Json:
     clean = without(document, *(name for name in echoes if document.get(name)))
     if isinstance(response := clean.get("response"), dict):
         clean["response"] = _without_echoes({**response, "object": "response"})
-    is_error = "error" in (clean.get("type"), clean.get("object"))
+    is_error = "error" in (clean.get("type"), clean.get("object")) or (
+        not clean.keys().isdisjoint(_OF_AN_ERROR[1:])
+        and clean.keys().isdisjoint(("type", "choices"))
+    )
     if (is_error or clean.get("error")) and provider_error(clean).fault is not Fault.BROKEN_CALL:
-        own = loads(without_echoes(dumps(clean)))
-        kept = {"object": clean["object"]} if "object" in clean else {}
-        return own | kept if is_error else {**clean, "error": own.get("error")}
+        least = _least_of(provider_error(clean))
+        return {"type": "error", "error": least} if is_error else {**clean, "error": least}
     return clean
+
+
+def _least_of(error: GatewayError) -> Json:
+    """An error with as little of its message as still gives its kind. The request is gone by now."""
+    words = before_echo(error.message).split()[:_MOST_WORDS]
+    for count in range(len(words) + 1):
+        least = {
+            "message": " ".join([*words[:count], "…"]),
+            "code": error.code,
+            "status": error.status,
+        }
+        if provider_error(least).fault is error.fault:
+            break
+    return least

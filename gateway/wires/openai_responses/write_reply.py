@@ -44,7 +44,7 @@ class ResponsesWriter(Writer):
         body = prompt.body
         keeps_blobs = "reasoning.encrypted_content" in (body.get("include") or ())
         self.slot = "block" if keeps_blobs else "id"
-        self.may_keep_id: Callable[[str], bool] = bool
+        self.claim_id: Callable[[str], bool] | None = None
         self.is_kept_by_provider = False
         self._streams = prompt.stream
         self.response: Json = {
@@ -84,7 +84,7 @@ class ResponsesWriter(Writer):
         self._started = True
         if start and start.raw:
             self._adopt(start.raw)
-            if start.id and self.may_keep_id(start.id):
+            if start.id and self._may_keep(start.id):
                 self.response["id"] = start.id
         self._send("created", {"response": self._snapshot("in_progress", [])})
         if self._streams:
@@ -92,6 +92,12 @@ class ResponsesWriter(Writer):
             self.response = without(self.response, *echo.PROMPT_FIELDS)
             self._prompt.put_away()
         self._send("in_progress", {"response": self._snapshot("in_progress", [])})
+
+    def _may_keep(self, own_id: str) -> bool:
+        """A provider that keeps nothing may ignore its id when it comes back, and lose the history."""
+        if self.claim_id is None or self.response["background"]:
+            return True
+        return self.is_kept_by_provider and self.claim_id(own_id)
 
     def _adopt(self, own: Json) -> None:
         """Takes what a provider of this wire says of its response, in place of the request's words."""
@@ -213,6 +219,7 @@ class ResponsesWriter(Writer):
     def fail(self, error: GatewayError) -> list[bytes]:
         # The Python SDK raises only on a nested `error`, and Codex reads only response.failed.
         self._start(None)
+        self.mark_not_stored()
         written = openai.write_error(error)["error"]
         cause = {"code": written["code"] or "server_error", "message": written["message"]}
         self._send_event({"type": "error", **cause, "param": written["param"], "error": written})

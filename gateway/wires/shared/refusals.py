@@ -34,6 +34,7 @@ class _Wordings(msgspec.Struct):
     features: list[_Feature]
     unknown_field: list[str]
     bad_value: list[str]
+    of_the_model: list[str]
     settings: dict[str, list[str]]
     other_settings: list[str]
     fields: dict[str, Json]
@@ -60,6 +61,7 @@ class Remedy(msgspec.Struct, frozen=True):
     quirks: Json
     # False if it holds for this request alone, or the request could have put the words there.
     lasting: bool = True
+    is_about_model: bool = False  # the refusal is known not to depend on the conversation
 
 
 class Refused(msgspec.Struct, frozen=True, kw_only=True):
@@ -85,8 +87,13 @@ def find_remedy(error: GatewayError, refused: Refused) -> Remedy | None:
     for find in (_lower_cap, _without_feature, _without_flags, _without_fields):
         remedy = find(message, error, refused)
         if remedy and refused.quirks != with_quirks(refused.quirks, remedy.quirks):
-            return remedy
+            return msgspec.structs.replace(remedy, is_about_model=_is_about_model(message))
     return None
+
+
+def _is_about_model(message: str) -> bool:
+    whole = [rf"^(?:{wording})\.?$" for wording in _wordings().of_the_model]
+    return any(_find(whole, sentence.strip()) for sentence in _SENTENCE_END.split(message))
 
 
 def _lower_cap(message: str, error: GatewayError, refused: Refused) -> Remedy | None:

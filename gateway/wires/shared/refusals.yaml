@@ -61,6 +61,21 @@ unknown_field:
 bad_value:
   - "supported values (are|include)|must be (one of|between|less|greater|at (least|most))|(above|below) (max|min)imum"
 
+# Whole sentences that speak of the model, and not of the conversation. After any other refusal,
+# the remedy is remembered only for the conversation that was refused.
+of_the_model:
+  - "(this model|\\S+) does(n't| not) support (tools|tool use( in streaming mode)?|(tool|function) calling|thinking|reasoning|images|vision|system messages|(response format|parameters?) \\S+)"
+  - "(unsupported parameter: )?(\\S+|`tool calling`) is (not supported (with|for|by|on)|deprecated for) (this|the) model"
+  - "(unsupported|unrecognized|unknown|unexpected) (request )?(parameter|argument|field|name)( supplied)?:? \\S+"
+  - "only the default \\S+ value is supported|\\S+ extra inputs are not permitted|.{0,60}property \\S+ is unsupported"
+  - "(developer instruction|function calling|json mode|image input modality) is not enabled for \\S+"
+  - "tools param requires --jinja flag|\\S+ tool choice requires --[\\w -]+ to be set|\\S+ is not a multimodal model"
+  - "no endpoints found that support (tool use|image input)|system role (is )?not supported"
+  - "(conversation )?roles must alternate( user/assistant\\S*)?|system message must be at the beginning"
+  - "unexpected value\\(s\\) [^ ]+(, [^ ]+)* for the \\S+ header|\\S+ and \\S+ cannot both be specified for this model"
+  - "this model supports at most \\d+ completion tokens(, whereas you provided \\d+)?"
+  - "max_tokens: \\d+ > \\d+, which is the maximum allowed number of output tokens for \\S+"
+
 # Settings that can be dropped, under each name that a wire gives them.
 settings:
   temperature: [temperature]
