@@ -1,6 +1,6 @@
 """Asks one target one question, through the same attempt loop and pipeline as a client would."""
 
-from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,12 +10,13 @@ from gateway.config.schema import Options
 from gateway.core.errors import GatewayError
 from gateway.core.events import ClientEvent
 from gateway.core.jsontext import Json
+from gateway.endpoints.generate import Generate
+from gateway.endpoints.prompts import Routed
+from gateway.pipeline.client_prompt import ClientPrompt
 from gateway.pipeline.request import read_prompt
-from gateway.proxy.errands import Errand, one_try
-from gateway.proxy.generate import Generate
-from gateway.proxy.prompts import ClientPrompt
+from gateway.pipeline.translator import Reading, Watcher
+from gateway.proxy.internal_requests import InternalRequest, one_try
 from gateway.routing.table import Target
-from gateway.telemetry.captures.recorder import Recorder
 from gateway.telemetry.record import AttemptRecord
 from gateway.upstream.demo import DemoTransport
 from gateway.upstream.http import HttpTransport
@@ -30,14 +31,12 @@ class Answer(Struct, frozen=True):
     error: GatewayError | None
 
 
-class _Question(Errand):
-    wants_replies = True
-    events: list[ClientEvent] = []
+class _Question(InternalRequest):
+    watcher = Watcher()  # of the latest attempt
 
-    def reply_recorded(
-        self, recorder: Recorder, error: GatewayError | None, redact: Callable[[bytes], bytes]
-    ) -> None:
-        self.events = recorder.events
+    def watch(self, reading: Reading) -> Watcher:
+        self.watcher = Watcher()
+        return self.watcher
 
 
 async def ask(config: Config, target: Target, body: Json, seconds: float) -> Answer:
@@ -46,13 +45,16 @@ async def ask(config: Config, target: Target, body: Json, seconds: float) -> Ans
     target = replace(target, quirks=replace(target.quirks, streams=True))
     options = Options(markup="on", think_tags="on", connect_timeout=config.defaults.connect_timeout)
     prompt = read_prompt(DEFAULT_DIALECT, body)
-    asked = ClientPrompt(prompt=prompt, model=target.model, route=one_try(target, options))
+    routed = Routed(model=target.model, route=one_try(target, options))
+    generate = partial(
+        Generate, ClientPrompt(prompt), routed, DEFAULT_DIALECT.writer(prompt, target.model)
+    )
     transport = DemoTransport(HttpTransport())
     question, error = _Question(config, transport, "1.1 gateway-probe"), None
     try:
-        await question.run(lambda exchange: Generate(asked, exchange), seconds)
+        await question.run(generate, seconds)
     except GatewayError as failure:
         error = failure
     finally:
         await transport.close()
-    return Answer(question.record.attempts[-1], question.events, error)
+    return Answer(question.record.attempts[-1], question.watcher.events, error)

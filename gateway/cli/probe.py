@@ -154,7 +154,7 @@ class _Probe:
         ways = [
             way
             for way, a in (("plain", plain), ("streamed", streamed))
-            if a.attempt.usage and not a.error
+            if a.attempt.tally.usage and not a.error
         ]
         self._row("reports usage", bool(ways), " and ".join(ways))
         self._row("needs repairs", bool(self._repairs), ", ".join(sorted(self._repairs)))
@@ -166,8 +166,8 @@ class _Probe:
 
     async def _check_streaming(self, plain: Answer) -> Answer:
         streamed = await self._ask("Say hello.", stream=True)
-        self._streams = not streamed.error and not streamed.attempt.synthesized
-        cause = "it answers with plain JSON" if streamed.attempt.synthesized else ""
+        self._streams = not streamed.error and not streamed.attempt.tally.synthesized
+        cause = "it answers with plain JSON" if streamed.attempt.tally.synthesized else ""
         self._row("streams", self._streams, streamed.error.message if streamed.error else cause)
         passing = streamed.error and streamed.error.fault in (Fault.RATE_LIMIT, Fault.QUOTA)
         if not self._streams and not plain.error and not passing:

@@ -11,7 +11,7 @@ from gateway.config.document import ConfigError
 from gateway.core.fields import mapping, string
 from gateway.core.jsontext import loads
 from gateway.core.quirks import WireName
-from gateway.pipeline.stages import ReplyOptions
+from gateway.pipeline.options import ReplyOptions
 from gateway.reconcile.toolbox import Declared, DeclaredTools
 from gateway.telemetry.captures.format import Capture, outcome_of, read_capture
 from gateway.telemetry.captures.replay import replay

@@ -8,11 +8,11 @@ from gateway.core.errors import over_limit
 class MemoryBudget(Struct, eq=False):
     """Counts the bytes that one attempt holds, and fails the reply past `limits.held_bytes`."""
 
-    _limit: int = 2**25
+    limit: int = 2**25
     _held: int = 0
 
     def hold(self, size: int) -> None:
         """Takes `size` more bytes; a negative size gives them back."""
         self._held += size
-        if self._held > self._limit:
-            raise over_limit("The held part of the reply", "held_bytes", self._limit)
+        if self._held > self.limit:
+            raise over_limit("The held part of the reply", "held_bytes", self.limit)

@@ -39,6 +39,7 @@ class GatewayError(Exception):
         retry_after: float | None = None,
         body: Json | None = None,
         should_retry: bool = True,
+        upstream_status: int = 0,
     ) -> None:
         super().__init__(message)
         self.fault = fault
@@ -49,6 +50,7 @@ class GatewayError(Exception):
         self.retry_after = retry_after
         self.body = body  # the provider's own error, kept for a client of the same wire
         self.should_retry = should_retry  # false if the provider says that a retry is useless
+        self.upstream_status = upstream_status  # if the provider answered with an error status
 
     def changed(self, **fields: Any) -> "GatewayError":
         """A copy with other values for these fields, and with no traceback."""

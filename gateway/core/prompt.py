@@ -103,6 +103,14 @@ class Opaque(Struct, gc=False):
 Part = Text | Media | Call | Result | Thought | RestoredState | Opaque
 
 
+def is_image(part: Part) -> bool:
+    return type(part) is Media and part.mime.startswith("image/")
+
+
+def holds_image(part: Part) -> bool:
+    return any(map(is_image, part.parts)) if type(part) is Result else is_image(part)
+
+
 class Message(Struct, gc=False):
     """One turn of the conversation. A tool's results are parts of a user's turn."""
 
@@ -186,6 +194,10 @@ class Prompt(Struct):
     needs_summary: bool = False  # and not even a provider of its own wire does that by itself
     results_by_name: bool = False  # call ids are optional, and a result names its tool
     as_read: "Prompt | None" = None  # a copy from before any edit
+
+    @property
+    def has_images(self) -> bool:
+        return any(holds_image(part) for message in self.messages for part in message.parts)
 
     def is_summed_up_here(self, same_wire: bool) -> bool:
         """Whether the gateway asks for a summary, and makes the opaque item of it."""

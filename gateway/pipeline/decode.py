@@ -20,7 +20,8 @@ from gateway.core.jsontext import loads, strict_loads, too_deep
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
 from gateway.pipeline.estimate import BYTES_PER_TOKEN, utf8_size
-from gateway.pipeline.stages import Continuation, ReplyOptions, Stages
+from gateway.pipeline.options import ReplyOptions
+from gateway.pipeline.stages import Continuation, Stages
 from gateway.reconcile.carrier.stage import Slot
 from gateway.reconcile.reply.quoted_calls import quoted_calls
 from gateway.reconcile.toolbox import Toolbox
@@ -90,10 +91,14 @@ class ReplyDecoder:
         return self.usage is not None and self._reader.has_finish_reason and not self._was_stopped
 
     @property
-    def tools(self) -> list[str]:
+    def tools(self) -> tuple[str, ...]:
         """The names of the calls that have passed."""
         choices = self._choices.values()
-        return [call.name for stages in choices for call in stages.review.so_far.sent]
+        return tuple(call.name for stages in choices for call in stages.review.so_far.sent)
+
+    @property
+    def may_ask_again(self) -> bool:
+        return self._options.review.may_ask_again
 
     @property
     def has_only_text(self) -> bool:
@@ -140,10 +145,10 @@ class ReplyDecoder:
             try:
                 self._read(self._framer.close(), out, last=True)
             except _Cut:
-                raise interruption or _incomplete() from None
+                raise (interruption or _incomplete()).changed() from None
             if self._reader.progress is not _ENDED:
                 if interruption and not self.complete_if_silent:
-                    raise interruption
+                    raise interruption.changed()  # a copy, or it would keep this frame alive
                 if not all(stages.finish for stages in self._choices.values()):
                     raise _incomplete()
             self._finish(out)
@@ -157,7 +162,7 @@ class ReplyDecoder:
 
     def abandon(self, error: GatewayError) -> None:
         """Fails the reply for a cause that lies outside it."""
-        self.error, self.done = error, True
+        self.error, self.done = error.changed(), True
 
     def _fail(self, error: GatewayError, out: list[ClientEvent]) -> None:
         review = self._stages.review

@@ -12,36 +12,15 @@ from gateway.core.events import (
     Usage,
 )
 from gateway.core.prompt import AttemptContext
+from gateway.pipeline.options import ReplyOptions
 from gateway.reconcile.carrier.compaction import Compaction
 from gateway.reconcile.carrier.stage import Carrier, Slot
 from gateway.reconcile.reply.calls.release import CallRules, Calls
 from gateway.reconcile.reply.fenced_answer import FencedAnswer
-from gateway.reconcile.reply.review.rules import ReviewRules
 from gateway.reconcile.reply.review.stage import ReplySoFar, Review
 from gateway.reconcile.reply.text_stages import TextRules, TextStages
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires.interface import Dialect
-
-
-class ReplyOptions(Struct, omit_defaults=True):
-    """What decides how a reply is read. A capture stores it."""
-
-    stream: bool = False  # the client's wish
-    choices: int = 1
-    compacting: bool = False
-    markup: bool = True
-    think_tags: bool = True
-    prompted_thinking: bool = False  # <thinking> stays text, as the client may parse it
-    prompted_tags: tuple[str, ...] = ()  # so do these think tags, which the prompt names
-    bare_json_calls: bool = False
-    emulated_tools: bool = False
-    live_calls: bool = False
-    pass_invalid: bool = False
-    carry: bool = True
-    max_reasoning_tokens: int | None = None
-    event_bytes: int = 2**25
-    unwrap_answer: bool = False  # it should be JSON, but the provider does not enforce that
-    review: ReviewRules = ReviewRules()
 
 
 class Continuation(Struct):

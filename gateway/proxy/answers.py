@@ -1,65 +1,56 @@
-"""The headers of every reply, and the replies that are one JSON document."""
+"""The headers of every reply, and how its last bytes or its error reach the client."""
 
 import math
 from collections.abc import Awaitable
-from functools import lru_cache, partial
 from urllib.parse import quote
 
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.jsontext import Json, dumps
-from gateway.proxy.downstream import Downstream, Head, Seen
-from gateway.proxy.exchange import Exchange
-from gateway.telemetry.record import RequestRecord
+from gateway.pipeline.endings import Complete
+from gateway.proxy.downstream import Downstream, Seen
+from gateway.proxy.exchange import Attempt, Exchange
+from gateway.proxy.meter import Meter
 from gateway.upstream.headers import headers_beginning
 from gateway.wires.interface import Dialect
 
 _RATE_LIMIT_HEADERS = ("x-ratelimit-", "anthropic-ratelimit-", "ratelimit")
-_quoted = lru_cache(maxsize=256)(partial(quote, safe="/:@"))
 
 
-def reply_headers(record: RequestRecord, content_type: str = "application/json") -> dict[str, str]:
-    """Names the request and its latest attempt, and passes on that provider's rate limits."""
-    headers = {"content-type": content_type, "x-request-id": record.id, "request-id": record.id}
-    if record.attempts:
-        last = record.attempts[-1]
-        headers["x-gateway-target"] = _quoted(last.target)
-        headers["x-gateway-attempts"] = str(len(record.attempts))
-        if last.cache:
-            headers["x-gateway-cache"] = last.cache
-        headers.update(headers_beginning(_RATE_LIMIT_HEADERS, last.headers))
+def attempt_headers(attempt: Attempt, meter: Meter, is_whole: bool) -> dict[str, str]:
+    """Names an attempt, and passes on its provider's rate limits. A whole reply knows its cost."""
+    target = attempt.target
+    headers = {
+        "x-gateway-target": quote(f"{target.provider.name}/{target.model}", safe="/:@"),
+        "x-gateway-attempts": str(attempt.number),
+        **dict(headers_beginning(_RATE_LIMIT_HEADERS, attempt.headers)),
+    }
+    if attempt.cache:
+        headers["x-gateway-cache"] = attempt.cache
+    if is_whole and meter.cost is not None:
+        headers["x-gateway-cost"] = f"{meter.cost:.9f}".rstrip("0").rstrip(".")
     return headers
 
 
-def _whole_reply_headers(record: RequestRecord) -> dict[str, str]:
-    """A reply that is not streamed leaves once its cost is known."""
-    headers = reply_headers(record)
-    if (cost := record.cost) is not None:
-        headers["x-gateway-cost"] = f"{cost:.9f}".rstrip("0").rstrip(".")
-    return headers
+def answer(exchange: Exchange, body: Json) -> Awaitable[None]:
+    """Sends a reply for which no provider is asked."""
+    return exchange.downstream.reply(200, dumps(body))
 
 
-def answer(
-    exchange: Exchange, body: Json | bytes, more_headers: Json | None = None
-) -> Awaitable[None]:
-    """Sends a successful reply."""
-    headers = _whole_reply_headers(exchange.observer.record)
-    if more_headers:
-        headers.update(more_headers)
-    data = body if isinstance(body, bytes) else dumps(body)
-    return exchange.downstream.reply(Head(200, headers), data)
+def finish(downstream: Downstream, ending: Complete) -> Awaitable[None]:
+    """Sends the end of a stream, or the whole of a reply that is not streamed."""
+    if downstream.is_stream:
+        return downstream.end(ending.last)
+    return downstream.reply(200, ending.last, ending.headers)
 
 
-async def answer_error(
-    error: GatewayError, dialect: Dialect, downstream: Downstream, record: RequestRecord
-) -> None:
+async def answer_error(error: GatewayError, dialect: Dialect, downstream: Downstream) -> None:
     """Tells the client of a failure: with its own status, or inside a stream that has begun."""
-    record.outcome, record.error = error.fault.value, error.with_traceback(None)
     if downstream.seen is not Seen.WAITING:
         await downstream.fail_in_stream(error)
         return
-    headers = _whole_reply_headers(record)
+    headers = {}
     if error.retry_after is not None:
         headers["retry-after"] = str(math.ceil(error.retry_after))
     if error.fault is Fault.QUOTA or not error.should_retry:
         headers["x-should-retry"] = "false"
-    await downstream.reply(Head(error.status, headers), dumps(dialect.write_error(error)))
+    await downstream.reply(error.status, dumps(dialect.write_error(error)), headers)

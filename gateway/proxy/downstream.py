@@ -10,8 +10,9 @@ That decides what a failure can still become:
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from enum import StrEnum, auto
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 # Some clients see an error only if it comes in a read of its own.
 _ERROR_PIECE_SECONDS = 0.05
+_NO_HEADERS: Mapping[str, str] = MappingProxyType({})
 
 
 class Seen(StrEnum):
@@ -72,29 +74,36 @@ class Downstream(ABC):
         self.status = 0  # the one that was sent
         self.has_failed = False  # the client was sent an error, of either form
         self.copy: Message | None = None  # for the inspector
-        self._head: Callable[[], Head] | None = None
+        self.request_id = ""
+        # Gives the headers that describe the latest attempt, for a whole reply or for a stream.
+        self.describe_attempt: Callable[[bool], dict[str, str]] = lambda is_whole: {}
+        self._stream_head: Head | None = None
         self._word_error: Callable[[GatewayError], list[bytes]] | None = None
+
+    @property
+    def is_stream(self) -> bool:
+        return self._stream_head is not None
 
     def may_retry(self) -> bool:
         """Whether another attempt would go unnoticed."""
         return self.seen is Seen.WAITING or self.seen is Seen.HEAD_SENT
 
-    def reply(self, head: Head, body: bytes) -> Awaitable[None]:
+    def reply(
+        self, status: int, body: bytes, headers: Mapping[str, str] = _NO_HEADERS
+    ) -> Awaitable[None]:
         """Sends a reply that is not streamed."""
         self._advance(_Sent.WHOLE_REPLY)
-        self.status, self.has_failed = head.status, head.status >= 400
+        self.has_failed = status >= 400
+        head = self._begin(Head(status, {"content-type": "application/json", **headers}), True)
         if self.copy:
-            self.copy.begin_reply(head.status, head.headers)
             self.copy.add(body)
         return self._write_whole(head, body)
 
     def prepare_stream(
-        self,
-        head: Callable[[], Head],
-        word_error: Callable[[GatewayError], list[bytes]] | None = None,
+        self, head: Head, word_error: Callable[[GatewayError], list[bytes]] | None = None
     ) -> None:
         """Says how a stream begins and fails. Nothing is sent until its first bytes are."""
-        self._head, self._word_error = head, word_error
+        self._stream_head, self._word_error = head, word_error
 
     def send(self, data: bytes, *, content: bool) -> Awaitable[None]:
         """Sends part of a stream, and waits for a client that is slow to read."""
@@ -103,7 +112,7 @@ class Downstream(ABC):
         return self._send(data, _Sent.CONTENT if content else _Sent.FILLER)
 
     def send_at_once(self, data: bytes) -> bool:
-        """Sends more of a stream if that needs no waiting. If it says no, use `send`."""
+        """Sends more of a stream if that needs no waiting. Returns False if it sent nothing."""
         return self.seen is _CONTENT_SENT and not self.copy and self._write_at_once(data)
 
     def end(self, data: bytes = b"") -> Awaitable[None]:
@@ -127,16 +136,21 @@ class Downstream(ABC):
     def _advance(self, sent: _Sent) -> None:
         self.seen = _TRANSITIONS[self.seen, sent]
 
+    def _begin(self, head: Head, is_whole: bool) -> Head:
+        """Adds the headers that every reply has."""
+        ids = {"x-request-id": self.request_id, "request-id": self.request_id}
+        head = Head(head.status, head.headers | ids | self.describe_attempt(is_whole))
+        self.status = head.status
+        if self.copy:
+            self.copy.begin_reply(head.status, head.headers)
+        return head
+
     async def _send(self, data: bytes, sent: _Sent) -> None:
         begins = self.seen is Seen.WAITING
         self._advance(sent)
         if begins:
-            assert self._head is not None
-            head, self._head = self._head(), None
-            self.status = head.status
-            if self.copy:
-                self.copy.begin_reply(head.status, head.headers)
-            await self._write_head(head)
+            assert self._stream_head is not None
+            await self._write_head(self._begin(self._stream_head, False))
         if self.copy:
             self.copy.add(data)
         await (self._write_last(data) if sent is _Sent.END else self._write(data))
@@ -160,27 +174,21 @@ class Downstream(ABC):
     def _abort(self) -> None: ...
 
 
-class Collected(Downstream):
-    """Keeps a reply in a list, for a request that has no client."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.headers: dict[str, str] = {}
-        self.pieces: list[bytes] = []
-        self.aborted = False
+class Discarded(Downstream):
+    """Sends nothing, for a request that has no client."""
 
     async def _write_whole(self, head: Head, body: bytes) -> None:
         await self._write_head(head)
         await self._write(body)
 
     async def _write_head(self, head: Head) -> None:
-        self.headers = head.headers
+        pass
 
     async def _write(self, data: bytes) -> None:
-        self.pieces.append(data)
+        pass
 
     async def _write_last(self, data: bytes) -> None:
         await self._write(data)
 
     def _abort(self) -> None:
-        self.aborted = True
+        pass

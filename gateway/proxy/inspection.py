@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from gateway.config.load import Config
 from gateway.config.schema import InspectorSettings
+from gateway.memory.budget import Charge
 from gateway.policy.keys import keys_of
-from gateway.policy.memory import Charge
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.request import Request
 from gateway.telemetry.feed.entry import Entry

@@ -4,19 +4,16 @@ import contextlib
 import errno
 import logging
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from gateway.core.errors import Fault, GatewayError, out_of_files
 from gateway.proxy.answers import answer_error
-from gateway.proxy.attempts import run_attempts
+from gateway.proxy.attempts import Attempts
 from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.exchange import Exchange, Operation
+from gateway.proxy.meter import Meter
 from gateway.proxy.request import Request
 from gateway.proxy.runtime import Runtime, Setup
-
-if TYPE_CHECKING:
-    from gateway.proxy.spending import Spending
 
 CLIENT_LEFT = 499
 
@@ -30,22 +27,21 @@ async def serve(
     """Serves one request. A client that leaves cancels this, or makes a write fail."""
     setup = runtime.setup  # a reload does not change a request that is open
     observer, deadlines = runtime.observe(request), Deadlines(runtime.sweep)
+    downstream.request_id = request.id
     try:
         with deadlines:
             exchange = runtime.admit(request, downstream, deadlines, observer)
             operation = await endpoint(exchange, setup)
-            if operation and setup.spending:
-                await _run_under_quotas(operation, exchange, setup.spending)
-            elif operation:
-                await run_attempts(operation, exchange)
+            if operation:
+                await _run(operation, setup)
         observer.record.outcome = "ok"
     except ConnectionError:
         pass
-    except Exception as error:
+    except Exception as cause:
+        error = _in_words(cause, request).changed()
+        observer.record.outcome, observer.record.error = error.fault.value, error
         with contextlib.suppress(ConnectionError):
-            await answer_error(
-                _in_words(error, request), request.dialect, downstream, observer.record
-            )
+            await answer_error(error, request.dialect, downstream)
     finally:
         runtime.release(deadlines)
         observer.request_ended(downstream.status or CLIENT_LEFT)
@@ -56,12 +52,13 @@ async def refuse(error: GatewayError, exchange: Exchange, setup: Setup) -> None:
     raise error
 
 
-async def _run_under_quotas(operation: Operation, exchange: Exchange, spending: "Spending") -> None:
-    try:
-        async with spending.metered(operation, exchange) as meter:
-            await run_attempts(operation, exchange, meter)
-    finally:
-        await operation.close()  # a quota may have refused it
+async def _run(operation: Operation, setup: Setup) -> None:
+    metered = (
+        setup.spending.metered(operation) if setup.spending else contextlib.nullcontext(Meter())
+    )
+    with contextlib.closing(operation):
+        async with metered as meter:
+            await Attempts(operation, meter).run()
 
 
 def _in_words(error: Exception, request: Request) -> GatewayError:

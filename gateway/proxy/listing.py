@@ -10,10 +10,10 @@ from gateway.config.schema import Options
 from gateway.core.errors import GatewayError, bad_reply
 from gateway.core.jsontext import loads
 from gateway.core.quirks import Quirks
-from gateway.proxy.errands import Errand, one_try
-from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
+from gateway.pipeline.endings import Complete
+from gateway.proxy.exchange import Attempt, Exchange, Operation
+from gateway.proxy.internal_requests import InternalRequest, one_try
 from gateway.proxy.sending import send
-from gateway.routing.balance import Conversation
 from gateway.routing.table import Route, RouteTable, Target
 from gateway.upstream.transport import read_all
 from gateway.wires import WIRES
@@ -70,9 +70,9 @@ class ModelLists:
     async def _refresh(self, provider: Provider, exchange: Exchange) -> None:
         """Asks one provider. If it is down, its last list stays."""
         wait, found = _RETRY_SECONDS, dict[str, ModelInfo]()
-        errand = Errand(exchange.config, exchange.transport, exchange.via)
+        asking = InternalRequest(exchange.config, exchange.transport, exchange.via)
         with contextlib.suppress(GatewayError):
-            await errand.run(partial(ListModels, provider, found), _TIMEOUT_SECONDS)
+            await asking.run(partial(ListModels, provider, found), _TIMEOUT_SECONDS)
             wait, self._lists[provider.name] = _FRESH_SECONDS, found
         self._stale_at[provider.name] = time.monotonic() + wait
 
@@ -90,19 +90,18 @@ class ListModels(Operation):
     failures_count = False
 
     def __init__(self, provider: Provider, found: dict[str, ModelInfo], exchange: Exchange) -> None:
-        self.route = one_try(Target(provider, "", provider.name, Quirks()), Options())
-        self.conversation = Conversation(b"")
+        super().__init__(
+            exchange, one_try(Target(provider, "", provider.name, Quirks()), Options())
+        )
         self._found = found
-        self._exchange = exchange
 
-    async def run(self, attempt: Attempt) -> Outcome:
+    async def _run(self, attempt: Attempt) -> Complete:
         wire = WIRES[next(iter(attempt.target.provider.base_urls))]
-        response = await send(self._exchange, attempt, wire, wire.models_path, b"", method="GET")
+        response = await send(self.exchange, attempt, wire, wire.models_path, b"", method="GET")
         try:
-            listed = loads(await read_all(response, _LONGEST_LIST))
+            with contextlib.closing(response):
+                listed = loads(await read_all(response, _LONGEST_LIST))
         except ValueError:
             raise bad_reply("The provider's list of models is not JSON.") from None
-        finally:
-            response.close()
         self._found.update((model.name, model) for model in read_models(listed))
-        return ANSWERED
+        return Complete()

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from msgspec import Struct
 
-from gateway.policy.memory import Charge
+from gateway.memory.budget import Charge
 from gateway.store.lanes import Lane
 from gateway.wires.interface import Dialect
 

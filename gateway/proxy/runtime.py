@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from gateway.config.load import Config
 from gateway.core.errors import Fault, GatewayError, bad_request
+from gateway.memory.budget import Charge, SharedMemory
 from gateway.policy.keys import Access, Caller
-from gateway.policy.memory import Charge, SharedMemory
-from gateway.policy.queues import Queues, Ticket
 from gateway.proxy.deadlines import Deadlines, Sweep
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.exchange import Exchange
@@ -26,6 +25,7 @@ from gateway.store.new_response import IssuedIds
 from gateway.store.open import open_store
 from gateway.telemetry.observer import Observer, Reporter, Telemetry
 from gateway.telemetry.record import RequestRecord
+from gateway.upstream.queue import Queues, Ticket
 from gateway.upstream.transport import Transport
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """Sends an attempt's request to its provider. Every operation does so through here."""
 
+import contextlib
 from collections.abc import Awaitable, Mapping
 from functools import partial
 from urllib.parse import urlsplit
@@ -7,14 +8,11 @@ from urllib.parse import urlsplit
 from gateway.core.errors import GatewayError, bad_reply, over_limit
 from gateway.core.fields import mapping
 from gateway.core.jsontext import Json, loads
-from gateway.proxy.cache import CacheEntry
 from gateway.proxy.exchange import Attempt, Exchange
-from gateway.telemetry.captures.echoes import error_without_prompt
-from gateway.telemetry.captures.recorder import Recorder
-from gateway.upstream.copied import CopiedResponse
+from gateway.upstream.cache import CacheEntry
 from gateway.upstream.failures import read_failure
 from gateway.upstream.headers import headers_for, is_header_text
-from gateway.upstream.transport import UpstreamRequest, UpstreamResponse, read_all
+from gateway.upstream.transport import Send, UpstreamRequest, UpstreamResponse, Watched, read_all
 from gateway.upstream.urls import url_of
 from gateway.wires.interface import Wire
 from gateway.wires.shared.errors import provider_error
@@ -32,51 +30,43 @@ async def send(
     *,
     method: str = "POST",
     more_headers: Mapping[str, str] | None = None,
-    recorder: Recorder | None = None,
     cache: CacheEntry | None = None,
     repeatable: bool = True,
     runs_model: bool = False,
 ) -> UpstreamResponse:
     """Sends, and raises unless the status is 2xx. One that `runs_model` first waits for a slot."""
-    target, options, record = attempt.target, attempt.route.options, attempt.record
-    headers = _headers(exchange, attempt, wire)
+    target, options = attempt.target, attempt.route.options
     request = UpstreamRequest(
         provider=target.provider,
         method=method,
         url=url_of(target.provider, wire, target.model, path),
-        headers={**headers, **more_headers} if more_headers else headers,
+        headers={**_headers(exchange, attempt, wire), **(more_headers or {})},
         body=body,
         connect_timeout=options.connect_timeout,
         repeatable=repeatable,
     )
-    entry = exchange.observer.entry
-    copy = entry.sending(method, request.url, request.headers, body, recorder) if entry else None
-    ask = _ask_in_turn if runs_model and target.provider.max_concurrent else _ask
+    copy = exchange.observer.sending(wire.name, method, request.url, request.headers, body)
+    ask: Send = partial(_ask, exchange, attempt)
+    if runs_model and target.provider.max_concurrent:
+        exchange.deadlines.lift()
+        ask = partial(exchange.ticket.send, ask, options.queue_timeout, attempt.note_wait)
     if cache:
-        record.cache = "miss"
-        response = await cache.send(partial(ask, exchange, attempt), request)
-        record.cache, record.is_cached = "hit" if cache.hit else "miss", cache.hit
-    else:
-        response = await ask(exchange, attempt, request)
+        ask, attempt.cache = partial(cache.send, ask), "miss"
+    attempt.status = 0
+    response = await ask(request)
+    attempt.status, attempt.headers = response.status, response.headers
+    if cache and cache.hit:
+        attempt.cache = "hit"
     if copy:
         copy.begin_reply(response.status, response.headers)
-        response = CopiedResponse(response, copy.add)
-    record.status, record.headers = response.status, response.headers
-    if recorder:
-        recorder.capture.status = response.status
+        response = Watched(response, on_data=copy.add)
     if 200 <= response.status < 300:
         return response
-    try:
+    with contextlib.closing(response):
         error, data = await read_failure(response, secrets_of(exchange, attempt, in_error=True))
-    finally:
-        response.close()
-    if recorder:
-        recorder.add(error_without_prompt(response.status, data, body, target.model))
-    if (
-        response.status == 404
-        and not error.code
-        and (not target.model or target.model not in error.message)
-    ):
+    exchange.observer.refused(response.status, data, body)
+    names_model = target.model and target.model in error.message
+    if response.status == 404 and not error.code and not names_model:
         error = _with_place(error, request)
     raise error.changed()  # a copy, or this frame and its error would keep each other alive
 
@@ -85,22 +75,8 @@ def _ask(
     exchange: Exchange, attempt: Attempt, request: UpstreamRequest
 ) -> Awaitable[UpstreamResponse]:
     exchange.deadlines.await_first_token(attempt.route.options.first_token_timeout)
-    attempt.record.was_sent = True
+    attempt.was_sent = True
     return exchange.transport.send(request)
-
-
-async def _ask_in_turn(
-    exchange: Exchange, attempt: Attempt, request: UpstreamRequest
-) -> UpstreamResponse:
-    """Waits for one of the provider's slots, and then asks."""
-    options, record, began = attempt.route.options, attempt.record, exchange.health.now()
-    exchange.deadlines.lift()
-    try:
-        await exchange.ticket.wait_for_slot(request.provider.name, options.queue_timeout)
-    finally:
-        record.queued = exchange.health.now() - began
-        exchange.observer.record.queued += record.queued
-    return await _ask(exchange, attempt, request)
 
 
 async def read_json(
@@ -111,10 +87,8 @@ async def read_json(
     With `most_bytes`, reading stops there, so a longer reply is refused as not JSON.
     """
     limit = exchange.config.limits.event_bytes
-    try:
+    with contextlib.closing(response):
         data = await read_all(response, most_bytes or limit + 1)
-    finally:
-        response.close()
     if len(data) > limit:
         raise over_limit("The provider's reply", "event_bytes", limit)
     try:
@@ -143,7 +117,7 @@ def secrets_of(exchange: Exchange, attempt: Attempt, *, in_error: bool = False) 
 def _headers(exchange: Exchange, attempt: Attempt, wire: Wire) -> dict[str, str]:
     request, provider = exchange.request, attempt.target.provider
     key = exchange.caller.key if provider.forward_client_key else attempt.key
-    given = request.headers if attempt.record.same_wire else {}
+    given = request.headers if attempt.same_wire else {}
     headers = headers_for(provider, wire, key, given, attempt.target.quirks)
     for name in provider.forward_headers:
         value = request.joined_header(name)

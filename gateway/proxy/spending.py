@@ -7,27 +7,28 @@ from gateway.config.spend import PASSTHROUGH, Limit, Spend
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json
+from gateway.pipeline.endings import Ending, Failed
 from gateway.policy.bookkeeper import Bookkeeper
 from gateway.policy.prices import Prices, free
 from gateway.policy.quotas import Amounts, Estimate, Quotas
-from gateway.proxy.exchange import Attempt, Exchange, Operation
+from gateway.proxy.exchange import Attempt, Operation
+from gateway.proxy.meter import Meter
 from gateway.routing.table import Target
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.record import AttemptRecord
 
 _GIVING_UP = ("first_token_timeout", "deadline")  # the provider has the request, and may go on
 
 
-class Meter:
+class PricedMeter(Meter):
     """Works out what one request may cost, and what it did."""
 
     def __init__(self, prices: Prices, operation: Operation, has_budget: bool) -> None:
+        super().__init__()
         self.no_budget: GatewayError | None = None  # if only its free targets may be tried
         self._prices = prices
         self._expected = operation.expected_usage()
         self._counts_tokens = operation.counts_tokens
         self._has_budget = has_budget
-        self._attempts: list[AttemptRecord] = []
 
     def estimate(self, targets: list[Target]) -> Estimate:
         expected = self._expected
@@ -42,36 +43,37 @@ class Meter:
             has_free_target=free in found,
         )
 
-    def begin(self, attempt: Attempt) -> None:
-        """Gives an attempt its price. It raises if a budget rules the target out."""
-        if self._expected is None:
-            return
-        target, record = attempt.target, attempt.record
-        self._attempts.append(record)
-        record.price = self._prices.find(target.provider, target.model)
-        if not self._has_budget or record.price is free:
-            return
+    def refusal(self, attempt: Attempt) -> GatewayError | None:
+        target = attempt.target
+        price = self._prices.find(target.provider, target.model)
+        if self._expected is None or not self._has_budget or price is free:
+            return None
         name = target.name if target.model else PASSTHROUGH
         if self.no_budget:
-            raise self.no_budget.changed(fault=Fault.UNSUPPORTED)
-        if record.price is None:
-            raise _not_priced(f"'{name}' has no price", "Add one")
-        if not self._counts_tokens and not record.price(Usage()):
-            raise _not_priced("its tokens cannot be counted", f"Give '{name}' a `request` price")
-
-    def end(self, record: AttemptRecord) -> None:
-        """Charges the input of an attempt that the provider worked on, and gave no count for."""
-        is_unfinished = record.outcome == "cancelled" or record.error_code in _GIVING_UP
-        was_left = is_unfinished and record.was_sent and record.status < 300
-        if self._expected and record.charged is None and (record.accepted or was_left):
-            record.charge(Usage(self._expected.input))
+            return self.no_budget.changed(fault=Fault.UNSUPPORTED)
+        if price is None:
+            return _not_priced(f"'{name}' has no price", "Add one")
+        if not self._counts_tokens and not price(Usage()):
+            return _not_priced("its tokens cannot be counted", f"Give '{name}' a `request` price")
+        return None
 
     def used(self) -> Amounts:
-        charged = [record.charged for record in self._attempts if record.charged]
-        return Amounts(
-            tokens=sum(usage.input + usage.output for usage in charged),
-            dollars=sum(record.cost or 0 for record in self._attempts),
-        )
+        return Amounts(self.tokens, self.cost or 0)
+
+    def _charged(self, attempt: Attempt, ending: Ending) -> Usage | None:
+        """An attempt that the provider worked on, and gave no count for, is charged its input."""
+        usage = ending.tally.estimate or ending.tally.usage
+        was_given_up = not isinstance(ending, Failed) or ending.error.code in _GIVING_UP
+        was_left = was_given_up and attempt.was_sent and attempt.status < 300
+        if usage is None and self._expected and (attempt.accepted or was_left):
+            return Usage(self._expected.input)
+        return usage
+
+    def _price(self, attempt: Attempt, usage: Usage) -> float | None:
+        price = self._prices.find(attempt.target.provider, attempt.target.model)
+        if price is None or self._expected is None:
+            return None
+        return 0 if attempt.cache == "hit" else price(usage)
 
 
 def _not_priced(problem: str, advice: str) -> GatewayError:
@@ -92,11 +94,11 @@ class Spending:
             metrics.quota_refusals.setdefault(_labels(limit), 0)
 
     @contextlib.asynccontextmanager
-    async def metered(self, operation: Operation, exchange: Exchange) -> AsyncIterator[Meter]:
+    async def metered(self, operation: Operation) -> AsyncIterator[Meter]:
         """Raises if a quota refuses the request. Else it holds an estimate while the block runs."""
-        limits = self._quotas.limits_of(exchange.caller.name)
+        limits = self._quotas.limits_of(operation.exchange.caller.name)
         has_budget = any(limit.measure == "budget" for limit in limits)
-        meter = Meter(self._prices, operation, has_budget)
+        meter = PricedMeter(self._prices, operation, has_budget)
         if not limits:
             yield meter
             return

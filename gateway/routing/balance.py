@@ -21,6 +21,9 @@ class Conversation(Struct, frozen=True):
     continuing: bool = False  # it has a prompt cache to lose
 
 
+ANY_CONVERSATION = Conversation(b"")  # for a request that need not keep to one target
+
+
 def conversation_of(prompt: Prompt) -> Conversation:
     """Known by the client's cache key or conversation id, or else by its first user turn."""
     key = prompt.cache_key or str(prompt.body.get("conversation") or "")

@@ -9,7 +9,6 @@ from msgspec import Struct
 from gateway.core.errors import Fault, GatewayError
 from gateway.routing.balance import Conversation, order_keys, order_targets
 from gateway.routing.health import Health
-from gateway.routing.learned import Traits
 from gateway.routing.table import Route, Target
 from gateway.wires.shared.refusals import Remedy
 
@@ -56,7 +55,6 @@ class Plan:
         self.retries_left = route.options.retries
         self.asks_again = False  # the attempt continues the reply of the one before it
         self.without_reasoning = False
-        self.traits: Traits | None = None  # of the request, once a target has refused it
         first = self._candidates[0]
         self._take(first if len(self._candidates) == 1 else self._untried() or first)
 

@@ -9,7 +9,7 @@ from aiohttp.http import HttpProcessingError
 from gateway.config.schema import Limits
 from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.inflate import inflater_for
-from gateway.policy.memory import Charge
+from gateway.memory.budget import Charge
 
 SLOWEST_BYTES_A_SECOND = 2**13
 

@@ -8,16 +8,15 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from gateway.core.errors import GatewayError, bad_request
-from gateway.proxy.compact import compact
-from gateway.proxy.count import count_tokens
+from gateway.endpoints.about import list_models, show_quota
+from gateway.endpoints.compact import compact
+from gateway.endpoints.count import count_tokens
+from gateway.endpoints.forward.operation import forward
+from gateway.endpoints.generate import generate
+from gateway.endpoints.stored import serve_stored
 from gateway.proxy.exchange import Operation
-from gateway.proxy.forward import forward
-from gateway.proxy.generate import generate
 from gateway.proxy.lifecycle import Endpoint, refuse
-from gateway.proxy.models import list_models
-from gateway.proxy.quota import show_quota
 from gateway.proxy.runtime import Runtime
-from gateway.proxy.stored import serve_stored
 from gateway.server.admin import ADMIN_PATHS, serve_admin
 from gateway.server.cors import preflight
 from gateway.server.http import serve_http

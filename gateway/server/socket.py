@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from gateway.core.errors import GatewayError, bad_request
 from gateway.core.jsontext import loads
-from gateway.policy.memory import Charge
+from gateway.endpoints.socket import SocketTurns
+from gateway.memory.budget import Charge
 from gateway.proxy.downstream import Downstream, Head
 from gateway.proxy.lifecycle import refuse
 from gateway.proxy.runtime import Runtime
-from gateway.proxy.socket_turns import SocketTurns
 from gateway.server.body import too_large
 from gateway.server.connections import Connection
 from gateway.server.http import request_from, serve_http

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from gateway.config.schema import Limits
 from gateway.core.errors import GatewayError, bad_request
-from gateway.policy.memory import Charge
+from gateway.memory.budget import Charge
 from gateway.server.body import SLOWEST_BYTES_A_SECOND, too_large
 from gateway.server.connections import Connection
 

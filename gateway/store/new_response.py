@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from gateway.core.fields import string
 from gateway.core.jsontext import Json, dumps
+from gateway.pipeline.client_prompt import Resolved
 from gateway.store.interface import StoreError
 from gateway.store.response_entry import Entry, ProviderCopy
-from gateway.store.responses import AMBIGUOUS_ITEM, Resolved, StoredResponses
+from gateway.store.responses import AMBIGUOUS_ITEM, StoredResponses
 from gateway.wires.interface import Storable
 
 _MOST_IDS = 10_000

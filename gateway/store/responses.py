@@ -8,6 +8,7 @@ from msgspec import Struct
 from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.fields import string
 from gateway.core.jsontext import Json, loads
+from gateway.pipeline.client_prompt import Resolved
 from gateway.store.interface import Kind, Store, StoreError
 from gateway.store.lanes import Lane
 from gateway.store.owners import Owners
@@ -16,19 +17,6 @@ from gateway.wires.interface import References
 
 # Stands for an item whose id was issued twice, as nobody can say which one a reference means.
 AMBIGUOUS_ITEM = Entry()
-
-
-class Resolved(Struct):
-    """A request with its references filled in, or else the error for the one that is missing."""
-
-    body: Json | None = None
-    miss: GatewayError | None = None
-    held_by: set[str] = set()  # the accounts that made what it refers to
-    has_local_ids: bool = False  # it refers to something that only the gateway keeps
-    own_id: str = ""  # that account's id for the previous response
-    is_parent_stored: bool = True  # false if only a socket has the previous response
-    seed: bytes = b""
-    size: int = 0  # of what was read from the store
 
 
 class Found(Struct, frozen=True):

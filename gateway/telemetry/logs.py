@@ -119,18 +119,18 @@ def _add_attempts(fields: Json, record: RequestRecord) -> None:
             fields["provider_request_id"] = own_id[:_LONGEST_TEXT]
             break
     for attempt in record.attempts:
-        if attempt.usage:
-            _add_tokens(fields.setdefault("tokens", {"input": 0, "output": 0}), attempt.usage)
-    if last.usage_estimated:
+        if attempt.tally.usage:
+            _add_tokens(fields.setdefault("tokens", {"input": 0, "output": 0}), attempt.tally.usage)
+    if last.tally.is_estimate:
         fields["tokens_estimated"] = True
     if (cost := record.cost) is not None:
         fields["cost"] = cost
-    if record.queued and (queued := round(1000 * record.queued)):
+    if queued := round(1000 * sum(attempt.queued for attempt in record.attempts)):
         fields["queued_ms"] = queued
     if last.cache:
         fields["cache"] = last.cache
-    if last.tools:
-        fields["tools"] = [name[:_LONGEST_TEXT] for name in last.tools[:_MOST_TOOLS]]
+    if last.tally.tools:
+        fields["tools"] = [name[:_LONGEST_TEXT] for name in last.tally.tools[:_MOST_TOOLS]]
     if last.adapted:
         fields["adapted"] = list(last.adapted)
     ledger = last.ledger

@@ -147,7 +147,7 @@ class Metrics:
     def attempt_ended(self, attempt: AttemptRecord, request: RequestRecord, up: bool) -> None:
         if attempt.cache:
             self._cache[request.route, attempt.cache] += 1
-            if attempt.is_cached:  # the rest tells of providers
+            if attempt.cache == "hit":  # the rest tells of providers
                 return
         provider, model, ledger = attempt.provider, self._model(attempt), attempt.ledger
         self._attempts[provider, model, attempt.outcome] += 1
@@ -158,11 +158,11 @@ class Metrics:
             self._repairs[provider, repair.value] += times
         for loss, times in ledger.losses.items():
             self._losses[provider, loss.value] += times
-        if attempt.synthesized:
+        if attempt.tally.synthesized:
             self._synthesized[provider,] += 1
         if attempt.cost:
             self._cost[request.route, provider, model, request.client] += attempt.cost
-        if usage := attempt.usage:
+        if usage := attempt.tally.usage:
             for kind in TOKEN_KINDS:
                 if tokens := getattr(usage, kind):
                     self._tokens[request.route, provider, model, request.client, kind] += tokens
@@ -178,12 +178,12 @@ class Metrics:
         self._requests[request.route, request.dialect, provider, model, outcome, status] += 1
         if request.client:
             self._by_client[request.client, request.route, outcome] += 1
-        if last is None or last.is_cached:
+        if last is None or last.cache == "hit":
             return
         target = (request.route, provider, model)
         self._duration.observe(target, request.ended - request.started)
         if request.stream and request.first_token:
             self._first_token.observe(target, request.first_token - request.started)
-            tokens = last.usage.output if last.usage else 0
-            if outcome == "ok" and tokens > 1 and not last.synthesized:
+            tokens = last.tally.usage.output if last.tally.usage else 0
+            if outcome == "ok" and tokens > 1 and not last.tally.synthesized:
                 self._per_token.observe(target, (last.ended - request.first_token) / (tokens - 1))

@@ -8,9 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gateway.config.schema import CaptureSettings
-from gateway.core.errors import GatewayError
+from gateway.core.errors import Fault, GatewayError
 from gateway.core.jsontext import Json
+from gateway.pipeline.translator import Reading, Watcher
 from gateway.telemetry.captures.folder import CaptureFolder
+from gateway.telemetry.captures.format import capture_of
 from gateway.telemetry.captures.recorder import Recorder, is_wanted
 from gateway.telemetry.logs import Logs
 from gateway.telemetry.metrics import Metrics
@@ -18,7 +20,10 @@ from gateway.telemetry.record import AttemptRecord, RequestRecord
 
 if TYPE_CHECKING:
     from gateway.telemetry.feed.entry import Entry
+    from gateway.telemetry.feed.message import Message
     from gateway.telemetry.traces import Traces
+
+Hide = Callable[[bytes], bytes]
 
 
 class Telemetry:
@@ -40,7 +45,6 @@ class Telemetry:
 class Observer:
     """Keeps one request's record, and reports it to nobody."""
 
-    wants_replies = False  # whether each attempt needs a Recorder
     entry: "Entry | None" = None  # its place in the feed, if the inspector is on
 
     def __init__(self, record: RequestRecord) -> None:
@@ -54,16 +58,28 @@ class Observer:
         self.record.attempts.append(attempt)
         return {}
 
-    def reply_recorded(
-        self, recorder: Recorder, error: GatewayError | None, redact: Callable[[bytes], bytes]
-    ) -> None:
-        """The latest attempt's reply has ended, in this error if any."""
+    def watch(self, reading: Reading) -> Watcher | None:
+        """Returns what should see the latest attempt's reply being translated, if anything."""
+        return None
+
+    def sending(
+        self, wire: str, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> "Message | None":
+        """Returns the place for a copy of the reply, if one is wanted."""
+        self.record.attempts[-1].wire = wire
+        return None
+
+    def refused(self, status: int, body: bytes, request: bytes) -> None:
+        """The provider has answered with an error status."""
+
+    def first_token(self) -> None:
+        self.record.first_token = time.monotonic()
 
     def learned(self, quirks: Json) -> None:
         """The latest attempt's target has shown these quirks."""
 
-    def attempt_ended(self, attempt: AttemptRecord, target_is_up: bool) -> None:
-        attempt.ended = time.monotonic()
+    def attempt_ended(self, error: GatewayError | None, hide: Hide, target_is_up: bool) -> None:
+        """The latest attempt's record is complete. `hide` takes its keys out of some bytes."""
 
 
 class Reporter(Observer):
@@ -78,45 +94,58 @@ class Reporter(Observer):
         entry: "Entry | None" = None,
     ) -> None:
         super().__init__(record)
-        self.wants_replies = bool(capture.dir or entry)
         self.entry = entry
         self._telemetry = telemetry
         self._capture = capture
+        self._recorder: Recorder | None = None  # of the latest attempt
         self._trace = telemetry.traces.begin(headers) if telemetry.traces else None
 
     def routed(self, label: str) -> None:
-        self.record.route = label
+        super().routed(label)
         self._telemetry.metrics.active[label,] += 1
 
     def attempt_began(self, attempt: AttemptRecord, operation: str) -> Mapping[str, str]:
-        self.record.attempts.append(attempt)
+        super().attempt_began(attempt, operation)
         if self.entry:
             self.entry.attempt_began()
         return self._trace.begin_attempt(attempt, operation) if self._trace else {}
 
-    def reply_recorded(
-        self, recorder: Recorder, error: GatewayError | None, redact: Callable[[bytes], bytes]
-    ) -> None:
-        settings, record = self._capture, self.record
-        if self.entry:
+    def watch(self, reading: Reading) -> Watcher | None:
+        if self._capture.dir or self.entry:
+            target = self.record.attempts[-1].target
+            self._recorder = Recorder(capture_of(reading, self.record.id, target))
+        return self._recorder
+
+    def sending(
+        self, wire: str, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> "Message | None":
+        super().sending(wire, method, url, headers, body)
+        return self.entry.sending(method, url, headers, body) if self.entry else None
+
+    def refused(self, status: int, body: bytes, request: bytes) -> None:
+        if self._recorder:
+            self._recorder.refuse(status, body, request)
+
+    def attempt_ended(self, error: GatewayError | None, hide: Hide, target_is_up: bool) -> None:
+        attempt, recorder, self._recorder = self.record.attempts[-1], self._recorder, None
+        has_ended = attempt.outcome not in ("cancelled", Fault.UNAVAILABLE)
+        if recorder and attempt.status and has_ended:
             recorder.finish(error)
-        if not settings.dir or not is_wanted(settings.when, error, record.attempts[-1].ledger):
-            return
+            if self._capture.dir and is_wanted(self._capture.when, error, attempt.ledger):
+                self._save(self._capture.dir, recorder, hide)
+        self._telemetry.metrics.attempt_ended(attempt, self.record, target_is_up)
+        if self.entry:
+            self.entry.attempt_ended(error, recorder)
+        if self._trace:
+            self._trace.end_attempt(attempt)
+
+    def _save(self, folder: str, recorder: Recorder, hide: Hide) -> None:
         if recorder.overflowed:
             self._telemetry.metrics.count_dropped("capture")
             return
-        recorder.finish(error)
-        render, size = partial(recorder.render, redact), recorder.size + 1024
-        name = self._telemetry.captures.save(settings.dir, settings.max_bytes, render, size)
-        record.capture = name or record.capture
-
-    def attempt_ended(self, attempt: AttemptRecord, target_is_up: bool) -> None:
-        attempt.ended = time.monotonic()
-        self._telemetry.metrics.attempt_ended(attempt, self.record, target_is_up)
-        if self.entry:
-            self.entry.attempt_ended()
-        if self._trace:
-            self._trace.end_attempt(attempt)
+        render, size = partial(recorder.render, hide), recorder.size + 1024
+        name = self._telemetry.captures.save(folder, self._capture.max_bytes, render, size)
+        self.record.capture = name or self.record.capture
 
     def learned(self, quirks: Json) -> None:
         attempt = self.record.attempts[-1]

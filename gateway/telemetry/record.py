@@ -1,6 +1,6 @@
 """What happened to one request. Metrics, the log line and spans are all made from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct
 
@@ -8,51 +8,38 @@ from gateway.core.errors import GatewayError
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger
+from gateway.pipeline.endings import Tally
 
 TOKEN_KINDS = ("input", "output", "cache_read", "cache_write", "reasoning")  # fields of a Usage
 
 
 class AttemptRecord(Struct, kw_only=True):
-    """What happened in one attempt. It is filled in as the attempt runs."""
+    """What happened in one attempt. The attempt loop fills it in, and only telemetry reads it."""
 
     provider: str
     model: str
-    target: str  # provider/model
     breaker: str  # the target's own name, which for passthrough is only the provider's
-    preset: str = ""
-    wire: str = ""  # once the request has been written
+    preset: str
     wildcard: bool  # the client chose the model's name
+    asks_again: bool  # the model was told what it got wrong in the attempt before
+    adapted: Json  # the quirks that it ran with because of refusals
     ledger: Ledger
     started: float
+    wire: str = ""  # once its request has been sent
     ended: float = 0
     outcome: str = "cancelled"  # ok, cancelled, or a Fault
-    error_code: str | None = None
     status: int = 0  # the upstream's
     headers: Mapping[str, str] = {}  # the upstream's
-    same_wire: bool = False  # the client speaks the wire that was used
-    replayed_state: bool = False  # the request held signed reasoning
-    adapted: Json = {}  # the quirks that it ran with because of refusals
     queued: float = 0  # seconds that it waited for a slot
-    was_sent: bool = False
-    asks_again: bool = False  # the model was told what it got wrong in the attempt before
-    accepted: bool = False  # the provider began to answer
-    synthesized: bool = False
-    usage: Usage | None = None
-    usage_estimated: bool = False
-    price: Callable[[Usage], float] | None = None
-    charged: Usage | None = None  # what counts for cost and quotas: `usage`, or else an estimate
-    cost: float | None = None  # an estimate in US dollars, if there is a price
-    tools: list[str] = []  # the names of the calls that the client was sent
     cache: str = ""  # hit or miss, if its route has a cache
-    is_cached: bool = False  # it was a hit, so the provider had no part in the reply
+    accepted: bool = False  # the provider began to answer
+    tally: Tally = Tally()
+    charged: Usage | None = None  # what counts for cost and quotas
+    cost: float | None = None  # an estimate in US dollars, if there is a price
 
-    def charge(self, usage: Usage) -> None:
-        """Sets its cost, by the provider's own figure if there is one."""
-        self.charged = usage
-        if usage.bill and usage.bill.dollars is not None:
-            self.cost = usage.bill.dollars
-        elif self.price:
-            self.cost = self.price(usage)
+    @property
+    def target(self) -> str:
+        return f"{self.provider}/{self.model}"
 
 
 class RequestRecord(Struct):
@@ -68,7 +55,6 @@ class RequestRecord(Struct):
     stream: bool = False
     on_socket: bool = False
     attempts: list[AttemptRecord] = []
-    queued: float = 0  # seconds that all of them waited for a slot
     first_token: float = 0
     ended: float = 0
     status: int = 0  # the one that the client was sent

@@ -91,7 +91,7 @@ class RequestTrace:
         span.set_attribute("gateway.losses", [loss.value for loss in ledger.losses])
         if attempt.cache:
             span.set_attribute("gateway.cache", attempt.cache)
-        if usage := attempt.usage:
+        if usage := attempt.tally.usage:
             span.set_attribute("gen_ai.usage.input_tokens", usage.input)
             span.set_attribute("gen_ai.usage.output_tokens", usage.output)
             span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cache_read)

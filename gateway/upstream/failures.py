@@ -21,7 +21,7 @@ async def read_failure(
     """The error, and the body that it came in."""
     if 300 <= response.status < 400:
         message = f"The provider answered with a redirect ({response.status}). Check its base_url."
-        return bad_reply(message), b""
+        return bad_reply(message).changed(upstream_status=response.status), b""
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             body = redact(await read_all(response, _LONGEST_BODY), secrets)

@@ -45,6 +45,41 @@ class Pushing(ABC):
         """Calls `take` with each read until it returns False, or the rest is for `read` to give."""
 
 
+class Watched(Pushing):
+    """A response that tells of each piece on its way to the reader, and of its closing."""
+
+    def __init__(
+        self,
+        response: UpstreamResponse,
+        *,
+        on_data: Callable[[bytes], None] = lambda data: None,
+        on_close: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.status, self.headers = response.status, response.headers
+        self._response = response
+        self._on_data = on_data
+        self._on_close = on_close
+
+    async def read(self) -> bytes:
+        return self._told(await self._response.read())
+
+    async def push(self, take: Callable[[bytes], bool]) -> None:
+        if isinstance(self._response, Pushing):
+            await self._response.push(lambda data: take(self._told(data)))
+
+    def close(self, *, complete: bool = False) -> None:
+        self._response.close(complete=complete)
+        self._on_close()
+
+    def _told(self, data: bytes) -> bytes:
+        self._on_data(data)
+        return data
+
+
+# Sends one request. The cache and the queue each wrap one of these in another.
+Send = Callable[[UpstreamRequest], Awaitable[UpstreamResponse]]
+
+
 class Transport(Protocol):
     """Sends requests to providers. One may wrap another."""
 

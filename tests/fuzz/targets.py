@@ -17,8 +17,8 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.core.inflate import Inflater
 from gateway.core.jsontext import dumps, is_object, loads, text_of
 from gateway.core.quirks import Quirks
+from gateway.endpoints.forward.body import form_fields
 from gateway.pipeline.request import parse_body, read_prompt
-from gateway.proxy.opaque_body import form_fields
 from gateway.reconcile.reply.review.schemas import SchemaCheck
 from gateway.routing.table import RouteTable
 from gateway.wires import DIALECTS as READERS
@@ -147,7 +147,7 @@ def refusals(data):
     error = http_error(400, data)
     if remedy := find_remedy(error, refused):
         sent_to("openai-chat", prompt.body, **remedy.quirks)
-    Run().pipeline.close(error)
+    Run().translator.close(error)
     without_echoes(data)
 
 

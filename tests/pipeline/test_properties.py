@@ -54,7 +54,7 @@ def test_the_result_depends_on_no_cut_and_on_neither_side_streaming(
             calls,
         )
         assert got.reason == ("tool_calls" if calls else "stop")
-        assert (got.decoder.usage.input, got.decoder.usage.output) == (100, 30)
+        assert (got.usage.input, got.usage.output) == (100, 30)
 
 
 @pytest.mark.parametrize("wire", WIRES)

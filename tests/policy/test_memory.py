@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from gateway.core.errors import GatewayError
-from gateway.policy.memory import Charge, SharedMemory
+from gateway.memory.budget import Charge, SharedMemory
 
 MB = 2**20
 pytestmark = pytest.mark.looptime

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.policy.queues import Queue
+from gateway.upstream.queue import Queue
 from tests.support.clock import fake_clock
 from tests.support.gateways import eventually
 from tests.support.provider import HANG, Raw, failure

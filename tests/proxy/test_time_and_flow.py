@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from gateway.core.prompt import Prompt
-from gateway.proxy import pump
+from gateway.endpoints import stream as reply_stream
 from tests.support.clock import fake_clock
 from tests.support.conversations import CONVERSATIONS
 from tests.support.gateways import eventually
@@ -19,7 +19,7 @@ TOOLS = [{"type": "function", "function": {"name": "now"}}]
 
 @pytest.fixture(autouse=True)
 def short_linger(monkeypatch):
-    monkeypatch.setattr(pump, "LINGER_SECONDS", 0.1)
+    monkeypatch.setattr(reply_stream, "LINGER_SECONDS", 0.1)
 
 
 @pytest.mark.parametrize("wire", WIRES)

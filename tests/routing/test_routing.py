@@ -6,6 +6,7 @@ import pytest
 
 from gateway.config.load import load
 from gateway.core.errors import Fault, GatewayError
+from gateway.pipeline.endings import Failed
 from gateway.routing.balance import Conversation, order_targets
 from gateway.routing.health import Health
 from gateway.routing.plan import Plan
@@ -67,12 +68,10 @@ async def waits_after(table, error):
     async def attempt():
         times.append(clock())
         plan.advance(error, replayed_state=False)
-        raise error
+        return Failed(error=error)
 
-    with pytest.raises(GatewayError):
-        await attempt()
-    with pytest.raises(GatewayError):
-        await retry(attempt, error, plan, route.options, lambda: True)
+    ending = await retry(attempt, await attempt(), plan, route.options, lambda: True)
+    assert ending.error is error
     return [round(later - earlier, 6) for earlier, later in pairwise(times)]
 
 

@@ -10,10 +10,11 @@ from gateway.core.events import CallOpen, CallText, Finish, ReasoningDelta, Text
 from gateway.core.jsontext import dumps
 from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext, Prompt
-from gateway.pipeline.encode import ReplyEncoder
-from gateway.pipeline.reply import ReplyPipeline
+from gateway.pipeline.client_prompt import ClientPrompt
+from gateway.pipeline.endings import Failed
+from gateway.pipeline.options import ReplyOptions
 from gateway.pipeline.request import read_prompt, translate
-from gateway.pipeline.stages import ReplyOptions
+from gateway.pipeline.translator import Reading, State, Translator, Watcher
 from gateway.reconcile.toolbox import Declared, DeclaredTools, Toolbox
 from gateway.wires import DIALECTS
 from tests.support.gateways import MODELS
@@ -62,34 +63,46 @@ class Run:
         }
         toolbox = Toolbox(DeclaredTools(declared, set(used_ids), bool(tools)))
         body = body or {"stream_options": {"include_usage": True}}
-        self.writer = DIALECTS[dialect].writer(Prompt(dialect, body, [], self.options.stream), "m")
-        self.encoder, self.events = ReplyEncoder(self.writer, self.options.stream), []
-        self.pipeline = ReplyPipeline(
-            context, toolbox, DIALECTS[dialect], self.options, self.encoder, self.events
-        )
-        self.decoder = self.pipeline.decoder
-        self.ledger, self.sent = context.ledger, b""
+        prompt, watcher = Prompt(dialect, body, [], self.options.stream), Watcher()
+        self.writer = DIALECTS[dialect].writer(prompt, "m")
+        self.translator = Translator(ClientPrompt(prompt), self.writer)
+        self.translator.expect(Reading(dialect, context, toolbox, self.options), watcher)
+        self.events, self.ledger, self.sent = watcher.events, context.ledger, b""
+        self.ending = None
 
     def feed(self, *pieces):
         for piece in pieces:
-            if not self.decoder.done:
-                self._send(self.pipeline.feed(piece if isinstance(piece, bytes) else dumps(piece)))
+            if not self.ending:
+                self.sent += self.translator.feed(
+                    piece if isinstance(piece, bytes) else dumps(piece)
+                )
+                if self.translator.state is State.DONE:
+                    self._close()
         return self
 
-    def _send(self, data):
-        self.sent += data + (self.encoder.end() if self.decoder.done and not self.error else b"")
+    def _close(self):
+        self.ending = self.translator.close()
+        self.sent += self.ending.last + (b"" if self.error else self.translator.end())
 
     def finish(self, *pieces):
         self.feed(*pieces)
-        if not self.decoder.done:
-            self._send(self.pipeline.close())
+        if not self.ending:
+            self._close()
         if self.options.stream and self.error:
             self.sent += b"".join(self.writer.fail(self.error))
         return self
 
     @property
+    def done(self):
+        return self.ending is not None
+
+    @property
     def error(self):
-        return self.decoder.error
+        return self.ending.error if isinstance(self.ending, Failed) else None
+
+    @property
+    def usage(self):
+        return self.ending.tally.usage
 
     def _joined(self, kind):
         return "".join(event.text for event in self.events if type(event) is kind)
@@ -130,7 +143,7 @@ class Run:
     def result(self):
         if self.error:
             return self.error.fault, self.error.message
-        return self.text, self.reasoning, self.calls, self.reason, self.decoder.usage
+        return self.text, self.reasoning, self.calls, self.reason, self.usage
 
     @property
     def documents(self):

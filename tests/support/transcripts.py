@@ -11,8 +11,8 @@ from functools import partial
 
 from gateway.config.load import load
 from gateway.core.errors import Fault, GatewayError
-from gateway.proxy.downstream import Collected
-from gateway.proxy.generate import generate
+from gateway.endpoints.generate import generate
+from gateway.proxy.downstream import Discarded
 from gateway.proxy.lifecycle import serve
 from gateway.proxy.request import Request
 from gateway.proxy.runtime import Runtime
@@ -71,7 +71,7 @@ class _Providers:
         pass
 
 
-class _Client(Collected):
+class _Client(Discarded):
     def __init__(self, note, read_seconds):
         super().__init__()
         self._note, self._read_seconds = note, read_seconds

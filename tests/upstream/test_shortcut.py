@@ -10,7 +10,7 @@ import trustme
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from gateway.pipeline.reply import ReplyPipeline
+from gateway.pipeline.translator import Translator
 from tests.support.chunked import LAST_CHUNK, http_chunk, read_body
 from tests.support.gateways import eventually
 from tests.support.offline_pipeline import cut_at
@@ -116,13 +116,13 @@ async def test_paced_streams_end_fail_and_leave_their_connection_fit(
 
 
 async def test_a_bug_in_a_pushed_read_fails_its_request(gateway, provider, monkeypatch):
-    feed = ReplyPipeline.feed
+    feed = Translator.feed
 
     def failing(self, data):
         assert WORDS[-1].encode() not in data
         return feed(self, data)
 
-    monkeypatch.setattr(ReplyPipeline, "feed", failing)
+    monkeypatch.setattr(Translator, "feed", failing)
     provider.play(paced(chunk("stop"), DONE))
     reply = await gateway.ask(stream=True)
     assert "The gateway failed" in reply.data and '"stop"' not in reply.data

@@ -169,7 +169,7 @@ def test_a_cut_document_before_the_end_marker_is_not_skipped():
 )
 def test_cached_tokens_are_found_and_lie_inside_the_input(more, counts):
     reply = completion({"content": "a"}, usage={"prompt_tokens": 10, **more})
-    usage = Run().finish(reply).decoder.usage
+    usage = Run().finish(reply).usage
     assert (usage.input, usage.cache_read, usage.cache_write) == counts
 
 
@@ -180,5 +180,5 @@ def test_a_compaction_is_counted_while_the_client_gets_the_providers_figures():
         {"type": "message", "input_tokens": 40, "output_tokens": 30},
     ]
     run = Run("anthropic", "anthropic", stream=False).finish(reply)
-    assert (run.decoder.usage.input, run.decoder.usage.output) == (1100, 35)
+    assert (run.usage.input, run.usage.output) == (1100, 35)
     assert run.documents[0]["usage"] == reply["usage"]

@@ -43,7 +43,7 @@ class TestChat:
         assert [delta["tool_calls"][0]["index"] for delta in deltas(run)[3:5]] == [0, 1]
         *_, finish, usage = run.documents
         assert finish["choices"][0]["finish_reason"] == "tool_calls" and usage["choices"] == []
-        assert run.sent.endswith(b"data: [DONE]\n\n") and run.decoder.synthesized
+        assert run.sent.endswith(b"data: [DONE]\n\n") and run.ending.tally.synthesized
 
     def test_every_choice_of_a_plain_reply_is_streamed(self):
         reply = completion({"content": "A"})
@@ -77,7 +77,7 @@ class TestChat:
     def test_prompt_progress_is_live_but_is_not_content(self):
         run = Run().feed(chunk(content=None, top={"prompt_progress": {"processed": 1}}))
         assert run.documents[-1]["prompt_progress"] == {"processed": 1}
-        assert not run.encoder.has_content
+        assert not run.translator.has_content
 
     def test_unknown_fields_logprobs_citations_and_audio_survive(self):
         def with_logprob(token):
@@ -130,7 +130,7 @@ class TestChat:
             "total_tokens": 17,
             "reasoning_tokens": 10,
         }
-        assert Run().finish(completion({"content": "a"}, usage=usage)).decoder.usage.output == 12
+        assert Run().finish(completion({"content": "a"}, usage=usage)).usage.output == 12
 
     @given(
         st.lists(

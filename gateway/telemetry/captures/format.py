@@ -12,7 +12,8 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import CallOpen, CallText, ClientEvent, Finish, ToolCall
 from gateway.core.jsontext import loads
 from gateway.core.quirks import WireName
-from gateway.pipeline.stages import ReplyOptions
+from gateway.pipeline.options import ReplyOptions
+from gateway.pipeline.translator import Reading
 from gateway.reconcile.toolbox import DeclaredTools
 from gateway.wires import DIALECTS
 
@@ -58,6 +59,19 @@ class Capture(msgspec.Struct, kw_only=True):
     @property
     def data(self) -> bytes:
         return base64.b64decode(self.body_base64) or self.body.encode(errors="backslashreplace")
+
+
+def capture_of(reading: Reading, request_id: str, target: str) -> Capture:
+    """A capture that still lacks its reply."""
+    return Capture(
+        request_id=request_id,
+        target=target,
+        wire=reading.context.wire,
+        dialect=reading.dialect,
+        options=reading.options,
+        toolbox=reading.toolbox.contents,
+        held_bytes=int(reading.context.budget.limit),
+    )
 
 
 def outcome_of(events: list[ClientEvent], error: GatewayError | None) -> Outcome:

@@ -4,20 +4,20 @@ from collections.abc import Callable
 
 import msgspec
 
-from gateway.core.errors import GatewayError
-from gateway.core.events import ClientEvent
+from gateway.core.errors import Fault, GatewayError
 from gateway.core.jsontext import dumps
 from gateway.core.ledger import REPLY_REPAIRS, Ledger, Loss
-from gateway.telemetry.captures.echoes import reply_without_prompt
+from gateway.pipeline.translator import Watcher
+from gateway.telemetry.captures.echoes import error_without_prompt, reply_without_prompt
 from gateway.telemetry.captures.format import Capture, outcome_of
 
 
-class Recorder:
+class Recorder(Watcher):
     """Keeps the provider's bytes and the client's events, up to the capture's `held_bytes`."""
 
     def __init__(self, capture: Capture) -> None:
+        super().__init__()
         self.capture = capture
-        self.events: list[ClientEvent] = []
         self.size = 0
         self._pieces: list[bytes] = []
 
@@ -31,6 +31,15 @@ class Recorder:
         if self.overflowed:
             self._pieces.clear()
             self.events.clear()
+
+    def interrupt(self, fault: Fault) -> None:
+        if not self.capture.is_refusal:
+            self.capture.interrupted = fault
+
+    def refuse(self, status: int, body: bytes, request: bytes) -> None:
+        """Takes an error status, in place of a reply."""
+        self.capture.status = status
+        self.add(error_without_prompt(status, body, request, self.capture.target.partition("/")[2]))
 
     def finish(self, error: GatewayError | None) -> None:
         self.capture.outcome = outcome_of(self.events, error)

@@ -3,14 +3,15 @@
 from msgspec import Struct
 
 from gateway.core.budget import MemoryBudget
-from gateway.core.errors import Fault, GatewayError, bad_reply
+from gateway.core.errors import GatewayError, bad_reply
 from gateway.core.events import ClientEvent
-from gateway.core.jsontext import Json, dumps
+from gateway.core.jsontext import dumps
 from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext, Prompt
 from gateway.core.quirks import Quirks
-from gateway.pipeline.encode import ReplyEncoder
-from gateway.pipeline.reply import ReplyPipeline
+from gateway.pipeline.client_prompt import ClientPrompt
+from gateway.pipeline.endings import Failed
+from gateway.pipeline.translator import Reading, Translator, Watcher
 from gateway.reconcile.toolbox import Toolbox
 from gateway.telemetry.captures.format import Capture
 from gateway.wires import DIALECTS
@@ -27,9 +28,10 @@ class Replayed(Struct):
 
 
 def replay(capture: Capture) -> Replayed:
-    dialect, options, ledger = DIALECTS[capture.dialect], capture.options, Ledger()
-    body: Json = {"stream_options": {"include_usage": True}}
-    writer = dialect.writer(Prompt(dialect.name, body, [], options.stream), "replay")
+    dialect, ledger, watcher = DIALECTS[capture.dialect], Ledger(), Watcher()
+    prompt = Prompt(
+        dialect.name, {"stream_options": {"include_usage": True}}, [], capture.options.stream
+    )
     context = AttemptContext(
         wire=capture.wire,
         model="replay",
@@ -39,25 +41,24 @@ def replay(capture: Capture) -> Replayed:
         budget=MemoryBudget(capture.held_bytes),
         same_wire=capture.wire == dialect.name,
     )
-    events: list[ClientEvent] = []
-    error = http_error(capture.status, capture.data) if capture.is_refusal else None
-    sent = b""
-    if error is None or error.fault is Fault.BROKEN_CALL:  # which may quote the call
-        encoder, toolbox = ReplyEncoder(writer, options.stream), Toolbox(capture.toolbox)
-        pipeline = ReplyPipeline(context, toolbox, dialect, options, encoder, events)
-        sent = pipeline.close(error) if error else pipeline.feed(capture.data)
-        if not pipeline.decoder.done:
-            sent += pipeline.close(_interruption(capture.interrupted))
-        error = pipeline.decoder.error
-        sent += b"" if error else encoder.end()
-    if error is None:
-        return Replayed(sent, events, ledger, None)
-    error = error if context.same_wire else error.changed(body=None)
+    writer = dialect.writer(prompt, "replay")
+    translator = Translator(ClientPrompt(prompt), writer)
+    translator.expect(
+        Reading(dialect.name, context, Toolbox(capture.toolbox), capture.options), watcher
+    )
+    sent = b"" if capture.is_refusal else translator.feed(capture.data)
+    ending = translator.close(_interruption(capture))
+    sent += ending.last
+    if not isinstance(ending, Failed):
+        return Replayed(sent + translator.end(), watcher.events, ledger, None)
+    error = ending.error if context.same_wire else ending.error.changed(body=None)
     if not sent:
         return Replayed(dumps(dialect.write_error(error)), [], ledger, error)
-    return Replayed(sent + b"".join(writer.fail(error)), events, ledger, error)
+    return Replayed(sent + b"".join(writer.fail(error)), watcher.events, ledger, error)
 
 
-def _interruption(fault: Fault | None) -> GatewayError | None:
+def _interruption(capture: Capture) -> GatewayError | None:
+    if capture.is_refusal:
+        return http_error(capture.status, capture.data)
     cut = bad_reply("The provider's reply was interrupted.")
-    return cut.changed(fault=fault) if fault else None
+    return cut.changed(fault=capture.interrupted) if capture.interrupted else None

@@ -20,7 +20,6 @@ class Trip:
     def __init__(self, reserve: Reserve) -> None:
         self.request, self.reply = Message(reserve), Message(reserve)
         self.capture = Message(reserve)  # a capture's file, but for a successful reply's body
-        self.recorder: Recorder | None = None  # until the attempt ends
         self.error = ""
 
 
@@ -57,7 +56,6 @@ class Entry:
         url: str,
         headers: Mapping[str, str],
         body: bytes,
-        recorder: Recorder | None,
     ) -> Message | None:
         """Keeps the latest attempt's request, and returns the place for its reply.
 
@@ -72,22 +70,18 @@ class Entry:
         trip.request.begin_request(method, url, headers)
         trip.request.add(body)
         trip.request.seal(self.hide)
-        trip.recorder = recorder
         return trip.reply
 
-    def attempt_failed(self, error: GatewayError) -> None:
-        self.trips[-1].error = error.message
-
-    def attempt_ended(self) -> None:
+    def attempt_ended(self, error: GatewayError | None, recorder: Recorder | None) -> None:
         trip = self.trips[-1]
+        trip.error = error.message if error else ""
         trip.reply.seal(self.hide)
-        if trip.recorder and trip.recorder.capture.is_refusal:
-            trip.capture.add(trip.recorder.render(self.hide))
-        elif trip.recorder:
-            without_body = msgspec.structs.replace(trip.recorder.capture, body="", body_base64="")
+        if recorder and recorder.capture.is_refusal:
+            trip.capture.add(recorder.render(self.hide))
+        elif recorder:
+            without_body = msgspec.structs.replace(recorder.capture, body="", body_base64="")
             trip.capture.add(dumps(hidden(msgspec.to_builtins(without_body), self.hide)))
         trip.capture.seal(_as_it_is)
-        trip.recorder = None
 
     def request_ended(self) -> None:
         """Freezes the report, and lets go of all that could hold a key."""

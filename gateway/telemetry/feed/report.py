@@ -25,7 +25,7 @@ def describe_request(record: RequestRecord) -> Json:
         "path": record.path[:_LONGEST_NAME],
         "model": record.model[:_LONGEST_NAME],
         "route": record.route,
-        "target": _target(attempts[-1]) if attempts else "",
+        "target": attempts[-1].breaker if attempts else "",
         "stream": record.stream,
         "on_socket": record.on_socket,
         "outcome": record.outcome if record.ended else "open",
@@ -37,7 +37,7 @@ def describe_request(record: RequestRecord) -> Json:
         "duration": _since(record.started, record.ended),
         "tokens": _tokens(attempts),
         "cost": record.cost,
-        "tools": [name[:_LONGEST_NAME] for each in attempts[-1:] for name in each.tools][
+        "tools": [name[:_LONGEST_NAME] for each in attempts[-1:] for name in each.tally.tools][
             :_MOST_TOOLS
         ],
         "repairs": _by_name(repairs),
@@ -50,13 +50,13 @@ def describe_attempt(attempt: AttemptRecord, record: RequestRecord, error: str) 
     ledger = attempt.ledger
     had_first_token = attempt.started <= record.first_token <= (attempt.ended or time.monotonic())
     return {
-        "target": _target(attempt),
+        "target": attempt.breaker,
         "wire": attempt.wire,
         "outcome": attempt.outcome if attempt.ended else "open",
         "error": error[:_LONGEST_MESSAGE],
         "asks_again": attempt.asks_again,
         "adapted": attempt.adapted,
-        "cached": attempt.is_cached,
+        "cached": attempt.cache == "hit",
         "queued": round(attempt.queued * 1000, 1),
         "began": _since(record.started, attempt.started),
         "first_token": _since(attempt.started, record.first_token) if had_first_token else None,
@@ -70,10 +70,6 @@ def describe_attempt(attempt: AttemptRecord, record: RequestRecord, error: str) 
     }
 
 
-def _target(attempt: AttemptRecord) -> str:
-    return f"{attempt.provider}/{attempt.model}" if attempt.model else attempt.provider
-
-
 def _since(start: float, end: float) -> float:
     """What has not ended counts until now."""
     return round(((end or time.monotonic()) - start) * 1000, 1)
@@ -84,14 +80,15 @@ def _by_name(counts: Counter[str]) -> Json:
 
 
 def _tokens(attempts: list[AttemptRecord]) -> Json | None:
-    usages = [usage for each in attempts if (usage := each.charged or each.usage)]
+    usages = [usage for each in attempts if (usage := each.charged or each.tally.usage)]
     if not usages:
         return None
     return {
         "input": sum(usage.input for usage in usages),
         "output": sum(usage.output for usage in usages),
         "estimated": any(
-            each.usage_estimated or (each.charged and not each.usage and not each.is_cached)
+            each.tally.is_estimate
+            or (each.charged and not each.tally.usage and each.cache != "hit")
             for each in attempts
         ),
     }

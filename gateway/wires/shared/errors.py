@@ -32,7 +32,9 @@ def http_error(status: int, body: bytes, name: str = "") -> GatewayError:
         document = document[0]
     if not isinstance(document, dict):
         document = {"message": document if isinstance(document, str) else ""}
-    return provider_error({"__type": name, **document} if name else document, status)
+    error = provider_error({"__type": name, **document} if name else document, status)
+    error.upstream_status = status
+    return error
 
 
 def without_echoes(body: bytes) -> bytes:

@@ -375,7 +375,7 @@ def test_each_choice_has_its_own_calls():
 def test_a_plain_reply_with_a_broken_call_sends_nothing_so_it_can_be_retried():
     call = {"id": "a", "function": {"name": "weather", "arguments": "{"}}
     run = Run().feed(completion({"content": "Looking.", "tool_calls": [call]}, "tool_calls"))
-    assert run.error and not run.encoder.has_content and run.sent == b""
+    assert run.error and not run.translator.has_content and run.sent == b""
 
 
 def test_a_held_call_is_bounded():

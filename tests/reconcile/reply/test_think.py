@@ -64,9 +64,9 @@ def test_harmony_channels_stream_as_reasoning_and_text():
 
 def test_a_model_that_thinks_without_end_is_stopped_by_the_estimate():
     run = Run(max_reasoning_tokens=10).feed(chunk(content="<think>"), chunk(content="x" * 40))
-    assert not run.decoder.done
+    assert not run.done
     run.feed(chunk(content="xxxx"))
-    assert (run.decoder.done, run.reason) == (True, "length")
+    assert (run.done, run.reason) == (True, "length")
     assert run.ledger.losses == {"reasoning_cut": 1}
 
 
@@ -75,13 +75,13 @@ def test_the_upstreams_own_count_is_used_where_there_is_one():
         return chunk(reasoning_content=text, top={"timings": {"predicted_n": count}})
 
     run = Run(max_reasoning_tokens=10).feed(thought("x" * 400, 10))
-    assert not run.decoder.done
+    assert not run.done
     assert run.feed(thought("x", 11)).reason == "length"
 
 
 def test_a_long_answer_is_not_stopped():
     answer = chunk(content="a" * 400, top={"timings": {"predicted_n": 99}})
-    assert not Run(max_reasoning_tokens=10).feed(chunk(reasoning="x"), answer).decoder.done
+    assert not Run(max_reasoning_tokens=10).feed(chunk(reasoning="x"), answer).done
 
 
 @pytest.mark.parametrize(("opening", "closing"), THINK_TAGS.items())

@@ -5,27 +5,23 @@ from msgspec.structs import replace
 from gateway.core.errors import unsupported
 from gateway.core.fields import without
 from gateway.core.ledger import Ledger, Loss
-from gateway.core.prompt import Media, Message, Part, Prompt, Result, Text
+from gateway.core.prompt import Message, Part, Prompt, Result, Text, holds_image, is_image
 
 _NOTE = "[An image was here. It was left out, as this model cannot see images.]"
 
 
-def has_images(prompt: Prompt) -> bool:
-    return any(_holds_image(part) for message in prompt.messages for part in message.parts)
-
-
 def without_images(prompt: Prompt, ledger: Ledger) -> Prompt:
     """Puts a note in place of each image. One that the user is asking about now is refused."""
-    if not has_images(prompt):
+    if not prompt.has_images:
         return prompt
     for message in reversed(prompt.messages):
         if message.role == "assistant":
             break
-        if any(map(_is_image, message.parts)):
+        if any(map(is_image, message.parts)):
             raise unsupported("images, and the last user message has one")
     messages = [
         Message(m.role, _noted(m.parts, ledger), m.raw, edited=True)
-        if any(map(_holds_image, m.parts))
+        if any(map(holds_image, m.parts))
         else m
         for m in prompt.messages
     ]
@@ -35,19 +31,11 @@ def without_images(prompt: Prompt, ledger: Ledger) -> Prompt:
 def _noted(parts: list[Part], ledger: Ledger) -> list[Part]:
     noted: list[Part] = []
     for part in parts:
-        if _is_image(part):
+        if is_image(part):
             ledger.lose(Loss.IMAGE_DROPPED)
             part = Text(_NOTE)
-        elif type(part) is Result and _holds_image(part):
+        elif type(part) is Result and holds_image(part):
             raw = part.raw and without(part.raw, "content", "output")
             part = replace(part, parts=_noted(part.parts, ledger), raw=raw)
         noted.append(part)
     return noted
-
-
-def _is_image(part: Part) -> bool:
-    return type(part) is Media and part.mime.startswith("image/")
-
-
-def _holds_image(part: Part) -> bool:
-    return any(map(_is_image, part.parts)) if type(part) is Result else _is_image(part)

@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from gateway.config.providers import Provider
 from gateway.core.errors import Fault, GatewayError, bad_request
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, dumps
 from gateway.core.quirks import Quirks
+from gateway.endpoints.forward.operation import forward
+from gateway.endpoints.prompts import account_name, provider_of
+from gateway.pipeline.endings import Complete
 from gateway.proxy.answers import answer
-from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
-from gateway.proxy.forward import forward
-from gateway.proxy.prompts import account_name, provider_of
+from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import NO_SUCH_ROUTE, send
-from gateway.routing.balance import Conversation
 from gateway.routing.table import Route, Target
 from gateway.store.response_entry import ProviderCopy
 from gateway.store.responses import Found, StoredResponses, no_such_response
@@ -102,19 +102,17 @@ class _DeleteCopy(Operation):
         self, keeper: Provider, found: Found, stored: StoredResponses, exchange: Exchange
     ) -> None:
         target = Target(keeper, "", keeper.name, Quirks())
-        self.route = Route("passthrough", [target], exchange.config.defaults)
-        self.conversation = Conversation(b"")
+        super().__init__(exchange, Route("passthrough", [target], exchange.config.defaults))
         self._found = found
         self._stored = stored
-        self._exchange = exchange
 
-    async def run(self, attempt: Attempt) -> Outcome:
-        exchange, wire = self._exchange, WIRES[self._exchange.request.dialect.name]
+    async def _run(self, attempt: Attempt) -> Complete:
+        exchange, wire = self.exchange, WIRES[self.exchange.request.dialect.name]
         path, refusal = f"/responses/{quote(self._found.copy.id, safe='')}", None
         try:
             (await send(exchange, attempt, wire, path, b"", method="DELETE")).close(complete=True)
         except GatewayError as error:
-            if attempt.record.status not in NO_SUCH_ROUTE:
+            if error.upstream_status not in NO_SUCH_ROUTE:
                 if error.fault not in (Fault.AUTH, Fault.BAD_REQUEST):
                     raise  # nothing is deleted, so that the client can try again
                 refusal = error.changed(body=None)
@@ -122,5 +120,4 @@ class _DeleteCopy(Operation):
         if refusal:
             left = f"The gateway's copy is deleted, but not that of '{attempt.target.name}'."
             raise refusal.changed(message=f"{left} {refusal.message}")
-        await answer(exchange, _deleted(self._found))
-        return ANSWERED
+        return Complete(last=dumps(_deleted(self._found)))

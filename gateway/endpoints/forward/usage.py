@@ -11,7 +11,7 @@ _TAIL_BYTES = 2048
 _EVENT_BYTES = 200  # about what a streamed event has beside its text
 
 
-class UsageTally:
+class UsageFinder:
     """Watches a reply's bytes go by."""
 
     def __init__(self) -> None:

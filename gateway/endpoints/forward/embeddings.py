@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from gateway.core.errors import unsupported
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json, dumps
+from gateway.pipeline.endings import Complete, Tally
 from gateway.pipeline.estimate import BYTES_PER_TOKEN, utf8_size
-from gateway.proxy.answers import answer
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.sending import read_json, send
 from gateway.routing.table import Target
@@ -31,11 +31,11 @@ class Embedding:
         self._target = ""
         self._vectors: dict[int, list[bytes]] = {}  # by the index of their batch's first text
         self._tokens = 0
+        self.tally = Tally()  # of the latest attempt
 
-    async def run(self, attempt: Attempt) -> None:
+    async def run(self, attempt: Attempt) -> Complete:
         wire, embedder = _embedder_of(attempt.target)
         asked, size = embeddings.read_request(self._body), embedder.most_texts
-        attempt.record.wire = wire.name
         if self._target != attempt.target.name:  # two models' vectors cannot be compared
             self._target, self._vectors, self._tokens = attempt.target.name, {}, 0
         starts = range(0, len(asked.texts), size)
@@ -49,25 +49,22 @@ class Embedding:
             for failure in await asyncio.gather(*fetches, return_exceptions=True):
                 if failure:
                     raise failure
-        self._exchange.deadlines.lift()
         vectors = [vector for start in starts for vector in self._vectors[start]]
         reply = embeddings.write_reply(str(self._body["model"]), vectors, self._tokens)
-        await answer(self._exchange, reply)
+        return Complete(last=dumps(reply), tally=self.tally)
 
     async def _fetch(
         self, attempt: Attempt, wire: Wire, embedder: Embedder, asked: EmbeddingRequest, start: int
     ) -> None:
-        exchange, record = self._exchange, attempt.record
+        exchange = self._exchange
         batch = replace(asked, texts=asked.texts[start : start + embedder.most_texts])
         path, body = embedder.write(attempt.target.model, batch)
         response = await send(exchange, attempt, wire, path, dumps(body), runs_model=True)
         vectors, tokens = embedder.read(await read_json(response, exchange))
-        exchange.ticket.give_back()
-        record.accepted = True
-        record.usage_estimated = record.usage_estimated or not tokens
+        attempt.accepted = True
+        is_estimate, used = self.tally.is_estimate or not tokens, self.tally.usage or Usage()
         tokens = tokens or -(-sum(map(utf8_size, batch.texts)) // BYTES_PER_TOKEN)
-        record.usage = Usage(tokens + (record.usage.input if record.usage else 0))
-        record.charge(record.usage)
+        self.tally = Tally(usage=Usage(used.input + tokens), is_estimate=is_estimate)
         written = self._vectors[start] = embeddings.written_vectors(vectors, batch)
         self._tokens += tokens
         memory = exchange.memory

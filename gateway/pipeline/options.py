@@ -1,28 +1,48 @@
 """Works out how an attempt's reply is to be read, from the request, the route and the quirks."""
 
-from gateway.core.prompt import ToolChoice
-from gateway.pipeline.stages import ReplyOptions
-from gateway.proxy.exchange import Attempt, Exchange
-from gateway.proxy.prompts import Written, is_on
+from msgspec import Struct
+
+from gateway.config.schema import Limits, Options, Switch
+from gateway.core.prompt import AttemptContext, Prompt, ToolChoice
+from gateway.core.quirks import Quirks
 from gateway.reconcile.reply.review.rules import ReviewRules
 from gateway.reconcile.reply.think import think_tags_named_in
-from gateway.telemetry.captures.format import Capture
-from gateway.telemetry.captures.recorder import Recorder
 from gateway.wires import WIRES
 
 
+class ReplyOptions(Struct, omit_defaults=True):
+    """What decides how a reply is read. A capture stores it."""
+
+    stream: bool = False  # the client's wish
+    choices: int = 1
+    compacting: bool = False
+    markup: bool = True
+    think_tags: bool = True
+    prompted_thinking: bool = False  # <thinking> stays text, as the client may parse it
+    prompted_tags: tuple[str, ...] = ()  # so do these think tags, which the prompt names
+    bare_json_calls: bool = False
+    emulated_tools: bool = False
+    live_calls: bool = False
+    pass_invalid: bool = False
+    carry: bool = True
+    max_reasoning_tokens: int | None = None
+    event_bytes: int = 2**25
+    unwrap_answer: bool = False  # it should be JSON, but the provider does not enforce that
+    review: ReviewRules = ReviewRules()
+
+
 def reply_options(
-    written: Written, exchange: Exchange, attempt: Attempt, review: ReviewRules
+    prompt: Prompt, context: AttemptContext, options: Options, limits: Limits, review: ReviewRules
 ) -> ReplyOptions:
-    prompt, quirks, options = written.prompt, written.context.quirks, attempt.route.options
+    quirks = context.quirks
     emulated, may_write_markup = quirks.tools == "emulated", not quirks.native_calls
     markup = emulated or is_on(options.markup, may_write_markup)
     think_tags = is_on(options.think_tags, may_write_markup)
-    keeps_thinking_tag = WIRES[written.context.wire].thinking_tag_is_text
+    keeps_thinking_tag = WIRES[context.wire].thinking_tag_is_text
     return ReplyOptions(
         stream=prompt.stream,
         choices=prompt.choices,
-        compacting=prompt.is_summed_up_here(written.context.same_wire),
+        compacting=prompt.is_summed_up_here(context.same_wire),
         markup=markup,
         think_tags=think_tags,
         prompted_thinking=think_tags and keeps_thinking_tag,
@@ -35,48 +55,31 @@ def reply_options(
         pass_invalid=options.invalid_arguments == "pass",
         carry=options.signatures != "drop",
         max_reasoning_tokens=options.max_reasoning_tokens,
-        event_bytes=int(exchange.config.limits.event_bytes),
+        event_bytes=int(limits.event_bytes),
         unwrap_answer=prompt.output is not None and quirks.output_schema != "native",
         review=review,
     )
 
 
 def review_rules(
-    written: Written, attempt: Attempt, *, takes_one_call: bool, is_remote: bool
+    prompt: Prompt, quirks: Quirks, options: Options, *, takes_one_call: bool, may_ask_again: bool
 ) -> ReviewRules:
-    """With `is_remote`, only the provider has the history, and a re-ask would be added to it."""
-    prompt, options = written.prompt, attempt.route.options
     if prompt.in_background and not prompt.stream:
         return ReviewRules(schemas=options.schemas)
     choice = prompt.tool_choice or ToolChoice()
     if prompt.compacting or (choice.mode == "required" and not prompt.tools):
         choice = ToolChoice()
-    can_continue = prompt.choices == 1 and not (
-        prompt.compacting or prompt.in_background or is_remote
-    )
+    can_continue = prompt.choices == 1 and not (prompt.compacting or prompt.in_background)
     return ReviewRules(
         schemas=options.schemas,
         strict_tools=tuple([tool.name for tool in prompt.tools if tool.strict]),
         mode=choice.mode,
         allowed_tools=choice.names,
         one_call="needed" if takes_one_call else "asked" if prompt.parallel_calls is False else "",
-        doubts_silence=not written.context.quirks.native_calls and not prompt.compacting,
-        may_ask_again=options.reask and attempt.retries_left > 0 and can_continue,
+        doubts_silence=not quirks.native_calls and not prompt.compacting,
+        may_ask_again=options.reask and may_ask_again and can_continue,
     )
 
 
-def recorder_for(
-    written: Written, options: ReplyOptions, exchange: Exchange, attempt: Attempt
-) -> Recorder | None:
-    if not exchange.observer.wants_replies:
-        return None
-    capture = Capture(
-        request_id=exchange.request.id,
-        target=attempt.target.name,
-        wire=written.context.wire,
-        dialect=exchange.request.dialect.name,
-        options=options,
-        toolbox=written.outgoing.toolbox.contents,
-        held_bytes=int(exchange.config.limits.held_bytes),
-    )
-    return Recorder(capture)
+def is_on(switch: Switch, automatically: bool) -> bool:
+    return automatically if switch == "auto" else switch == "on"

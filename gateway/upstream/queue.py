@@ -1,12 +1,15 @@
 """Keeps each provider within its `max_concurrent`. Other requests wait, in order of arrival."""
 
 import asyncio
+import contextlib
 import itertools
 import math
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 
 from gateway.config.providers import Provider
 from gateway.core.errors import Fault, GatewayError
+from gateway.upstream.transport import Send, UpstreamRequest, UpstreamResponse, Watched
 
 
 class Queue:
@@ -61,30 +64,33 @@ class Queues:
 class Ticket:
     """One request's place in the order of arrival, which its retries and re-asks keep."""
 
-    __slots__ = ("_arrival", "_entered", "_queues")
-
     def __init__(self, queues: Queues) -> None:
         self._queues = queues
         self._arrival = next(queues.arrivals)
-        self._entered: Queue | None = None
 
-    async def wait_for_slot(self, provider: str, seconds: float) -> None:
-        """Takes one of a provider's slots until `give_back`. Raises if none comes in time."""
-        queue = self._queues.by_provider.get(provider)
+    async def send(
+        self,
+        send: Send,
+        seconds: float,
+        note_wait: Callable[[float], None],
+        request: UpstreamRequest,
+    ) -> UpstreamResponse:
+        """Waits this long for one of the provider's slots, and sends. Closing the response frees it."""
+        name = request.provider.name
+        queue = self._queues.by_provider.get(name)
         if queue is None:
-            return
-        try:
-            async with asyncio.timeout(seconds if math.isfinite(seconds) else None):
-                await queue.enter(self._arrival)
-        except TimeoutError:
-            message = f"Provider '{provider}' had no free slot for {seconds:g} s (queue_timeout)."
-            raise GatewayError(
-                Fault.QUEUE_TIMEOUT, 503, message, code="queue_timeout", retry_after=1
-            ) from None
-        self._entered = queue
-
-    def give_back(self) -> None:
-        """Frees its slot, if it has one."""
-        if queue := self._entered:
-            self._entered = None
-            queue.leave()
+            return await send(request)
+        began = time.monotonic()
+        with contextlib.ExitStack() as slot:
+            try:
+                async with asyncio.timeout(seconds if math.isfinite(seconds) else None):
+                    await queue.enter(self._arrival)
+            except TimeoutError:
+                message = f"Provider '{name}' had no free slot for {seconds:g} s (queue_timeout)."
+                raise GatewayError(
+                    Fault.QUEUE_TIMEOUT, 503, message, code="queue_timeout", retry_after=1
+                ) from None
+            finally:
+                note_wait(time.monotonic() - began)
+            slot.callback(queue.leave)
+            return Watched(await send(request), on_close=slot.pop_all().close)

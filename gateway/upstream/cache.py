@@ -2,16 +2,13 @@
 
 import contextlib
 import hashlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 
-from gateway.config.schema import OFF
+from gateway.config.schema import Limits
 from gateway.core.jsontext import dumps
-from gateway.policy.keys import Caller
-from gateway.policy.memory import Charge
-from gateway.proxy.exchange import Attempt, Exchange
+from gateway.memory.budget import Charge
 from gateway.store.interface import Kind, Store, StoreError
-from gateway.upstream.copied import CopiedResponse
-from gateway.upstream.transport import UpstreamRequest, UpstreamResponse
+from gateway.upstream.transport import Send, UpstreamRequest, UpstreamResponse, Watched
 
 _FORMAT = b"1\n"  # begins each value
 _PIECE_BYTES = 2**16
@@ -44,30 +41,27 @@ class CacheEntry:
     def __init__(
         self,
         store: Store,
-        caller: Caller,
+        client: str,
+        scope: str,
         age: float,
         memory: Charge,
+        limits: Limits,
         *,
-        most_bytes: int,
         refresh: bool,
     ) -> None:
         """With `refresh`, the provider is asked whatever is kept."""
         self.hit = False
         self._store = store
-        self._owner = caller.name
-        self._scope = "" if caller.name else caller.scope  # a name outlasts its keys
+        self._owner = client
+        self._scope = "" if client else scope  # a name outlasts its keys
         self._age = age
         self._memory = memory
-        self._most_bytes = most_bytes
+        self._most_bytes = min(limits.held_bytes, limits.stored_in_memory // _LEAST_ENTRIES)
         self._refresh = refresh
         self._key = ""
         self._copy: bytearray | None = None
 
-    async def send(
-        self,
-        ask: Callable[[UpstreamRequest], Awaitable[UpstreamResponse]],
-        request: UpstreamRequest,
-    ) -> UpstreamResponse:
+    async def send(self, ask: Send, request: UpstreamRequest) -> UpstreamResponse:
         """The kept reply, or else the one that `ask` gets from the provider."""
         self._key = self._key_of(request)
         try:
@@ -80,7 +74,7 @@ class CacheEntry:
             self.hit = True
             return _Replay(kept)
         self._copy = bytearray(_FORMAT)
-        return CopiedResponse(await ask(request), self._keep)
+        return Watched(await ask(request), on_data=self._keep)
 
     async def settle(self, *, accepted: bool) -> None:
         """Keeps a new reply that the pipeline accepted, and drops a kept one that it did not."""
@@ -113,22 +107,3 @@ class CacheEntry:
         digest = hashlib.sha256(dumps(about))
         digest.update(request.body)
         return digest.hexdigest()
-
-
-def cache_entry(store: Store, exchange: Exchange, attempt: Attempt) -> CacheEntry | None:
-    """None if the route has no cache, or the client says `Cache-Control: no-store`."""
-    age, limits = attempt.route.options.cache, exchange.config.limits
-    if age in (0, OFF):
-        return None
-    control = exchange.request.joined_header("cache-control").lower()
-    directives = [directive.strip() for directive in control.split(",")]
-    if "no-store" in directives:
-        return None
-    return CacheEntry(
-        store,
-        exchange.caller,
-        age,
-        exchange.memory.another(),
-        most_bytes=min(limits.held_bytes, limits.stored_in_memory // _LEAST_ENTRIES),
-        refresh="no-cache" in directives or "max-age=0" in directives,
-    )

@@ -1,6 +1,7 @@
 """Runs the requests that the gateway makes for itself: to list models, and for `gateway probe`."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 
@@ -9,26 +10,27 @@ from msgspec.structs import replace
 from gateway.config.load import Config
 from gateway.config.schema import Options, Seconds
 from gateway.core.errors import Fault, GatewayError
+from gateway.memory.budget import Charge, SharedMemory
 from gateway.policy.keys import Caller
-from gateway.policy.memory import Charge, SharedMemory
-from gateway.policy.queues import Queues, Ticket
-from gateway.proxy.attempts import run_attempts
+from gateway.proxy.attempts import Attempts
 from gateway.proxy.deadlines import Deadlines, Sweep
-from gateway.proxy.downstream import Collected
+from gateway.proxy.downstream import Discarded
 from gateway.proxy.exchange import Exchange, Operation
+from gateway.proxy.meter import Meter
 from gateway.proxy.request import Request, request_id
 from gateway.routing.health import Health
 from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import Route, Target
 from gateway.telemetry.observer import Observer
 from gateway.telemetry.record import RequestRecord
+from gateway.upstream.queue import Queues, Ticket
 from gateway.upstream.transport import Transport
 from gateway.wires import DEFAULT_DIALECT
 
 _NEVER = Seconds("inf")
 
 
-class Errand(Observer):
+class InternalRequest(Observer):
     """One request with no client. It moves no breaker, and is not logged or counted."""
 
     def __init__(self, config: Config, transport: Transport, via: str) -> None:
@@ -37,7 +39,6 @@ class Errand(Observer):
         self._config = config
         self._transport = transport
         self._via = via
-        self.learned_quirks = LearnedQuirks()
 
     async def run(self, operation: Callable[[Exchange], Operation], seconds: float) -> None:
         """Raises a GatewayError if the operation fails, or takes longer than this."""
@@ -45,19 +46,20 @@ class Errand(Observer):
             request=self._request,
             caller=Caller("", "", ""),
             config=self._config,
-            downstream=Collected(),
+            downstream=Discarded(),
             transport=self._transport,
             deadlines=Deadlines(Sweep()),
             memory=Charge(SharedMemory(self._config.limits.open_bytes)),
             ticket=Ticket(Queues()),
             observer=self,
             health=Health(),
-            learned=self.learned_quirks,
+            learned=LearnedQuirks(),
             via=self._via,
         )
         try:
             async with asyncio.timeout(seconds):
-                await run_attempts(operation(exchange), exchange)
+                with contextlib.closing(operation(exchange)) as running:
+                    await Attempts(running, Meter()).run()
         except TimeoutError:
             raise GatewayError(Fault.TIMEOUT, 504, f"No complete reply in {seconds:g} s.") from None
         finally:

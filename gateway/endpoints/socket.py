@@ -10,14 +10,17 @@ from functools import partial
 from msgspec.structs import replace
 
 from gateway.core.errors import Fault, GatewayError, bad_request
-from gateway.policy.memory import Charge
-from gateway.proxy.downstream import Downstream
-from gateway.proxy.generate import generate
+from gateway.core.events import Finish, Start, Usage
+from gateway.endpoints.generate import generate
+from gateway.endpoints.prompts import read_client_prompt, set_input_aside
+from gateway.memory.budget import Charge
+from gateway.proxy.downstream import Downstream, Head
+from gateway.proxy.exchange import Exchange
 from gateway.proxy.lifecycle import Endpoint, refuse, serve
 from gateway.proxy.request import Request, request_id
-from gateway.proxy.runtime import Runtime
-from gateway.proxy.warm_up import warm_up
+from gateway.proxy.runtime import Runtime, Setup
 from gateway.store.lanes import Lane, SocketHistory
+from gateway.store.response_entry import ProviderCopy
 from gateway.wires.interface import ClientFrame, PathRequest, SocketRules
 
 _MOST_RUNNING = 16
@@ -72,7 +75,7 @@ class SocketTurns:
             await self.refuse(error, frame.lane)
             return
         charge = Charge(self._runtime.memory)
-        endpoint: Endpoint = partial(warm_up if frame.warms_up else generate, self._path)
+        endpoint: Endpoint = partial(_warm_up if frame.warms_up else generate, self._path)
         if not charge.try_resize(len(data)) and len(self._open) >= _MOST_UNCHARGED:
             data, endpoint = b"", partial(refuse, _no_room_to_wait())
         body = _Body(data, charge)
@@ -116,6 +119,22 @@ class SocketTurns:
             await serve(request, endpoint, downstream, self._runtime)
             if downstream.has_failed:
                 await self._history.evict(frame.previous_id, frame.lane)
+
+
+async def _warm_up(path: PathRequest, exchange: Exchange, setup: Setup) -> None:
+    """The endpoint for a turn that only gives input, for a later turn to go on from."""
+    asked, routed = await read_client_prompt(exchange, setup, path)
+    assert routed.stored is not None
+    if asked.resolved and asked.resolved.miss:
+        raise asked.resolved.miss.changed()
+    exchange.observer.record.stream = True
+    writer = exchange.request.dialect.writer(asked.prompt, routed.model)
+    events = writer.write([Start(), Usage(), Finish("stop")])
+    # It has no seed, as the first real turn decides where the conversation goes.
+    if new_response := set_input_aside(asked, routed.stored, exchange, seed=b""):
+        await new_response.commit(routed.stored.references.storable(writer), ProviderCopy())
+    exchange.downstream.prepare_stream(Head(200, {}))
+    await exchange.downstream.end(events + writer.end())
 
 
 def _no_room_to_wait() -> GatewayError:

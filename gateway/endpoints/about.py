@@ -1,4 +1,4 @@
-"""The endpoint that lists the models, or describes one."""
+"""The endpoints at which a client asks what it may use: the models, and its quotas."""
 
 from gateway.policy.keys import permit_model
 from gateway.proxy.answers import answer
@@ -15,3 +15,9 @@ async def list_models(name: str, exchange: Exchange, setup: Setup) -> None:
     else:
         models = await setup.model_lists.all(exchange)
         await answer(exchange, dialect.write_models(list(map(dialect.write_model, models))))
+
+
+async def show_quota(exchange: Exchange, setup: Setup) -> None:
+    client = exchange.caller.name
+    quotas = await setup.spending.quotas_of(client) if setup.spending else []
+    await answer(exchange, {"object": "quota", "client": client or None, "limits": quotas})

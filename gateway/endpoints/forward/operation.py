@@ -1,5 +1,6 @@
 """The operation for OpenAI's other routes: they are passed on as they came, but for the model."""
 
+import contextlib
 import re
 import secrets
 from urllib.parse import unquote
@@ -7,22 +8,21 @@ from urllib.parse import unquote
 from gateway.core.errors import bad_request, unsupported
 from gateway.core.events import Usage
 from gateway.core.jsontext import dumps
+from gateway.endpoints.forward.body import OpaqueBody, find_model, form_fields
+from gateway.endpoints.forward.embeddings import Embedding
+from gateway.endpoints.forward.usage import UsageFinder
+from gateway.endpoints.prompts import find_route
+from gateway.pipeline.endings import Complete, Tally
 from gateway.pipeline.estimate import BYTES_PER_TOKEN
 from gateway.policy.keys import fields_of, permit_other_models, permit_passthrough
-from gateway.proxy.answers import reply_headers
 from gateway.proxy.downstream import Head
-from gateway.proxy.embed import Embedding
-from gateway.proxy.exchange import ANSWERED, Attempt, Exchange, Operation, Outcome
-from gateway.proxy.opaque_body import OpaqueBody, find_model, form_fields
-from gateway.proxy.prompts import find_route
+from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
-from gateway.proxy.usage_tally import UsageTally
 from gateway.routing.balance import Conversation
 from gateway.routing.table import Route
 from gateway.store.owners import Owners
 from gateway.store.responses import no_such_response
-from gateway.telemetry.record import AttemptRecord
 from gateway.upstream.headers import is_header_text
 from gateway.upstream.redact import StreamRedactor
 from gateway.upstream.transport import UpstreamResponse, read_all
@@ -36,7 +36,7 @@ _CONVERSATIONS = re.compile(r"(/v1)?/conversations\b")
 _PASSTHROUGH = "passthrough"  # the operation's name on any other path
 _OF_TEXT = ("embeddings", "completions", "moderations", "rerank")
 _REQUEST_HEADERS = ("content-type", "accept", "idempotency-key")
-_REPLY_HEADERS = ("content-disposition", "cache-control")
+_REPLY_HEADERS = ("content-type", "content-disposition", "cache-control")
 _ERROR_BODY = re.compile(rb'\s*(?:data:\s*)?(\{\s*(?:"error"\s*:\s*[{"]|"object"\s*:\s*"error"))')
 _LONGEST_ERROR = 2**16
 
@@ -130,43 +130,50 @@ class Forward(Operation):
     def __init__(
         self, name: str, route: Route, path: str, body: OpaqueBody, exchange: Exchange
     ) -> None:
-        self.name, self.route = name, route
-        self.conversation = Conversation(secrets.token_bytes(8))
+        super().__init__(exchange, route, Conversation(secrets.token_bytes(8)))
+        self.name = name
         self.counts_tokens = name in _OF_TEXT
         self._path = path
         self._body = body
         self._names_model = bool(body.model)
-        self._exchange = exchange
+        self._watched: UsageFinder | None = None  # once a reply has been accepted
+        self._input_tokens = 0  # an estimate, for a text completion
         self._embedding = None
         if name == "embeddings" and body.model and body.parsed is not None:
             self._embedding = Embedding(body.parsed, exchange)
 
-    async def run(self, attempt: Attempt) -> Outcome:
-        if self._embedding and attempt.target.provider.wire_for_other_routes is None:
-            await self._embedding.run(attempt)
-            return ANSWERED
-        response = await self._ask(attempt)
-        try:
-            await self._copy(response, attempt)
-        finally:
-            response.close()
-        return ANSWERED
+    async def _run(self, attempt: Attempt) -> Complete:
+        if self._embedding:
+            self._embedding.tally = Tally()
+            if attempt.target.provider.wire_for_other_routes is None:
+                return await self._embedding.run(attempt)
+        with contextlib.closing(await self._ask(attempt)) as response:
+            return Complete(last=await self._copy(response, attempt), tally=self.tally())
+
+    def tally(self) -> Tally:
+        if self._watched is None:
+            return self._embedding.tally if self._embedding else Tally()
+        # A stored object's usage was counted when it was made.
+        usage = self._watched.reported() if self._names_model else None
+        if usage or not self._input_tokens:
+            return Tally(usage=usage)
+        return Tally(estimate=Usage(self._input_tokens, self._watched.estimated_output()))
 
     def expected_usage(self) -> Usage | None:
-        if self._exchange.request.method != "POST":
+        if self.exchange.request.method != "POST":
             return None
         is_text = self._names_model and self._body.parsed is not None
         return Usage(len(dumps(self._body.parsed)) // BYTES_PER_TOKEN if is_text else 0)
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._body, self._embedding = OpaqueBody(b""), None
-        self._exchange.memory.shrink_to(0)
+        self.exchange.memory.shrink_to(0)
 
     async def _ask(self, attempt: Attempt) -> UpstreamResponse:
-        request, wire = self._exchange.request, attempt.target.provider.wire_for_other_routes
+        request, wire = self.exchange.request, attempt.target.provider.wire_for_other_routes
         if wire is None:
             raise unsupported(f"{self._path}: it has no OpenAI-compatible API")
-        attempt.record.same_wire = True
+        attempt.same_wire = True
         # A client's key may be in the query, and does not go upstream.
         query = [
             p for p in request.query_string.split("&") if p and not unquote(p).startswith("key=")
@@ -175,7 +182,7 @@ class Forward(Operation):
         if self._body.parsed is not None:  # the provider must read it as the gateway did
             given["content-type"] = "application/json"
         return await send(
-            self._exchange,
+            self.exchange,
             attempt,
             wire,
             self._path + ("?" + "&".join(query) if query else ""),
@@ -186,44 +193,28 @@ class Forward(Operation):
             more_headers={name: v for name, v in given.items() if v and is_header_text(v)},
         )
 
-    async def _copy(self, response: UpstreamResponse, attempt: Attempt) -> None:
-        downstream, deadlines = self._exchange.downstream, self._exchange.deadlines
-        data = await response.read()
+    async def _copy(self, response: UpstreamResponse, attempt: Attempt) -> bytes:
+        """Sends the reply on as it comes, but for its last bytes, which it returns."""
+        exchange, data = self.exchange, await response.read()
         # Such an error is short and comes first; a stored object's `error` is only a field.
         if self.name != _PASSTHROUGH and (found := _ERROR_BODY.match(data)):
             whole = data[found.start(1) :] + await read_all(response, _LONGEST_ERROR)
             raise http_error(0, whole.partition(b"\n\ndata:")[0])
-        attempt.record.accepted = True
-        is_estimated = self.name == "completions" and self._exchange.config.spend.is_on
-        expected = self.expected_usage() if is_estimated else None
-        input_tokens = expected.input if expected else 0
-        await self.close()
-        tally, redactor = UsageTally(), StreamRedactor(secrets_of(self._exchange, attempt))
-        self._exchange.health.signs_of_life[attempt.target.name] += 1
-        downstream.prepare_stream(lambda: self._head(response))
-        try:
-            while data:
-                tally.add(data)
-                with deadlines.paused:
-                    await downstream.send(redactor.feed(data), content=True)
-                deadlines.await_next_event(attempt.route.options.idle_timeout)
-                data = await response.read()
-        finally:
-            self._charge(attempt.record, tally, input_tokens)
-        deadlines.lift()
-        await downstream.end(redactor.close())
-
-    def _charge(self, record: AttemptRecord, tally: UsageTally, input_tokens: int) -> None:
-        if self._names_model:  # a stored object's usage was counted when it was made
-            record.usage = tally.reported()
-        if record.usage:
-            record.charge(record.usage)
-        elif input_tokens:
-            record.charge(Usage(input_tokens, tally.estimated_output()))
-
-    def _head(self, response: UpstreamResponse) -> Head:
-        given = response.headers
-        content_type = given.get("content-type", "application/json")
-        headers = reply_headers(self._exchange.observer.record, content_type)
-        headers.update({name: given[name] for name in _REPLY_HEADERS if name in given})
-        return Head(response.status, headers)
+        attempt.accepted = True
+        if self.name == "completions" and exchange.config.spend.is_on:
+            self._input_tokens = (self.expected_usage() or Usage()).input
+        self.close()
+        self._watched, redactor = UsageFinder(), StreamRedactor(secrets_of(exchange, attempt))
+        exchange.health.signs_of_life[attempt.target.name] += 1
+        given = {
+            name: response.headers[name] for name in _REPLY_HEADERS if name in response.headers
+        }
+        head = Head(response.status, {"content-type": "application/json", **given})
+        exchange.downstream.prepare_stream(head)
+        while data:
+            self._watched.add(data)
+            with exchange.deadlines.paused:
+                await exchange.downstream.send(redactor.feed(data), content=True)
+            exchange.deadlines.await_next_event(attempt.route.options.idle_timeout)
+            data = await response.read()
+        return redactor.close()

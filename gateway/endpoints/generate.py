@@ -1,0 +1,226 @@
+"""The operation that gets a model's reply, streamed or not."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from gateway.config.routes import settings_in
+from gateway.config.schema import OFF
+from gateway.core.errors import Fault, GatewayError, unsupported
+from gateway.core.events import Usage
+from gateway.core.fields import merged
+from gateway.core.jsontext import dumps
+from gateway.core.ledger import Loss, Repair
+from gateway.endpoints.capabilities import ask_capabilities
+from gateway.endpoints.prompts import (
+    Routed,
+    account_name,
+    destination_of,
+    read_client_prompt,
+    set_input_aside,
+    traits_of_prompt,
+)
+from gateway.endpoints.stream import ReplyStream
+from gateway.pipeline.client_prompt import ClientPrompt, Written
+from gateway.pipeline.endings import Complete, Defer, Failed, Tally
+from gateway.pipeline.estimate import BYTES_PER_TOKEN
+from gateway.pipeline.params import with_params
+from gateway.pipeline.translator import Translator
+from gateway.proxy.exchange import Attempt, Exchange, Operation
+from gateway.proxy.runtime import Setup
+from gateway.proxy.sending import send
+from gateway.routing.learned import Traits
+from gateway.store.interface import Store
+from gateway.store.response_entry import ProviderCopy
+from gateway.upstream.cache import CacheEntry
+from gateway.upstream.transport import UpstreamResponse
+from gateway.upstream.urls import endpoints_of
+from gateway.wires import WIRES
+from gateway.wires.interface import PathRequest
+from gateway.wires.shared.refusals import Refused, Remedy, find_remedy
+from gateway.wires.shared.writer import Writer
+
+# The output that a quota holds for a request. Agents name no cap, or one far above what they use.
+_USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT = 1024, 4096
+
+
+async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Generate":
+    """The endpoint."""
+    asked, routed = await read_client_prompt(exchange, setup, path)
+    writer = exchange.request.dialect.writer(asked.prompt, routed.model)
+    if routed.stored:
+        claim = partial(setup.issued_ids.claim, leaves_early=asked.prompt.stream)
+        routed.stored.references.storable(writer).claim_id = claim
+    return Generate(asked, routed, writer, exchange, setup.store)
+
+
+class Generate(Operation):
+    """Sends a prompt to each attempt's target, and passes the reply through a translator."""
+
+    name = "chat"
+
+    def __init__(
+        self,
+        asked: ClientPrompt,
+        routed: Routed,
+        writer: Writer,
+        exchange: Exchange,
+        store: Store | None = None,
+    ) -> None:
+        """Without a `store`, the reply is neither cached nor stored."""
+        super().__init__(exchange, routed.route, routed.conversation)
+        self.counts_tokens = asked.prompt.stream or not asked.prompt.in_background
+        self._routed = routed
+        self._writer = writer
+        self._store = store
+        self._translator = Translator(asked, writer)
+        self._stream = ReplyStream(self._translator, exchange, routed.signatures)
+        self._cache: CacheEntry | None = None  # the latest attempt's
+        self._sent_size = 0  # of the latest attempt's body
+        self._new_response = None
+        if store and routed.stored:
+            seed = routed.conversation.seed
+            self._new_response = set_input_aside(asked, routed.stored, exchange, seed)
+        exchange.observer.record.stream = asked.prompt.stream
+        if asked.prompt.stream:
+            self._stream.open(writer, self.route.options.keepalive)
+
+    async def _run(self, attempt: Attempt) -> Complete | Failed:
+        translator = self._translator
+        translator.next_attempt(asks_again=attempt.asks_again)
+        await ask_capabilities(attempt, translator.asked().prompt, self.exchange)
+        is_blind = not attempt.target.quirks.images and not attempt.is_last_resort()
+        if is_blind and translator.asked().prompt.has_images:
+            return Defer(error=unsupported("images"))
+        interruption = None
+        try:
+            with self.exchange.deadlines:
+                await self._stream.read(await self._send(attempt), attempt, self._put_prompt_away)
+        except GatewayError as error:
+            interruption = error.changed()
+        ending = translator.close(interruption, partial(self._find_remedy, attempt))
+        await self._stream.save_state(attempt)
+        if self._cache:
+            is_sound = isinstance(ending, Complete) and not attempt.ledger.failed_a_check
+            await self._cache.settle(accepted=is_sound)
+        if isinstance(ending, Complete):
+            attempt.accepted = True
+            return await self._completed(ending, attempt)
+        if ending.last:
+            await self._stream.send(ending.last, attempt)
+        return ending
+
+    async def fall_back(self, error: GatewayError, attempt: Attempt) -> Complete | None:
+        earlier = self._translator.fall_back(error, attempt.ledger)
+        return earlier and await self._completed(earlier, attempt)
+
+    def tally(self) -> Tally:
+        return self._translator.tally()
+
+    def traits(self) -> Traits:
+        return traits_of_prompt(self._translator.asked(), self.exchange, self.route)
+
+    def expected_usage(self) -> Usage:
+        asked, params = self._translator.asked(), self.route.options.params
+        prompt = asked.prompt
+        if params:
+            prompt = with_params(prompt, params, self.route.targets[0].quirks)
+        output = min(prompt.max_tokens or _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT) * prompt.choices
+        history = asked.resolved.size // BYTES_PER_TOKEN if asked.resolved else 0
+        return Usage(self._translator.input_tokens() + history, output)
+
+    def close(self) -> None:
+        self._stream.stop_keepalives()
+        self._translator.forget()
+        self._new_response = None
+        self._use_cache(None)
+
+    async def _send(self, attempt: Attempt) -> UpstreamResponse:
+        """Translates and sends the request. Its bytes are freed before the reply streams."""
+        exchange, target = self.exchange, attempt.target
+        to = destination_of(attempt, exchange, self._routed)
+        self._use_cache(None)
+        written = self._translator.begin(to, exchange.observer.watch)
+        wire, attempt.same_wire = WIRES[written.context.wire], written.context.same_wire
+        endpoint = endpoints_of(target.provider, wire).generate
+        path, body = endpoint(written.outgoing.body, written.context)
+        data = dumps(merged(body, target.extra_body, wire.spelling) if target.extra_body else body)
+        self._sent_size = len(data)
+        if not written.prompt.partial:  # else what the provider holds may have changed
+            self._use_cache(self._cache_entry(attempt))
+        return await send(exchange, attempt, wire, path, data, cache=self._cache, runs_model=True)
+
+    def _put_prompt_away(self) -> int:
+        """Content has left, so only a re-ask can need the prompt. Returns the bytes still held."""
+        kept = self._new_response.size if self._new_response else 0
+        has_room = self.exchange.memory.can_spare(kept + self._sent_size)
+        return kept + self._translator.put_prompt_away(has_room=has_room)
+
+    async def _completed(self, ending: Complete, attempt: Attempt) -> Complete:
+        """Stores the response before its last bytes leave, as the client may then refer to it."""
+        self._stream.stop_keepalives()
+        if self._new_response and self._routed.stored:
+            reply, copy = self._routed.stored.references.storable(self._writer), ProviderCopy()
+            if ending.provider_id:
+                copy = _providers_copy(attempt, ending.provider_id, reply.is_kept_by_provider)
+            if not await self._new_response.commit(reply, copy):
+                attempt.ledger.lose(Loss.RESPONSE_NOT_STORED)
+        return replace(ending, last=ending.last + self._translator.end())
+
+    def _find_remedy(
+        self, attempt: Attempt, error: GatewayError, written: Written
+    ) -> Remedy | None:
+        """The change with which the target would take the prompt that it refused, if there is one."""
+        options, target, beta = (
+            attempt.route.options,
+            attempt.target,
+            WIRES[written.context.wire].beta_header,
+        )
+        flags = (
+            f"{self.exchange.request.joined_header(beta)},{target.provider.headers.get(beta, '')}"
+        )
+        refused = Refused(
+            prompt=written.prompt,
+            body=written.outgoing.body,
+            beta_flags=[flag.strip() for flag in flags.split(",")],
+            quirks=written.context.quirks,
+            stream=written.context.stream,
+            forced=[
+                *settings_in(options.params.force if options.params else None),
+                *target.extra_body,
+            ],
+        )
+        remedy = find_remedy(error, refused) if options.adapt else None
+        if remedy is None and written.could_fill_in and error.fault is Fault.BAD_REQUEST:
+            return Remedy({"keeps_responses": False}, lasting=False)  # it may have lost its copy
+        return remedy
+
+    def _cache_entry(self, attempt: Attempt) -> CacheEntry | None:
+        """None if the route has no cache, or the client says `Cache-Control: no-store`."""
+        exchange, age = self.exchange, attempt.route.options.cache
+        if self._store is None or age in (0, OFF):
+            return None
+        control = exchange.request.joined_header("cache-control").lower()
+        directives = [directive.strip() for directive in control.split(",")]
+        if "no-store" in directives:
+            return None
+        return CacheEntry(
+            self._store,
+            exchange.caller.name,
+            exchange.caller.scope,
+            age,
+            exchange.memory.another(),
+            exchange.config.limits,
+            refresh="no-cache" in directives or "max-age=0" in directives,
+        )
+
+    def _use_cache(self, entry: CacheEntry | None) -> None:
+        if self._cache:
+            self._cache.close()
+        self._cache = entry
+
+
+def _providers_copy(attempt: Attempt, own_id: str, is_kept: bool) -> ProviderCopy:
+    ledger, account = attempt.ledger, account_name(attempt.target.provider, attempt.key)
+    differs = not is_kept or ledger.changed_reply or Repair.TOOLS_EMULATED in ledger.repairs
+    return ProviderCopy(account, own_id if is_kept else "", differs)

@@ -1,0 +1,126 @@
+"""Reads a client's prompt, with its route and its stored history. Several endpoints share this."""
+
+import hashlib
+
+from msgspec import Struct
+
+from gateway.config.providers import Provider
+from gateway.core.errors import bad_request
+from gateway.core.jsontext import Json
+from gateway.pipeline.client_prompt import ClientPrompt, Destination
+from gateway.pipeline.request import read_prompt
+from gateway.policy.keys import fields_of, permit_model, permit_other_models
+from gateway.proxy.bodies import parse_json
+from gateway.proxy.exchange import Attempt, Exchange
+from gateway.proxy.runtime import Setup
+from gateway.routing.balance import ANY_CONVERSATION, Conversation, conversation_of
+from gateway.routing.learned import Traits, traits_of
+from gateway.routing.table import Route
+from gateway.store.new_response import NewResponse
+from gateway.store.responses import StoredResponses
+from gateway.store.signatures import StoredSignatures
+from gateway.wires import WIRES
+from gateway.wires.interface import PathRequest
+
+_COPIES_OF_HISTORY = 4  # of a stored one: parsed, translated and sent
+
+
+class Routed(Struct, frozen=True, kw_only=True):
+    """Where a prompt goes, and where its reply's state is kept."""
+
+    model: str  # the name that was asked for
+    route: Route
+    conversation: Conversation = ANY_CONVERSATION
+    stored: StoredResponses | None = None  # for a dialect that refers to earlier responses
+    signatures: StoredSignatures | None = None  # with `signatures: store`
+
+
+def find_route(exchange: Exchange, setup: Setup, model: object) -> Route:
+    if not isinstance(model, str) or not model:
+        raise bad_request("'model' is required, and must be a string.", "model")
+    exchange.observer.record.model = model
+    permit_model(exchange.caller.client, model)
+    route = setup.table.find(model, exchange.caller.client)
+    exchange.observer.routed(route.label)
+    return route
+
+
+async def read_client_prompt(
+    exchange: Exchange, setup: Setup, path: PathRequest
+) -> tuple[ClientPrompt, Routed]:
+    request, caller, limits = exchange.request, exchange.caller, exchange.config.limits
+    dialect = request.dialect
+    body: Json = await parse_json(await request.read_body(exchange.memory), exchange)
+    if path.unwrap:
+        body = path.unwrap(body)
+    model = path.model or body.get("model", "")
+    route = find_route(exchange, setup, model)
+    if path.action == "count" and dialect.unwrap_count:
+        body = dialect.unwrap_count(body)
+    if caller.client.models is not None:
+        permit_other_models(caller.client, fields_of(body, "model"), route.providers)
+    prompt = read_prompt(dialect, body)
+    if path.action == "count" or path.stream:
+        prompt.stream, prompt.stream_as_array = bool(path.stream), path.stream == "array"
+    stored = resolved = signatures = None
+    if references := dialect.references:
+        stored = StoredResponses(setup.store, caller.name, caller.scope, references, request.lane)
+        resolved = await stored.resolve(body, limits.request_bytes)
+    if resolved:
+        await exchange.memory.grow_to(exchange.memory.size + _COPIES_OF_HISTORY * resolved.size)
+    asked = ClientPrompt(prompt, resolved)
+    if route.stores_signatures:
+        signatures = StoredSignatures(setup.store, caller.name, caller.scope)
+        size = await signatures.load(asked.whole().messages, limits.request_bytes)
+        await exchange.memory.grow_to(exchange.memory.size + _COPIES_OF_HISTORY * size)
+        asked = ClientPrompt(prompt, resolved, signatures.known)
+    if resolved and resolved.seed:
+        conversation = Conversation(resolved.seed, continuing=True)
+    else:
+        conversation = conversation_of(prompt) if route.balances else ANY_CONVERSATION
+    return asked, Routed(
+        model=model, route=route, conversation=conversation, stored=stored, signatures=signatures
+    )
+
+
+def destination_of(attempt: Attempt, exchange: Exchange, routed: Routed) -> Destination:
+    target = attempt.target
+    return Destination(
+        name=target.name,
+        model=target.model,
+        wire_for=target.wire_for,
+        quirks=target.quirks,
+        options=attempt.route.options,
+        limits=exchange.config.limits,
+        ledger=attempt.ledger,
+        account=account_name(target.provider, attempt.key) if routed.stored else "",
+        client_headers=exchange.request.headers,
+        without_reasoning=attempt.without_reasoning,
+        has_retries=attempt.retries_left > 0,
+        state_to_store=routed.signatures.unsaved if routed.signatures else None,
+    )
+
+
+def traits_of_prompt(asked: ClientPrompt, exchange: Exchange, route: Route) -> Traits:
+    request = exchange.request
+    flags = request.joined_header(WIRES[request.dialect.name].beta_header)
+    return traits_of(asked.whole(), route.label, flags)
+
+
+def set_input_aside(
+    asked: ClientPrompt, stored: StoredResponses, exchange: Exchange, seed: bytes
+) -> NewResponse | None:
+    """None if neither the store nor a socket is to keep the response."""
+    # With a passthrough provider, even a caller with no name has ids to keep from others.
+    notes_owner = bool(exchange.caller.name or exchange.config.passthrough_provider)
+    new = NewResponse(stored, asked.prompt.body, asked.resolved, seed, notes_owner=notes_owner)
+    return new if new.size else None
+
+
+def account_name(provider: Provider, key: str) -> str:
+    """Names the provider and key that a stored response belongs to, without the key itself."""
+    return f"{provider.name} {hashlib.blake2s(key.encode(), digest_size=8).hexdigest()}"
+
+
+def provider_of(account: str) -> str:
+    return account.partition(" ")[0]

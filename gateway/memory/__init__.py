@@ -1,0 +1,1 @@
+"""Shares the process's memory among its open requests."""
