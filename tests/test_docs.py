@@ -12,8 +12,7 @@ from gateway.config.json_schema import config_schema
 from gateway.config.load import load
 from gateway.config.schema import File, Limits, Options, ProviderSpec
 from gateway.core.errors import Fault
-from gateway.core.explanations import explanations
-from gateway.core.ledger import Loss, Repair
+from gateway.core.ledger import Loss, Repair, explanations
 from gateway.core.quirks import Quirks
 from gateway.reconcile.reply.markup.formats import FORMATS
 from tests.support.installs import ROOT

@@ -5,8 +5,8 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.config.load import Config
 from gateway.config.schema import Options
+from gateway.config.settings import Config
 from gateway.core.errors import GatewayError
 from gateway.core.events import ClientEvent
 from gateway.core.jsontext import Json

@@ -3,8 +3,7 @@
 import sys
 from argparse import Namespace
 
-from gateway.cli.notices import describe
-from gateway.cli.tables import table
+from gateway.cli.output import describe, table
 from gateway.config.load import load
 from gateway.config.providers import DEMO_URL, Provider
 

@@ -7,16 +7,17 @@ import yaml
 from msgspec.structs import replace
 
 from gateway.cli.ask import Answer, ask
-from gateway.cli.tables import harmless, table
+from gateway.cli.output import harmless, table
 from gateway.config.document import ConfigError
-from gateway.config.load import Config, load
+from gateway.config.load import load
+from gateway.config.settings import Config
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import Finish, ToolCall
 from gateway.core.fields import present
 from gateway.core.jsontext import Json
 from gateway.core.ledger import REPLY_REPAIRS, Repair
 from gateway.routing.table import RouteTable, Target
-from gateway.wires.shared.refusals import with_quirks
+from gateway.wires.errors.refusals import with_quirks
 
 _TOOL: Json = {
     "type": "function",

@@ -6,12 +6,12 @@ import textwrap
 from argparse import Namespace
 from pathlib import Path
 
-from gateway.cli.tables import harmless
+from gateway.cli.output import harmless
 from gateway.config.document import ConfigError
 from gateway.core.fields import mapping, string
 from gateway.core.jsontext import loads
 from gateway.core.quirks import WireName
-from gateway.pipeline.options import ReplyOptions
+from gateway.reconcile.reply.options import ReplyOptions
 from gateway.reconcile.toolbox import Declared, DeclaredTools
 from gateway.telemetry.captures.format import Capture, outcome_of, read_capture
 from gateway.telemetry.captures.replay import replay

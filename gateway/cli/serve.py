@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gateway import __version__
-from gateway.cli.notices import describe
-from gateway.config.load import Address, Config, load
+from gateway.cli.output import describe
+from gateway.config.load import load
+from gateway.config.settings import Address, Config
 
 
 def main(arguments: Namespace) -> int:

@@ -1,24 +1,19 @@
 """Loads a config file, or the environment alone, into a checked Config."""
 
-import ipaddress
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from gateway.config import catalog
 from gateway.config.clients import Client, ClientBuilder
 from gateway.config.document import ConfigError, Document
 from gateway.config.hints import did_you_mean
-from gateway.config.ignored import find_ignored
 from gateway.config.inspector import read_inspector
 from gateway.config.providers import Provider, ProviderBuilder, discover, read_quirks
 from gateway.config.routes import (
-    RouteEntry,
     check_options,
     is_faulty_provider,
     read_routes,
@@ -28,83 +23,15 @@ from gateway.config.schema import (
     Auth,
     CaptureSettings,
     File,
-    InspectorSettings,
     Limits,
     Log,
     Options,
     ProviderSpec,
 )
-from gateway.config.spend import Spend, read_spend
+from gateway.config.settings import Address, Config
+from gateway.config.spend import read_spend
 from gateway.config.store import StoreAddress, default_store, read_store
-
-METRICS_NEED_ADMIN_PORT = (
-    "With auth.keys, /metrics is served only on admin_listen, as it names each client."
-)
-
-
-class Address(Struct, frozen=True):
-    """A place to listen: a host and port, or a Unix socket."""
-
-    host: str = ""
-    port: int = 0
-    socket_path: str = ""
-
-    @classmethod
-    def parse(cls, text: str) -> "Address":
-        text = text.strip().removeprefix("http://")
-        if text.startswith("unix:") and text[5:]:
-            return cls(socket_path=text[5:])
-        found = re.fullmatch(r"(?:(\[[0-9a-fA-F:.]+\]|[\w.-]*):)?(\d{1,5})/?", text, re.ASCII)
-        if not found or int(found[2]) > 65535:
-            raise ValueError("expected HOST:PORT, such as 127.0.0.1:8484, or unix:/path")
-        host = "127.0.0.1" if found[1] is None else found[1].strip("[]") or "0.0.0.0"
-        return cls(host, int(found[2]))
-
-    @property
-    def is_local(self) -> bool:
-        return bool(self.socket_path) or is_loopback(self.host)
-
-    def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"unix:{self.socket_path}" if self.socket_path else f"{host}:{self.port}"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-class Config(Struct):
-    """A whole config, checked, with its defaults and presets filled in."""
-
-    listen: Address
-    admin_listen: Address | None
-    clients: dict[str, Client]  # by name
-    providers: dict[str, Provider]
-    routes: dict[str, RouteEntry]
-    model_quirks: dict[str, dict[str, Any]]
-    passthrough_provider: Provider | None
-    defaults: Options
-    spend: Spend
-    store: StoreAddress
-    limits: Limits
-    drain_timeout: float
-    cors_origins: list[str]
-    log: Log
-    capture: CaptureSettings
-    inspector: InspectorSettings | None  # None while it is off
-    files: list[Path]  # a change to any of them reloads the config
-    warnings: list[str] = []  # of settings that will not do what they seem to
-
-    @property
-    def admitted_keys(self) -> set[str]:
-        return {key for client in self.clients.values() for key in client.keys}
-
-    @property
-    def client_keys(self) -> dict[str, tuple[str, ...]]:
-        return {name: client.keys for name, client in self.clients.items()}
+from gateway.config.warnings import find_warnings
 
 
 def load(
@@ -173,7 +100,7 @@ def load(
             config.admitted_keys if clients and document.is_sound(("auth",)) else None
         )
         raise
-    for place, problem in find_ignored(config, on_this_machine=secrets):
+    for place, problem in find_warnings(config, on_this_machine=secrets):
         document.warn(place, problem)
     return config
 

@@ -1,6 +1,7 @@
 """Reads the config's quotas and prices."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from importlib.util import find_spec
 from typing import Literal
@@ -11,8 +12,10 @@ from gateway.config import catalog
 from gateway.config.document import Document
 from gateway.config.hints import did_you_mean
 from gateway.config.schema import Auth, ClientSpec, File, PriceSpec, QuotaSpec
+from gateway.core.events import Usage
 
 Measure = Literal["requests", "tokens", "budget", "concurrent"]
+Price = Callable[[Usage], float]  # US dollars for one attempt
 
 PASSTHROUGH = "passthrough"  # the entry in `prices` for routes that name no model
 UNITS_PER_DOLLAR = 10**9  # a budget is counted in whole numbers
@@ -29,6 +32,10 @@ _PERIODS = {
     "month": "mo month",
 }
 _EXAMPLES = {"requests": "60/min", "tokens": "200k/min", "budget": "50/month"}
+
+
+def free(usage: Usage) -> float:
+    return 0.0
 
 
 class Limit(Struct, frozen=True):

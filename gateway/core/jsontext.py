@@ -115,7 +115,7 @@ def join_surrogates(text: str) -> str:
 
 
 def is_plain_json(data: bytes | str) -> bool:
-    """A quick check that builds nothing. It says no to the documents of the slow path."""
+    """Checks a document without building it. False also for one that only the slow parser reads."""
     try:
         _skim(data)
     except (ValueError, RecursionError):

@@ -1,7 +1,10 @@
 """Names every repair and every loss, and counts them. docs/repairs.md explains each one."""
 
+import tomllib
 from collections import Counter
 from enum import StrEnum, auto
+from functools import cache
+from importlib.resources import files
 from typing import Literal
 
 from msgspec import Struct
@@ -150,3 +153,9 @@ class Ledger(Struct, eq=False):
 
     def call_outcomes(self) -> dict[str, int]:
         return dict(Counter(self.calls)) if self.calls else {}
+
+
+@cache
+def explanations() -> dict[str, dict[str, str]]:
+    """The sentences by name, under `repairs`, `losses` and `outcomes`."""
+    return tomllib.loads((files("gateway.core") / "explanations.toml").read_text("utf-8"))

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from gateway.core.budget import MemoryBudget
 from gateway.core.events import ToolKind
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger, Repair
 from gateway.core.quirks import Quirks, WireName
@@ -227,7 +227,7 @@ class AttemptContext(Struct, kw_only=True):
     issuer: str  # whose signed state may be sent
     quirks: Quirks
     ledger: Ledger
-    budget: MemoryBudget
+    budget: HeldBytes
     same_wire: bool  # the client speaks this wire too
     stream: bool = False
     auto_cache: bool = False
@@ -243,3 +243,14 @@ STORED_ID_PREFIX = "call_gs"  # the call's state is in the store
 MINTED_ID_PREFIX = "call_gw"
 # The namespace of built-in tools that have a type but no name, so a function may share theirs.
 BUILT_IN_NAMESPACE = "(built-in)"
+
+
+class FailedTurn(Struct, kw_only=True):
+    """What the model wrote, and what was wrong with it."""
+
+    text: str = ""
+    state: list[Json] = []  # its signed reasoning, in the provider's own form
+    calls: list[tuple[str, str]] = []  # name and arguments, or no name and the markup as written
+    accepted: list[tuple[str, str]] = []  # every call so far that the client has, or will get
+    problems: list[str] = []
+    wants_call: bool = False  # only a call can put it right

@@ -35,6 +35,6 @@ def _scalar_extends(old: Any, new: Any, digits: bool) -> bool:
 
 
 def could_be_one_call(earlier: Json, later: Json) -> bool:
-    """Whether two objects may be snapshots or halves of one: no key that they share says no."""
+    """Whether two objects may be snapshots or halves of one: the keys that they share agree."""
     shared = earlier.keys() & later.keys()
     return all(extends(earlier[key], later[key], digits=True) for key in shared)

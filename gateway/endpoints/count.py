@@ -4,7 +4,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.fields import count
 from gateway.core.jsontext import Json, dumps
 from gateway.endpoints.prompts import Routed, destination_of, read_client_prompt, traits_of_prompt
-from gateway.pipeline.client_prompt import ClientPrompt, Written, write_prompt
+from gateway.pipeline.client_prompt import ClientPrompt, WrittenPrompt, write_prompt
 from gateway.pipeline.endings import Complete
 from gateway.pipeline.estimate import estimate_tokens
 from gateway.proxy.exchange import Attempt, Exchange, Operation
@@ -53,7 +53,7 @@ class Count(Operation):
     def close(self) -> None:
         vars(self).pop("_asked", None)  # an error's traceback may keep this object for a while
 
-    async def _ask(self, attempt: Attempt, written: Written) -> Json:
+    async def _ask(self, attempt: Attempt, written: WrittenPrompt) -> Json:
         """The provider's answer. It is empty if the provider does not count tokens."""
         wire = WIRES[written.context.wire]
         endpoint = endpoints_of(attempt.target.provider, wire).count

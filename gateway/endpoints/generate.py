@@ -21,7 +21,7 @@ from gateway.endpoints.prompts import (
     traits_of_prompt,
 )
 from gateway.endpoints.stream import ReplyStream
-from gateway.pipeline.client_prompt import ClientPrompt, Written
+from gateway.pipeline.client_prompt import ClientPrompt, WrittenPrompt
 from gateway.pipeline.endings import Complete, Defer, Failed, Tally
 from gateway.pipeline.estimate import BYTES_PER_TOKEN
 from gateway.pipeline.params import with_params
@@ -36,9 +36,9 @@ from gateway.upstream.cache import CacheEntry
 from gateway.upstream.transport import UpstreamResponse
 from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
+from gateway.wires.errors.refusals import Refused, Remedy, find_remedy
 from gateway.wires.interface import PathRequest
-from gateway.wires.shared.refusals import Refused, Remedy, find_remedy
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 # The output that a quota holds for a request. Agents name no cap, or one far above what they use.
 _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT = 1024, 4096
@@ -168,7 +168,7 @@ class Generate(Operation):
         return replace(ending, last=ending.last + self._translator.end())
 
     def _find_remedy(
-        self, attempt: Attempt, error: GatewayError, written: Written
+        self, attempt: Attempt, error: GatewayError, written: WrittenPrompt
     ) -> Remedy | None:
         """The change with which the target would take the prompt that it refused, if there is one."""
         options, target, beta = (

@@ -19,8 +19,8 @@ from gateway.proxy.exchange import Exchange
 from gateway.proxy.lifecycle import Endpoint, refuse, serve
 from gateway.proxy.request import Request, request_id
 from gateway.proxy.runtime import Runtime, Setup
-from gateway.store.lanes import Lane, SocketHistory
 from gateway.store.response_entry import ProviderCopy
+from gateway.store.socket_history import Lane, SocketHistory
 from gateway.wires.interface import ClientFrame, PathRequest, SocketRules
 
 _MOST_RUNNING = 16

@@ -10,7 +10,7 @@ from gateway.proxy.downstream import Head
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.store.signatures import StoredSignatures
 from gateway.upstream.transport import Pushing, UpstreamResponse
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 # After a finish reason, how long an upstream that stays open may take to send its usage.
 LINGER_SECONDS = 2.0

@@ -6,13 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.config.schema import Limits, Options
-from gateway.core.budget import MemoryBudget
 from gateway.core.errors import GatewayError
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.ledger import Ledger
-from gateway.core.prompt import AttemptContext, Prompt, ToolChoice
+from gateway.core.prompt import AttemptContext, FailedTurn, Prompt, ToolChoice
 from gateway.core.quirks import Quirks
-from gateway.core.turns import FailedTurn
 from gateway.pipeline.options import is_on
 from gateway.pipeline.params import with_params
 from gateway.pipeline.request import Outgoing, read_prompt, translate
@@ -90,7 +89,7 @@ class Destination(Struct, frozen=True, kw_only=True):
     state_to_store: dict[str, str] | None = None
 
 
-class Written(Struct, frozen=True):
+class WrittenPrompt(Struct, frozen=True):
     """A prompt as one attempt's target takes it."""
 
     prompt: Prompt
@@ -101,7 +100,7 @@ class Written(Struct, frozen=True):
 
 def write_prompt(
     asked: ClientPrompt, to: Destination, failed_turns: Sequence[FailedTurn] = ()
-) -> Written:
+) -> WrittenPrompt:
     """Translates a prompt. Raises if the target cannot take it."""
     prompt, has_foreign_state = _with_references(asked, to)
     references, filled = DIALECTS[prompt.dialect].references, asked.filled_body
@@ -123,7 +122,7 @@ def write_prompt(
         issuer=f"{wire.name} {to.name}",
         quirks=to.quirks,
         ledger=to.ledger,
-        budget=MemoryBudget(to.limits.held_bytes),
+        budget=HeldBytes(to.limits.held_bytes),
         same_wire=same_wire,
         stream=to.quirks.streams and wants_stream,
         auto_cache=is_on(to.options.cache_marks, not same_wire and bool(prompt.tools)),
@@ -133,7 +132,7 @@ def write_prompt(
         stored_state=asked.stored_state,
         state_to_store=to.state_to_store if to.options.signatures == "store" else None,
     )
-    return Written(prompt, context, translate(prompt, context, failed_turns), could_fill_in)
+    return WrittenPrompt(prompt, context, translate(prompt, context, failed_turns), could_fill_in)
 
 
 def _with_references(asked: ClientPrompt, to: Destination) -> tuple[Prompt, bool]:

@@ -20,17 +20,17 @@ from gateway.core.jsontext import loads, strict_loads, too_deep
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
 from gateway.pipeline.estimate import BYTES_PER_TOKEN, utf8_size
-from gateway.pipeline.options import ReplyOptions
 from gateway.pipeline.stages import Continuation, Stages
 from gateway.reconcile.carrier.stage import Slot
-from gateway.reconcile.reply.quoted_calls import quoted_calls
+from gateway.reconcile.reply.options import ReplyOptions
+from gateway.reconcile.reply.text_stages import calls_in_refusal
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires import WIRES
+from gateway.wires.errors.refusals import quoted_reply
 from gateway.wires.framing.framer import Framer
 from gateway.wires.framing.sse import END_MARKER
 from gateway.wires.interface import Dialect
-from gateway.wires.shared.reader import Progress, Saw
-from gateway.wires.shared.refusals import quoted_reply
+from gateway.wires.reader import Progress, Saw
 
 _TOKENS = (TextDelta, ReasoningDelta, RefusalDelta, Fragment, BrokenCall)
 _HEARTBEATS = (b"ping", b"keep-alive", b"keepalive")
@@ -78,12 +78,15 @@ class ReplyDecoder:
         self._irregular = False  # a document took the slow path, so text may hold half characters
         self._reasoned = 0
         self._answered = False
-        self._was_stopped = False  # at `max_reasoning_tokens`
 
     @property
     def complete(self) -> bool:
         """The upstream has said all that it will."""
         return self.done and not self.error and not self._was_stopped
+
+    @property
+    def _was_stopped(self) -> bool:
+        return Loss.REASONING_CUT in self._ledger.losses
 
     @property
     def has_final_usage(self) -> bool:
@@ -191,7 +194,7 @@ class ReplyDecoder:
 
     def _recover(self, quoted: str, problem: str, out: list[ClientEvent]) -> None:
         """Ends the reply with what the provider quotes in its refusal."""
-        events = quoted_calls(quoted, problem, self._toolbox, self._context.budget)
+        events = calls_in_refusal(quoted, problem, self._toolbox, self._context.budget)
         if self.generating:  # its text has been streamed already
             events = [event for event in events if type(event) in (Fragment, BrokenCall)]
         if any(type(event) is Fragment for event in events):
@@ -308,7 +311,6 @@ class ReplyDecoder:
         limit = self._options.max_reasoning_tokens or tokens
         if self._reasoned and not self._answered and tokens > limit:
             self._ledger.lose(Loss.REASONING_CUT)
-            self._was_stopped = True
             known = self.usage or Usage()
             self.usage = Usage(known.input, tokens, known.cache_read, known.cache_write, tokens)
             self._reader.advance(Saw.END)

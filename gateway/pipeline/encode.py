@@ -1,8 +1,5 @@
 """Turns events into the bytes that a client gets, across all the attempts of its request."""
 
-from msgspec import Struct, field
-
-from gateway.core.budget import MemoryBudget
 from gateway.core.events import (
     PROGRESS,
     ClientEvent,
@@ -13,27 +10,29 @@ from gateway.core.events import (
     WireSpecific,
     is_content,
 )
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import Json, dumps
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 _EVENT_BYTES = 64  # about what one held event costs
 
 
-class ReplyEncoder(Struct, eq=False):
+class ReplyEncoder:
     """Encodes one request's reply.
 
     It holds events back until there is content, so an attempt that fails before then leaves no
     trace with the client. For a client that does not stream, it holds all of them.
     """
 
-    writer: Writer
-    stream: bool
-    has_content: bool = False  # among the bytes that it has given out
-    _held: list[ClientEvent] = []
-    _document: Json = {}
-    _budget: MemoryBudget = field(default_factory=MemoryBudget)
+    def __init__(self, writer: Writer, stream: bool) -> None:
+        self.writer = writer
+        self.stream = stream
+        self.has_content = False  # among the bytes that it has given out
+        self._held: list[ClientEvent] = []
+        self._document: Json = {}
+        self._budget = HeldBytes()
 
-    def begin_attempt(self, budget: MemoryBudget, continues: bool) -> None:
+    def begin_attempt(self, budget: HeldBytes, continues: bool) -> None:
         """Forgets what an earlier attempt left, unless this one continues its reply."""
         self._budget = budget
         if not continues:

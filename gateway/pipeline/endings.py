@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from gateway.core.errors import GatewayError
 from gateway.core.events import Usage
-from gateway.wires.shared.refusals import Remedy
+from gateway.wires.errors.refusals import Remedy
 
 
 class Tally(Struct, frozen=True, kw_only=True):

@@ -1,34 +1,11 @@
 """Works out how an attempt's reply is to be read, from the request, the route and the quirks."""
 
-from msgspec import Struct
-
 from gateway.config.schema import Limits, Options, Switch
 from gateway.core.prompt import AttemptContext, Prompt, ToolChoice
 from gateway.core.quirks import Quirks
-from gateway.reconcile.reply.review.rules import ReviewRules
+from gateway.reconcile.reply.options import ReplyOptions, ReviewRules
 from gateway.reconcile.reply.think import think_tags_named_in
 from gateway.wires import WIRES
-
-
-class ReplyOptions(Struct, omit_defaults=True):
-    """What decides how a reply is read. A capture stores it."""
-
-    stream: bool = False  # the client's wish
-    choices: int = 1
-    compacting: bool = False
-    markup: bool = True
-    think_tags: bool = True
-    prompted_thinking: bool = False  # <thinking> stays text, as the client may parse it
-    prompted_tags: tuple[str, ...] = ()  # so do these think tags, which the prompt names
-    bare_json_calls: bool = False
-    emulated_tools: bool = False
-    live_calls: bool = False
-    pass_invalid: bool = False
-    carry: bool = True
-    max_reasoning_tokens: int | None = None
-    event_bytes: int = 2**25
-    unwrap_answer: bool = False  # it should be JSON, but the provider does not enforce that
-    review: ReviewRules = ReviewRules()
 
 
 def reply_options(

@@ -11,12 +11,11 @@ from msgspec.structs import replace
 
 from gateway.core.errors import bad_request, unsupported
 from gateway.core.jsontext import MAX_DEPTH, Json, count_values, loads
-from gateway.core.prompt import AttemptContext, Prompt
-from gateway.core.turns import FailedTurn
+from gateway.core.prompt import AttemptContext, FailedTurn, Prompt
 from gateway.reconcile.request.adapt.emulate_tools import emulate_tools
 from gateway.reconcile.request.adapt.images import without_images
 from gateway.reconcile.request.adapt.output import schema_in_prompt
-from gateway.reconcile.request.adapt.turns import alternating, without_system_role
+from gateway.reconcile.request.adapt.roles import alternating, without_system_role
 from gateway.reconcile.request.history import repair_history
 from gateway.reconcile.request.reask_prompt import with_failed_turns
 from gateway.reconcile.request.tools import without_duplicate_tools

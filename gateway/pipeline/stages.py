@@ -12,13 +12,13 @@ from gateway.core.events import (
     Usage,
 )
 from gateway.core.prompt import AttemptContext
-from gateway.pipeline.options import ReplyOptions
 from gateway.reconcile.carrier.compaction import Compaction
 from gateway.reconcile.carrier.stage import Carrier, Slot
 from gateway.reconcile.reply.calls.release import CallRules, Calls
 from gateway.reconcile.reply.fenced_answer import FencedAnswer
+from gateway.reconcile.reply.options import ReplyOptions
 from gateway.reconcile.reply.review.stage import ReplySoFar, Review
-from gateway.reconcile.reply.text_stages import TextRules, TextStages
+from gateway.reconcile.reply.text_stages import TextStages
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires.interface import Dialect
 
@@ -53,16 +53,7 @@ class Stages:
         )
         self.finish: Finish | None = None
         self._is_in_prose = False
-        text_rules = TextRules(
-            think_tags=options.think_tags,
-            markup=options.markup,
-            bare_json_calls=options.bare_json_calls,
-            emulated_tools=options.emulated_tools,
-            pass_invalid=options.pass_invalid,
-            prompted_thinking=options.prompted_thinking,
-            prompted_tags=options.prompted_tags,
-        )
-        self.text = TextStages(toolbox, text_rules, ledger, budget)
+        self.text = TextStages(toolbox, options, ledger, budget)
         self.calls = Calls(toolbox, rules, ledger, budget)
         self.review = Review(
             toolbox, options.review, ledger, earlier.so_far if earlier else ReplySoFar()

@@ -21,21 +21,22 @@ from gateway.pipeline.client_prompt import (
     ClientPrompt,
     Destination,
     PackedPrompt,
-    Written,
+    WrittenPrompt,
     write_prompt,
 )
 from gateway.pipeline.decode import ReplyDecoder
 from gateway.pipeline.encode import ReplyEncoder
 from gateway.pipeline.endings import Adapt, AskAgain, Complete, Failed, Tally
 from gateway.pipeline.estimate import BYTES_PER_TOKEN, estimate_tokens
-from gateway.pipeline.options import ReplyOptions, reply_options, review_rules
+from gateway.pipeline.options import reply_options, review_rules
 from gateway.pipeline.stages import Continuation
+from gateway.reconcile.reply.options import ReplyOptions
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires import DIALECTS
-from gateway.wires.shared.refusals import Remedy
-from gateway.wires.shared.writer import Writer
+from gateway.wires.errors.refusals import Remedy
+from gateway.wires.writer import Writer
 
-FindRemedy = Callable[[GatewayError, Written], Remedy | None]
+FindRemedy = Callable[[GatewayError, WrittenPrompt], Remedy | None]
 
 
 class State(StrEnum):
@@ -88,7 +89,7 @@ class Translator:
         self._input_tokens = 0  # an estimate, made if the prompt is let go
         self._encoder = ReplyEncoder(writer, asked.prompt.stream)
         self._continuation: Continuation | None = None
-        self._written: Written | None = None  # until the provider has accepted it
+        self._written: WrittenPrompt | None = None  # until the provider has accepted it
         self._replayed_state = False
         self._decoder: ReplyDecoder | None = None
         self._watcher: Watcher | None = None
@@ -137,7 +138,7 @@ class Translator:
 
     def begin(
         self, to: Destination, watch: Callable[[Reading], Watcher | None] | None = None
-    ) -> Written:
+    ) -> WrittenPrompt:
         """Writes the request for one target, and gets ready for its reply."""
         asked, earlier = self.asked(), self._continuation
         written = self._written = write_prompt(asked, to, earlier.so_far.turns if earlier else ())

@@ -9,7 +9,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from gateway.config.clients import ANYONE, Client
-from gateway.config.load import Config
+from gateway.config.settings import Config
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import objects
 from gateway.core.jsontext import Json

@@ -7,8 +7,8 @@ from genai_prices import types
 from genai_prices.data_snapshot import get_snapshot
 
 from gateway.config.providers import Provider
+from gateway.config.spend import Price, free
 from gateway.core.events import Bill, Usage
-from gateway.policy.prices import Price, free
 
 # Its names for the presets that it knows by another.
 _PROVIDER_IDS = {

@@ -5,14 +5,8 @@ from functools import lru_cache, partial
 
 from gateway.config.providers import Provider
 from gateway.config.schema import PriceSpec
-from gateway.config.spend import Spend
+from gateway.config.spend import Price, Spend, free
 from gateway.core.events import Usage
-
-Price = Callable[[Usage], float]  # US dollars for one attempt
-
-
-def free(usage: Usage) -> float:
-    return 0.0
 
 
 class Prices:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gateway.config.spend import LARGEST_AMOUNT, UNITS_PER_DOLLAR, Limit, Measure, Spend
 from gateway.core.errors import GatewayError
-from gateway.policy.bookkeeper import Bookkeeper
+from gateway.policy.quota_writer import QuotaWriter
 from gateway.policy.windows import Refusal, Window
 from gateway.store.bookings import Booking, Level, Line
 from gateway.store.interface import StoreError
@@ -51,12 +51,12 @@ class Quotas:
     def __init__(
         self,
         spend: Spend,
-        bookkeeper: Bookkeeper,
+        quota_writer: QuotaWriter,
         on_refusal: Callable[[Limit], None],
     ) -> None:
         self._needs_store = spend.needs_store
         self._lasting = spend.lasting_limits
-        self._bookkeeper = bookkeeper
+        self._quota_writer = quota_writer
         self._on_refusal = on_refusal
         self._limits: dict[str | None, list[Limit]] = {None: []}
         for limit in spend.limits:
@@ -70,14 +70,16 @@ class Quotas:
         now = time.time()
         windows = [Window.at(limit, now) for limit in limits]
         counters = [window.counter for window in windows]
-        levels = await self._bookkeeper.store.levels(counters) if counters else []
+        levels = await self._quota_writer.store.levels(counters) if counters else []
         return list(zip(windows, levels, strict=True))
 
     async def watch(self) -> None:
         """Keeps noting how far each lasting limit is used, as it must hold if the store goes down."""
         while self._lasting:
             now = time.time()
-            await self._bookkeeper.watch([Window.at(limit, now).counter for limit in self._lasting])
+            await self._quota_writer.watch(
+                [Window.at(limit, now).counter for limit in self._lasting]
+            )
             await asyncio.sleep(_WATCH_SECONDS)
 
     @contextlib.asynccontextmanager
@@ -100,22 +102,22 @@ class Quotas:
             self._on_refusal(admitted.window.limit)
             raise admitted.error(time.time())
         booking, windows = admitted
-        self._bookkeeper.keep_open(booking)
+        self._quota_writer.keep_open(booking)
         try:
             yield no_budget
         finally:
             lines = _settled_lines(windows, estimate.held, used(), time.time())
-            self._bookkeeper.settle(booking.id, lines)
+            self._quota_writer.settle(booking.id, lines)
 
     async def _admit(
         self, limits: Sequence[Limit], estimate: Estimate
     ) -> Refusal | tuple[Booking, list[Window]]:
         now = time.time()
         windows = [Window.at(limit, now) for limit in limits]
-        booking = Booking(self._bookkeeper.new_id(), [_open_line(w, estimate) for w in windows])
+        booking = Booking(self._quota_writer.new_id(), [_open_line(w, estimate) for w in windows])
         binding = [window for window in windows if _binds(window.limit, estimate)]
         try:
-            levels = await self._bookkeeper.reserve(
+            levels = await self._quota_writer.reserve(
                 booking, {window.counter: window.limit.most for window in binding}
             )
         except (StoreError, asyncio.CancelledError) as error:
@@ -123,7 +125,7 @@ class Quotas:
             refusal = self._refusal_without_store(binding) if goes_on else None
             if goes_on and not refusal:
                 return booking, windows
-            self._bookkeeper.settle(booking.id, [])  # the store may have got it all the same
+            self._quota_writer.settle(booking.id, [])  # the store may have got it all the same
             if refusal:
                 return refusal
             raise
@@ -131,7 +133,9 @@ class Quotas:
 
     def _refusal_without_store(self, windows: list[Window]) -> Refusal | None:
         lasting = [window for window in windows if window.limit.is_lasting]
-        return Refusal.gravest(lasting, [self._bookkeeper.known_level(w.counter) for w in lasting])
+        return Refusal.gravest(
+            lasting, [self._quota_writer.known_level(w.counter) for w in lasting]
+        )
 
 
 def _binds(limit: Limit, estimate: Estimate) -> bool:

@@ -1,7 +1,7 @@
 """Keeps a request's deadlines and the times of its keep-alives.
 
-A read only moves a number; a timeout around each read would cost a sixth more CPU. A `Sweep` looks
-at the numbers of all open requests, and a request gets a timer only when something is nearly due.
+A read only moves a number, as a timeout around each read would cost a sixth more CPU. One timer
+fires at the earliest of the numbers, and sets itself again if that has moved.
 """
 
 import asyncio
@@ -12,32 +12,6 @@ from types import TracebackType
 from gateway.core.errors import Fault, GatewayError
 
 _PAUSED_SECONDS = 0.25
-_SWEEP_SECONDS = 0.5
-_NEAR_SECONDS = 2 * _SWEEP_SECONDS
-
-
-class Sweep:
-    """Looks at the open requests twice a second, for as long as there are any."""
-
-    def __init__(self) -> None:
-        self.loop = asyncio.get_running_loop()
-        self.watched: set[Deadlines] = set()
-        self._is_running = False
-
-    def watch(self, deadlines: "Deadlines") -> None:
-        self.watched.add(deadlines)
-        if not self._is_running:
-            self._go_on()
-
-    def _go_on(self) -> None:
-        self._is_running = bool(self.watched)
-        if self._is_running:
-            self.loop.call_later(_SWEEP_SECONDS, self._look)
-
-    def _look(self) -> None:
-        for deadlines in self.watched:
-            deadlines.set_timer_if_near()
-        self._go_on()
 
 
 class _Pause:
@@ -58,11 +32,10 @@ class Deadlines:
     client is being written to, so the provider's silence does not count.
     """
 
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self) -> None:
         self.paused = _Pause()
-        self._sweep = sweep
-        self._loop = sweep.loop
-        self._task = asyncio.current_task(sweep.loop)
+        self._loop = asyncio.get_running_loop()
+        self._task = asyncio.current_task()
         self._timer: asyncio.TimerHandle | None = None
         self._fires_at = math.inf
         self._interruption: GatewayError | None = None
@@ -73,13 +46,12 @@ class Deadlines:
         self._content_due = self._content_seconds = math.inf
         self._lacks_content: Callable[[], bool] | None = None
         self.is_overdue = False  # the request has been interrupted for its `deadline`
-        sweep.watch(self)
 
     def await_content(self, seconds: float, is_lacking: Callable[[], bool]) -> None:
         """Sets the deadline for all attempts together, which `lift` leaves in place."""
         self._content_seconds, self._lacks_content = seconds, is_lacking
         self._content_due = self._loop.time() + seconds
-        self.set_timer_if_near()
+        self._set_timer()
 
     def time_left(self) -> float:
         return 0 if self.is_overdue else self._content_due - self._loop.time()
@@ -94,7 +66,7 @@ class Deadlines:
         """Calls `send` whenever the client has had nothing for this long."""
         self._keepalive_seconds, self._on_keepalive = seconds, send
         self.client_was_written_to()
-        self.set_timer_if_near()
+        self._set_timer()
 
     def client_was_written_to(self) -> None:
         self._keepalive_at = self._loop.time() + self._keepalive_seconds
@@ -115,7 +87,6 @@ class Deadlines:
         self._deadline = math.inf
 
     def close(self) -> None:
-        self._sweep.watched.discard(self)
         if self._timer:
             self._timer.cancel()
         self._timer = self._task = self._lacks_content = self._on_keepalive = None
@@ -123,12 +94,12 @@ class Deadlines:
     def _limit(self, setting: str, seconds: float) -> None:
         self._setting, self._seconds = setting, seconds
         self._deadline = self._loop.time() + seconds
-        if seconds < _NEAR_SECONDS:  # else a sweep comes in time
-            self.set_timer_if_near()
+        if self._deadline < self._fires_at:
+            self._set_timer()
 
-    def set_timer_if_near(self) -> None:
+    def _set_timer(self) -> None:
         now, due = self._loop.time(), min(self._deadline, self._keepalive_at, self._content_due)
-        if due < self._fires_at and due < now + _NEAR_SECONDS:
+        if due < self._fires_at:
             if self._timer:
                 self._timer.cancel()
             self._fires_at = due
@@ -149,7 +120,7 @@ class Deadlines:
         elif now >= self._keepalive_at and self._on_keepalive:
             self.client_was_written_to()
             self._on_keepalive()
-        self.set_timer_if_near()
+        self._set_timer()
 
     def _check_content(self) -> None:
         self._content_due = math.inf

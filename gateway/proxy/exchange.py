@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.config.load import Config
+from gateway.config.settings import Config
 from gateway.core.errors import GatewayError
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json
@@ -25,7 +25,7 @@ from gateway.routing.table import Route, Target
 from gateway.telemetry.observer import Observer
 from gateway.upstream.queue import Ticket
 from gateway.upstream.transport import Transport
-from gateway.wires.shared.refusals import with_quirks
+from gateway.wires.errors.refusals import with_quirks
 
 
 class Exchange(Struct, frozen=True, kw_only=True):

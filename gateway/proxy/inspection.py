@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from gateway.config.load import Config
 from gateway.config.schema import InspectorSettings
+from gateway.config.settings import Config
 from gateway.memory.budget import Charge
 from gateway.policy.keys import keys_of
 from gateway.proxy.downstream import Downstream

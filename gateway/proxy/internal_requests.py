@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from gateway.config.load import Config
 from gateway.config.schema import Options, Seconds
+from gateway.config.settings import Config
 from gateway.core.errors import Fault, GatewayError
 from gateway.memory.budget import Charge, SharedMemory
 from gateway.policy.keys import Caller
 from gateway.proxy.attempts import Attempts
-from gateway.proxy.deadlines import Deadlines, Sweep
+from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Discarded
 from gateway.proxy.exchange import Exchange, Operation
 from gateway.proxy.meter import Meter
@@ -48,7 +48,7 @@ class InternalRequest(Observer):
             config=self._config,
             downstream=Discarded(),
             transport=self._transport,
-            deadlines=Deadlines(Sweep()),
+            deadlines=Deadlines(),
             memory=Charge(SharedMemory(self._config.limits.open_bytes)),
             ticket=Ticket(Queues()),
             observer=self,

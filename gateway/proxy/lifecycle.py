@@ -26,7 +26,7 @@ async def serve(
 ) -> None:
     """Serves one request. A client that leaves cancels this, or makes a write fail."""
     setup = runtime.setup  # a reload does not change a request that is open
-    observer, deadlines = runtime.observe(request), Deadlines(runtime.sweep)
+    observer, deadlines = runtime.observe(request), Deadlines()
     downstream.request_id = request.id
     try:
         with deadlines:

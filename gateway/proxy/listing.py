@@ -18,7 +18,7 @@ from gateway.routing.table import Route, RouteTable, Target
 from gateway.upstream.transport import read_all
 from gateway.wires import WIRES
 from gateway.wires.interface import ModelInfo
-from gateway.wires.shared.model_lists import read_models
+from gateway.wires.model_lists import read_models
 
 _FRESH_SECONDS = 300
 _RETRY_SECONDS = 15

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from msgspec import Struct
 
 from gateway.memory.budget import Charge
-from gateway.store.lanes import Lane
+from gateway.store.socket_history import Lane
 from gateway.wires.interface import Dialect
 
 _USABLE_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)

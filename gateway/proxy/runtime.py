@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
-from gateway.config.load import Config
+from gateway.config.settings import Config
 from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.memory.budget import Charge, SharedMemory
 from gateway.policy.keys import Access, Caller
-from gateway.proxy.deadlines import Deadlines, Sweep
+from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.listing import ModelLists
@@ -29,7 +29,7 @@ from gateway.upstream.queue import Queues, Ticket
 from gateway.upstream.transport import Transport
 
 if TYPE_CHECKING:
-    from gateway.policy.bookkeeper import Bookkeeper
+    from gateway.policy.quota_writer import QuotaWriter
     from gateway.proxy.inspection import Inspection
     from gateway.proxy.spending import Spending
 
@@ -61,8 +61,7 @@ class Runtime:
         self.socket_histories = MemoryStore(config.limits)
         self.queues = Queues()
         self.issued_ids = IssuedIds()
-        self.sweep = Sweep()
-        self._bookkeeper: Bookkeeper | None = None
+        self._quota_writer: QuotaWriter | None = None
         self._watching_limits: asyncio.Task[None] | None = None
         self.memory = SharedMemory(config.limits.open_bytes)
         self.open_requests: dict[Deadlines, Charge] = {}  # each key can interrupt its request
@@ -105,11 +104,11 @@ class Runtime:
     def _spending(self, config: Config) -> "Spending | None":
         if not config.spend.is_on:
             return None
-        from gateway.policy.bookkeeper import Bookkeeper
+        from gateway.policy.quota_writer import QuotaWriter
         from gateway.proxy.spending import Spending
 
-        self._bookkeeper = self._bookkeeper or Bookkeeper(self.store)
-        return Spending(config.spend, self._bookkeeper, self.telemetry.metrics)
+        self._quota_writer = self._quota_writer or QuotaWriter(self.store)
+        return Spending(config.spend, self._quota_writer, self.telemetry.metrics)
 
     def _configure_inspection(self, config: Config) -> None:
         if config.inspector is None:
@@ -128,7 +127,7 @@ class Runtime:
         metrics.recover_targets(self.health.is_up)
         metrics.queue_depth.clear()
         for provider, queue in self.queues.by_provider.items():
-            metrics.queue_depth[provider,] = len(queue.waiting)
+            metrics.queue_depth.labels(provider).set(len(queue.waiting))
         metrics.quota_remaining.clear()
         if self.setup.spending:
             with contextlib.suppress(StoreError):
@@ -197,8 +196,8 @@ class Runtime:
         await self.transport.close()
         if self._watching_limits:
             self._watching_limits.cancel()
-        if self._bookkeeper:
-            await self._bookkeeper.close()
+        if self._quota_writer:
+            await self._quota_writer.close()
         await self.store.close()
         self.telemetry.close()
 

@@ -14,8 +14,8 @@ from gateway.upstream.failures import read_failure
 from gateway.upstream.headers import headers_for, is_header_text
 from gateway.upstream.transport import Send, UpstreamRequest, UpstreamResponse, Watched, read_all
 from gateway.upstream.urls import url_of
+from gateway.wires.errors.read import provider_error
 from gateway.wires.interface import Wire
-from gateway.wires.shared.errors import provider_error
 
 NO_SUCH_ROUTE = (404, 405, 501)
 _PASSED_ON = ("traceparent", "tracestate", "via")

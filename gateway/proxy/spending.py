@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from gateway.config.spend import PASSTHROUGH, Limit, Spend
+from gateway.config.spend import PASSTHROUGH, Limit, Spend, free
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json
 from gateway.pipeline.endings import Ending, Failed
-from gateway.policy.bookkeeper import Bookkeeper
-from gateway.policy.prices import Prices, free
+from gateway.policy.prices import Prices
+from gateway.policy.quota_writer import QuotaWriter
 from gateway.policy.quotas import Amounts, Estimate, Quotas
 from gateway.proxy.exchange import Attempt, Operation
 from gateway.proxy.meter import Meter
@@ -84,14 +84,14 @@ def _not_priced(problem: str, advice: str) -> GatewayError:
 class Spending:
     """The prices and quotas of one config. A config with neither has none of this."""
 
-    def __init__(self, spend: Spend, bookkeeper: Bookkeeper, metrics: Metrics) -> None:
+    def __init__(self, spend: Spend, quota_writer: QuotaWriter, metrics: Metrics) -> None:
         self._limits = spend.limits
         self._metrics = metrics
         self._prices = Prices(spend)
-        self._quotas = Quotas(spend, bookkeeper, self._count_refusal)
+        self._quotas = Quotas(spend, quota_writer, self._count_refusal)
         for limit in spend.limits:
-            metrics.quota_limit[_labels(limit)] = limit.in_own_unit(limit.most)
-            metrics.quota_refusals.setdefault(_labels(limit), 0)
+            metrics.quota_limit.labels(*_labels(limit)).set(limit.in_own_unit(limit.most))
+            metrics.quota_refusals.labels(*_labels(limit))
 
     @contextlib.asynccontextmanager
     async def metered(self, operation: Operation) -> AsyncIterator[Meter]:
@@ -127,10 +127,12 @@ class Spending:
 
     async def refresh_gauges(self) -> None:
         for window, level in await self._quotas.levels(self._limits):
-            self._metrics.quota_remaining[_labels(window.limit)] = window.remaining(level)
+            self._metrics.quota_remaining.labels(*_labels(window.limit)).set(
+                window.remaining(level)
+            )
 
     def _count_refusal(self, limit: Limit) -> None:
-        self._metrics.quota_refusals[_labels(limit)] += 1
+        self._metrics.quota_refusals.labels(*_labels(limit)).inc()
 
 
 def _labels(limit: Limit) -> tuple[str, str, str]:

@@ -33,11 +33,10 @@ class Health:
         self.signs_of_life: dict[str, int] = {}  # a count, for each target with open requests
         self._breakers = FIFOCache[str, _Breaker](_MOST_ENTRIES)
         self._resting_keys = FIFOCache[tuple[str, str], float](_MOST_ENTRIES)
-        self._all_well = True  # then both tables are empty, and need no look-up
 
     def is_up(self, target: str) -> bool:
         """False from when a breaker opens until it closes, or until no request comes to probe it."""
-        breaker = None if self._all_well else self._breakers.get(target)
+        breaker = self._breakers.get(target)
         return (
             breaker is None
             or breaker.open_until is None
@@ -45,7 +44,7 @@ class Health:
         )
 
     def _is_open(self, target: str) -> bool:
-        breaker = None if self._all_well else self._breakers.get(target)
+        breaker = self._breakers.get(target)
         return breaker is not None and breaker.open_until is not None
 
     def admits(self, target: str) -> bool:
@@ -66,7 +65,6 @@ class Health:
 
     def rest_key(self, target: str, key: str, seconds: float) -> None:
         self._resting_keys[target, key] = self.now() + seconds
-        self._all_well = False
 
     def begin(self, target: str, options: Options) -> bool:
         """Counts an attempt as open, and says whether it is an open breaker's probe."""
@@ -92,14 +90,11 @@ class Health:
             del self._breakers[target]
 
     def succeeded(self, target: str, key: str) -> None:
-        if not self._all_well:
-            self._breakers.pop(target, None)
-            self._resting_keys.pop((target, key), None)
-            self._all_well = not (self._breakers or self._resting_keys)
+        self._breakers.pop(target, None)
+        self._resting_keys.pop((target, key), None)
 
     def failed(self, target: str, options: Options) -> None:
         breaker = self._breakers[target] = self._breakers.get(target) or _Breaker()
-        self._all_well = False
         breaker.failures += 1
         breaker.cooldown = options.breaker_cooldown
         if breaker.failures >= options.breaker_failures:

@@ -17,7 +17,7 @@ from gateway.core.fields import without
 from gateway.core.jsontext import Json, dumps
 from gateway.core.prompt import Call, Media, Message, Part, Prompt, Result
 from gateway.routing.table import Target
-from gateway.wires.shared.refusals import Remedy
+from gateway.wires.errors.refusals import Remedy
 
 _SECONDS = 3600
 _MOST_TARGETS = 4096  # clients choose the model names behind a wildcard

@@ -10,7 +10,7 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.routing.balance import Conversation, order_keys, order_targets
 from gateway.routing.health import Health
 from gateway.routing.table import Route, Target
-from gateway.wires.shared.refusals import Remedy
+from gateway.wires.errors.refusals import Remedy
 
 _MOST_REMEDIES = 3
 _LONGEST_KEY_REST = 300

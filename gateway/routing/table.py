@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from gateway.config import catalog
 from gateway.config.clients import ANYONE, Client
-from gateway.config.load import Config
 from gateway.config.providers import Provider
 from gateway.config.routes import overridden
 from gateway.config.schema import Options, Strategy
+from gateway.config.settings import Config
 from gateway.core.errors import GatewayError, bad_request
 from gateway.core.fields import merged
 from gateway.core.jsontext import Json

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from gateway.config.load import METRICS_NEED_ADMIN_PORT
+from gateway.config.settings import METRICS_NEED_ADMIN_PORT
 from gateway.proxy.runtime import Runtime
 
 ADMIN_PATHS = ("/healthz", "/readyz", "/metrics")

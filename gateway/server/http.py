@@ -6,12 +6,13 @@ from functools import partial
 
 from aiohttp import HttpVersion11, web
 
+from gateway.policy.keys import Access
 from gateway.proxy.downstream import Downstream, Head
 from gateway.proxy.lifecycle import CLIENT_LEFT, Endpoint, serve
 from gateway.proxy.request import Request, request_id
 from gateway.proxy.runtime import Runtime
 from gateway.server.body import read_body
-from gateway.server.cors import cors_headers
+from gateway.upstream.headers import is_header_text
 from gateway.wires.interface import Dialect
 
 _SMALL_BYTES = 2**14  # a socket takes this much at once
@@ -96,3 +97,28 @@ class HttpDownstream(Downstream):
     def _abort(self) -> None:
         if self._request.transport:
             self._request.transport.abort()
+
+
+def cors_headers(request: web.BaseRequest, access: Access) -> dict[str, str]:
+    """The headers that let a page read a reply; none unless its origin is allowed."""
+    origin = request.headers.get("origin")
+    if not origin or not access.allows_origin(origin):
+        return {}
+    return {
+        "access-control-allow-origin": origin if is_header_text(origin) else "null",
+        "access-control-expose-headers": "*",
+        "vary": "origin",
+    }
+
+
+async def preflight(request: web.BaseRequest, access: Access) -> web.Response:
+    headers = cors_headers(request, access)
+    if not headers:
+        return web.Response(status=403, text="This origin is not in cors_origins.\n")
+    asked = request.headers.get("access-control-request-headers", "")
+    allowed = {
+        "access-control-allow-methods": "GET, POST, DELETE",
+        "access-control-allow-headers": asked if asked.isascii() else "",
+        "access-control-max-age": "600",
+    }
+    return web.Response(status=204, headers={**headers, **allowed})

@@ -9,7 +9,7 @@ from functools import partial
 from aiohttp import web
 
 from gateway.config.document import ConfigError
-from gateway.config.load import Address
+from gateway.config.settings import Address
 from gateway.proxy.runtime import Runtime, shutting_down
 from gateway.server.admin import serve_admin
 from gateway.server.connections import Connection, Handler, Server

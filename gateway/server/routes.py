@@ -18,8 +18,7 @@ from gateway.proxy.exchange import Operation
 from gateway.proxy.lifecycle import Endpoint, refuse
 from gateway.proxy.runtime import Runtime
 from gateway.server.admin import ADMIN_PATHS, serve_admin
-from gateway.server.cors import preflight
-from gateway.server.http import serve_http
+from gateway.server.http import preflight, serve_http
 from gateway.server.socket import serve_socket
 from gateway.wires import DEFAULT_DIALECT, DIALECTS
 from gateway.wires.interface import Action, Dialect, PathRequest

@@ -9,7 +9,7 @@ import signal
 import time
 from collections.abc import Callable
 
-from gateway.config.load import Address, Config
+from gateway.config.settings import Address, Config
 from gateway.proxy.runtime import Runtime
 from gateway.server.listeners import Listeners
 from gateway.server.reload import Reloader, log_warnings

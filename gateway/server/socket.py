@@ -19,7 +19,7 @@ from gateway.server.body import too_large
 from gateway.server.connections import Connection
 from gateway.server.http import request_from, serve_http
 from gateway.server.socket_intake import Intake
-from gateway.store.lanes import SocketHistory
+from gateway.store.socket_history import SocketHistory
 from gateway.wires.interface import Dialect, SocketRules
 
 _LONGEST_SILENCE_SECONDS = 15  # between pings, even where `keepalive` is off

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gateway.config.document import ConfigError
-from gateway.config.load import Config
 from gateway.config.schema import Limits
+from gateway.config.settings import Config
 from gateway.config.store import NEEDS_A_FILE
 from gateway.store.bookings import Booking, Level
 from gateway.store.interface import NO_PARENTS, Kind, Report, Store

@@ -10,9 +10,9 @@ from gateway.core.fields import string
 from gateway.core.jsontext import Json, loads
 from gateway.pipeline.client_prompt import Resolved
 from gateway.store.interface import Kind, Store, StoreError
-from gateway.store.lanes import Lane
 from gateway.store.owners import Owners
 from gateway.store.response_entry import Entry, ProviderCopy, unpack
+from gateway.store.socket_history import Lane
 from gateway.wires.interface import References
 
 # Stands for an item whose id was issued twice, as nobody can say which one a reference means.

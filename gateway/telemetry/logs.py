@@ -5,9 +5,9 @@ import logging
 import os
 import re
 import select
-import time
 import traceback
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 from gateway.config.schema import Log
 from gateway.core.events import Usage
@@ -33,7 +33,6 @@ class Logs(logging.Handler):
         self._background = Background[bytes](self._write, _MOST_QUEUED_BYTES)
         self._least = logging.INFO
         self._as_text = False
-        self._second, self._stamp = 0, ""
 
     def configure(self, settings: Log) -> None:
         self._least = _LEVELS[settings.level]
@@ -46,10 +45,7 @@ class Logs(logging.Handler):
     def _put(self, level: str, name: str, fields: Json) -> None:
         if _LEVELS[level] < self._least:
             return
-        second, millisecond = divmod(time.time_ns() // 10**6, 1000)
-        if second != self._second:
-            self._second, self._stamp = second, time.strftime("%FT%T", time.gmtime(second))
-        stamp = f"{self._stamp}.{str(millisecond).zfill(3)}Z"
+        stamp = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         if self._as_text:
             pairs = " ".join(f"{key}={_word(value)}" for key, value in fields.items())
             line = f"{stamp[11:19]} {level:7} {name} {pairs}".encode()

@@ -9,7 +9,6 @@ from prometheus_client.exposition import choose_encoder
 
 from gateway import __version__
 from gateway.telemetry.record import TOKEN_KINDS, AttemptRecord, RequestRecord
-from gateway.telemetry.series import Histogram, SeriesCollector
 
 MOST_WILDCARD_MODELS = 100
 
@@ -27,12 +26,17 @@ class Metrics:
         prometheus.ProcessCollector(registry=registry)
         self._named_models: set[str] = set()  # as provider/model
 
-        series = SeriesCollector()
-        registry.register(series)
-        counter, gauge = series.counter, series.gauge
+        def counter(name: str, labels: str, about: str) -> prometheus.Counter:
+            return prometheus.Counter(name, about, labels.split(), registry=registry)
 
-        def timing(name: str, about: str, buckets: tuple[float, ...] = _SECONDS) -> Histogram:
-            return series.histogram(name, "route provider model", about, buckets)
+        def gauge(name: str, labels: str, about: str) -> prometheus.Gauge:
+            return prometheus.Gauge(name, about, labels.split(), registry=registry)
+
+        def timing(
+            name: str, about: str, buckets: tuple[float, ...] = _SECONDS
+        ) -> prometheus.Histogram:
+            labels = ("route", "provider", "model")
+            return prometheus.Histogram(name, about, labels, buckets=buckets, registry=registry)
 
         self._requests = counter(
             "gateway_requests_total",
@@ -44,8 +48,8 @@ class Metrics:
             "client route outcome",
             "Requests, by their key's name.",
         )
-        self.open_bytes = prometheus.Gauge(
-            "gateway_open_bytes", "What open requests hold of limits.open_bytes.", registry=registry
+        self.open_bytes = gauge(
+            "gateway_open_bytes", "", "What open requests hold of limits.open_bytes."
         )
         self._down: dict[tuple[str, str], str] = {}  # the target's name, by the gauge's labels
         self.active = gauge("gateway_active_requests", "route", "Open requests.")
@@ -80,9 +84,7 @@ class Metrics:
         self.quota_remaining = gauge("gateway_quota_remaining", quota, "What is left of it.")
         self.quota_refusals = counter("gateway_quota_refusals_total", quota, "Refused requests.")
         self.queue_depth = gauge("gateway_queue_depth", "provider", "Requests that await a slot.")
-        self.store_up = prometheus.Gauge(
-            "gateway_store_up", "0 while the store cannot be reached.", registry=registry
-        )
+        self.store_up = gauge("gateway_store_up", "", "0 while the store cannot be reached.")
         self.store_up.set(1)
         self._duration = timing("gen_ai_server_request_duration_seconds", "Time to the last byte.")
         self._first_token = timing(
@@ -99,16 +101,18 @@ class Metrics:
             buckets=_LAG_SECONDS,
             registry=registry,
         )
-        tasks = prometheus.Gauge("gateway_tasks", "asyncio tasks.", registry=registry)
+        tasks = gauge("gateway_tasks", "", "asyncio tasks.")
         tasks.set_function(lambda: len(asyncio.all_tasks()))
         self.reloads = counter("gateway_config_reloads_total", "outcome", "Config reloads.")
         self._dropped = counter(
             "gateway_telemetry_dropped_total", "kind", "Log lines and captures not written."
         )
-        self.reloads["ok",] = self.reloads["failed",] = 0
-        self._dropped["log",] = self._dropped["capture",] = 0
+        for outcome in ("ok", "failed"):
+            self.reloads.labels(outcome)
+        for kind in ("log", "capture"):
+            self._dropped.labels(kind)
         build = gauge("gateway_build_info", "version python", "Always 1.")
-        build[__version__, platform.python_version()] = 1
+        build.labels(__version__, platform.python_version()).set(1)
 
     def render(self, accept: str) -> tuple[bytes, str]:
         encode, content_type = choose_encoder(accept)
@@ -116,7 +120,7 @@ class Metrics:
 
     def count_dropped(self, kind: str) -> None:
         """A log line or a capture was not written."""
-        self._dropped[kind,] += 1
+        self._dropped.labels(kind).inc()
 
     def _model(self, attempt: AttemptRecord) -> str:
         if not attempt.wildcard or attempt.target in self._named_models:
@@ -134,7 +138,7 @@ class Metrics:
             self._set_up(labels, "/".join(labels), up)
 
     def _set_up(self, labels: tuple[str, str], target: str, up: bool) -> None:
-        self._up[labels] = up
+        self._up.labels(*labels).set(up)
         if not up:
             self._down[labels] = target
         elif self._down:
@@ -146,44 +150,50 @@ class Metrics:
 
     def attempt_ended(self, attempt: AttemptRecord, request: RequestRecord, up: bool) -> None:
         if attempt.cache:
-            self._cache[request.route, attempt.cache] += 1
+            self._cache.labels(request.route, attempt.cache).inc()
             if attempt.cache == "hit":  # the rest tells of providers
                 return
         provider, model, ledger = attempt.provider, self._model(attempt), attempt.ledger
-        self._attempts[provider, model, attempt.outcome] += 1
+        self._attempts.labels(provider, model, attempt.outcome).inc()
         self._set_up((provider, model), attempt.breaker, up)
         for outcome in ledger.calls:
-            self._calls[provider, model, outcome] += 1
+            self._calls.labels(provider, model, outcome).inc()
         for repair, times in ledger.repairs.items():
-            self._repairs[provider, repair.value] += times
+            self._repairs.labels(provider, repair.value).inc(times)
         for loss, times in ledger.losses.items():
-            self._losses[provider, loss.value] += times
+            self._losses.labels(provider, loss.value).inc(times)
         if attempt.tally.synthesized:
-            self._synthesized[provider,] += 1
+            self._synthesized.labels(provider).inc()
         if attempt.cost:
-            self._cost[request.route, provider, model, request.client] += attempt.cost
+            self._cost.labels(request.route, provider, model, request.client).inc(attempt.cost)
         if usage := attempt.tally.usage:
             for kind in TOKEN_KINDS:
                 if tokens := getattr(usage, kind):
-                    self._tokens[request.route, provider, model, request.client, kind] += tokens
+                    self._tokens.labels(request.route, provider, model, request.client, kind).inc(
+                        tokens
+                    )
 
     def learned(self, attempt: AttemptRecord, quirks: Iterable[str]) -> None:
         for quirk in quirks:
-            self._learned[attempt.provider, self._model(attempt), quirk] += 1
+            self._learned.labels(attempt.provider, self._model(attempt), quirk).inc()
 
     def request_ended(self, request: RequestRecord) -> None:
         last = request.attempts[-1] if request.attempts else None
         provider, model = (last.provider, self._model(last)) if last else ("", "")
         outcome, status = request.outcome, str(request.status)
-        self._requests[request.route, request.dialect, provider, model, outcome, status] += 1
+        self._requests.labels(
+            request.route, request.dialect, provider, model, outcome, status
+        ).inc()
         if request.client:
-            self._by_client[request.client, request.route, outcome] += 1
+            self._by_client.labels(request.client, request.route, outcome).inc()
         if last is None or last.cache == "hit":
             return
         target = (request.route, provider, model)
-        self._duration.observe(target, request.ended - request.started)
+        self._duration.labels(*target).observe(request.ended - request.started)
         if request.stream and request.first_token:
-            self._first_token.observe(target, request.first_token - request.started)
+            self._first_token.labels(*target).observe(request.first_token - request.started)
             tokens = last.tally.usage.output if last.tally.usage else 0
             if outcome == "ok" and tokens > 1 and not last.tally.synthesized:
-                self._per_token.observe(target, (last.ended - request.first_token) / (tokens - 1))
+                self._per_token.labels(*target).observe(
+                    (last.ended - request.first_token) / (tokens - 1)
+                )

@@ -102,7 +102,7 @@ class Reporter(Observer):
 
     def routed(self, label: str) -> None:
         super().routed(label)
-        self._telemetry.metrics.active[label,] += 1
+        self._telemetry.metrics.active.labels(label).inc()
 
     def attempt_began(self, attempt: AttemptRecord, operation: str) -> Mapping[str, str]:
         super().attempt_began(attempt, operation)
@@ -161,7 +161,7 @@ class Reporter(Observer):
         record, metrics = self.record, self._telemetry.metrics
         record.ended, record.status = time.monotonic(), status
         if record.route:
-            metrics.active[record.route,] -= 1
+            metrics.active.labels(record.route).dec()
         metrics.request_ended(record)
         self._telemetry.logs.request(record)
         if self._trace:

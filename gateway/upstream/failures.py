@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from gateway.core.errors import GatewayError, bad_reply
 from gateway.upstream.redact import redact
 from gateway.upstream.transport import UpstreamResponse, read_all
-from gateway.wires.shared.errors import http_error
+from gateway.wires.errors.read import http_error
 
 _LONGEST_BODY = 2**18
 _BODY_SECONDS = 3

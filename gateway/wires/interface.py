@@ -15,13 +15,13 @@ from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext, HistoryRules, Prompt
 from gateway.core.quirks import WireName
+from gateway.wires.reader import Reader
 from gateway.wires.shared.edits import Edits
 from gateway.wires.shared.embeddings import Embedder
-from gateway.wires.shared.reader import Reader
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 # From the body of a request to generate: the path to post to, and the body to post there.
-Endpoint = Callable[[Json, AttemptContext], tuple[str, Json]]
+Post = Callable[[Json, AttemptContext], tuple[str, Json]]
 Action = Literal["generate", "count", "compact"]
 
 
@@ -36,8 +36,8 @@ class ModelInfo(Struct, frozen=True):
 class Endpoints(Struct, frozen=True, kw_only=True):
     """Where a provider takes each kind of request."""
 
-    generate: Endpoint
-    count: Endpoint | None = None
+    generate: Post
+    count: Post | None = None
     compact_path: str = ""  # where a provider may compact a history by itself
     embedder: Callable[[str], Embedder | None] | None = None  # by model, if not as OpenAI does it
     root: str = ""  # what precedes each path; a cloud fills in {project} and {region}

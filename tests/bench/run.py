@@ -15,7 +15,7 @@ import aiohttp
 import uvloop
 from packaging.requirements import Requirement
 
-from gateway.cli.tables import table
+from gateway.cli.output import table
 from tests.bench.subjects import Baseline, Floor, Gateway, Upstream, Valkey, installed_peers
 from tests.bench.workloads import (
     AGENT,

@@ -23,12 +23,12 @@ from gateway.reconcile.reply.review.schemas import SchemaCheck
 from gateway.routing.table import RouteTable
 from gateway.wires import DIALECTS as READERS
 from gateway.wires.bedrock import embeddings as bedrock
+from gateway.wires.errors.read import http_error, without_echoes
+from gateway.wires.errors.refusals import Refused, find_remedy
 from gateway.wires.framing.framer import Framer
 from gateway.wires.gemini import embeddings as google
+from gateway.wires.model_lists import read_models
 from gateway.wires.shared.embeddings import EmbeddingRequest, read_request, written_vectors
-from gateway.wires.shared.errors import http_error, without_echoes
-from gateway.wires.shared.model_lists import read_models
-from gateway.wires.shared.refusals import Refused, find_remedy
 from tests.support.chunked import LAST_CHUNK, read_body
 from tests.support.offline_pipeline import Run, cut_at, sent_to
 from tests.support.replies import DIALECTS, DONE, WIRES, Turn, chunk, frames

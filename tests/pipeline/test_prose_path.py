@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.reconcile.reply import text_stages
 from gateway.reconcile.reply.text_stages import TextStages
-from tests.support.offline_pipeline import TOOLS, Run
-from tests.support.replies import DIALECTS, DONE, chunk, completion, fragment
+from tests.support.offline_pipeline import Run
+from tests.support.replies import DIALECTS, DONE, chunk, fragment
 
 TEXTS = [
     *("word ", "word.", " ", "\n", "`", "```\n", "<", "\ud83c", "\udf3f", "<think>", "</think>"),
@@ -49,19 +48,3 @@ def test_prose_takes_the_fast_path():
     with mock.patch.object(TextStages, "run", autospec=True, side_effect=TextStages.run) as run:
         reply = Run().finish(*[chunk(content="word ")] * 20, chunk("stop"), DONE)
     assert reply.text == "word " * 20 and run.call_count < 5
-
-
-@given(
-    texts=st.lists(st.sampled_from([*TEXTS, "[THINK]", "[/THINK]", "◁/think▷", "{"]), min_size=1),
-    is_whole=st.booleans(),
-    tools=st.sampled_from([TOOLS, {}]),
-    options=st.fixed_dictionaries(dict.fromkeys(("markup", "bare_json_calls"), st.booleans())),
-)
-def test_a_reply_that_opens_as_prose_loses_nothing_by_its_missing_stages(
-    texts, is_whole, tools, options
-):
-    whole = [completion({"content": "".join(texts)})]
-    steps = whole if is_whole else [chunk(content=text) for text in texts]
-    with mock.patch.object(text_stages, "is_plain_prose", return_value=False):
-        plain = played("openai-chat", steps, {"tools": tools, **options})
-    assert played("openai-chat", steps, {"tools": tools, **options}) == plain

@@ -211,7 +211,7 @@ async def test_a_provider_that_says_not_to_retry_is_obeyed(scripted):
 
 
 @pytest.mark.parametrize("seconds", [0.2, 0.7, 1, 1.3, 7.77])
-async def test_a_deadline_between_two_sweeps_is_kept_exactly(scripted, seconds):
+async def test_a_deadline_is_kept_exactly(scripted, seconds):
     gateway = scripted({"one": [SILENT], "two": [GOOD]}, first_token_timeout=seconds)
     assert await gateway.ask() == [(0, "ask one"), (seconds, "ask two"), *answered(seconds)]
 
@@ -219,6 +219,5 @@ async def test_a_deadline_between_two_sweeps_is_kept_exactly(scripted, seconds):
 async def test_deadlines_are_kept_after_a_time_with_no_request(scripted):
     gateway = scripted({"one": [GOOD, SILENT], "two": [GOOD]}, first_token_timeout=5)
     await gateway.ask()
-    assert not gateway.runtime.sweep.watched
     await asyncio.sleep(60.1)
     assert await gateway.ask() == [(0, "ask one"), (5, "ask two"), *answered(5)]

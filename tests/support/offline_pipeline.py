@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from gateway.config import catalog
-from gateway.core.budget import MemoryBudget
 from gateway.core.events import CallOpen, CallText, Finish, ReasoningDelta, TextDelta, ToolCall
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import dumps
 from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext, Prompt
 from gateway.pipeline.client_prompt import ClientPrompt
 from gateway.pipeline.endings import Failed
-from gateway.pipeline.options import ReplyOptions
 from gateway.pipeline.request import read_prompt, translate
 from gateway.pipeline.translator import Reading, State, Translator, Watcher
+from gateway.reconcile.reply.options import ReplyOptions
 from gateway.reconcile.toolbox import Declared, DeclaredTools, Toolbox
 from gateway.wires import DIALECTS
 from tests.support.gateways import MODELS
@@ -38,7 +38,7 @@ def context_for(wire, dialect, model=None, held_bytes=2**25, **quirks):
         issuer=wire,
         quirks=combined,
         ledger=Ledger(),
-        budget=MemoryBudget(held_bytes),
+        budget=HeldBytes(held_bytes),
         same_wire=wire == dialect,
     )
 

@@ -26,7 +26,7 @@ from gateway.store.responses import no_such_response
 from gateway.upstream.headers import is_header_text
 from gateway.upstream.redact import StreamRedactor
 from gateway.upstream.transport import UpstreamResponse, read_all
-from gateway.wires.shared.errors import http_error
+from gateway.wires.errors.read import http_error
 
 _BY_MODEL = re.compile(r"/(embeddings|completions|moderations|rerank|(audio|images)/\w+)")
 # However the rest of a path is spelled, one that ends so would run a model with no route.

@@ -1,6 +1,5 @@
 """Answers a client that asks for its history to be compacted, for a provider that cannot."""
 
-from gateway.core.budget import MemoryBudget
 from gateway.core.errors import bad_reply
 from gateway.core.events import (
     ClientEvent,
@@ -11,13 +10,14 @@ from gateway.core.events import (
     State,
     TextDelta,
 )
+from gateway.core.held_bytes import HeldBytes
 from gateway.reconcile.carrier.envelope import Envelope, pack
 
 
 class Compaction:
     """Turns a model's summary into the one opaque item that a compacting client expects."""
 
-    def __init__(self, budget: MemoryBudget) -> None:
+    def __init__(self, budget: HeldBytes) -> None:
         self._budget = budget
         self._summary: list[str] = []
 

@@ -1,56 +1,38 @@
 """Chains the stages that read a reply's text: split characters ─ think tags ─ markup."""
 
-import re
-
-from msgspec import Struct
-
-from gateway.core.budget import MemoryBudget
-from gateway.core.events import Finish, ProviderEvent, Stage, TextDelta
+from gateway.core.events import BrokenCall, Finish, Fragment, ProviderEvent, Stage, TextDelta
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.ledger import Ledger
-from gateway.reconcile.reply.markup.formats import CHANNELS
 from gateway.reconcile.reply.markup.lone_end import LoneThinkEnd
 from gateway.reconcile.reply.markup.stage import Markup
+from gateway.reconcile.reply.options import ReplyOptions
 from gateway.reconcile.reply.surrogates import Surrogates
-from gateway.reconcile.reply.think import THINK_TAGS, ThinkTags
+from gateway.reconcile.reply.think import ThinkTags
 from gateway.reconcile.toolbox import Toolbox
 
-_FIRST_CHARACTERS = {tag[0] for tag in (*THINK_TAGS, *THINK_TAGS.values(), *CHANNELS)}
-_TAG_START = re.compile(f"[{re.escape(''.join(_FIRST_CHARACTERS))}]")
 
-
-class TextRules(Struct, frozen=True, kw_only=True):
-    """What to look for in a reply's text."""
-
-    think_tags: bool
-    markup: bool
-    bare_json_calls: bool  # a reply that is only a call in bare or fenced JSON counts
-    pass_invalid: bool  # markup that does not parse stays text
-    emulated_tools: bool = (
-        False  # the gateway asked for markup, which then counts as native calls do
-    )
-    prompted_thinking: bool = False  # <thinking> stays text, though drafts in it do not run
-    prompted_tags: tuple[str, ...] = ()  # so do these, and their closing tags when alone
-
-
-class TextStages(Struct, eq=False):
+class TextStages:
     """Finds the reasoning and the calls that a model wrote into one choice's text."""
 
-    _toolbox: Toolbox
-    _rules: TextRules
-    _ledger: Ledger
-    _budget: MemoryBudget
-    _has_begun: bool = False
-    _is_whole: bool = False
-    _joins_surrogates: bool = False
-    _think: ThinkTags | None = None
-    _markup: Markup | None = None
-    _stages: list[Stage[ProviderEvent]] = []
+    def __init__(
+        self, toolbox: Toolbox, options: ReplyOptions, ledger: Ledger, budget: HeldBytes
+    ) -> None:
+        self._toolbox = toolbox
+        self._options = options
+        self._ledger = ledger
+        self._budget = budget
+        self._has_begun = False
+        self._is_whole = False
+        self._joins_surrogates = False
+        self._think: ThinkTags | None = None
+        self._markup: Markup | None = None
+        self._stages: list[Stage[ProviderEvent]] = []
 
     def expect_whole_text(self) -> None:
         """Says that the reply came as one document, so that a lone </think> can split its text."""
-        if self._rules.think_tags and not self._is_whole:
+        if self._options.think_tags and not self._is_whole:
             self._is_whole = True
-            kept = self._rules.prompted_tags
+            kept = self._options.prompted_tags
             self._stages.insert(0, LoneThinkEnd(self._toolbox, self._ledger, self._budget, kept))
 
     def join_surrogates(self) -> None:
@@ -60,14 +42,14 @@ class TextStages(Struct, eq=False):
             self._stages.insert(0, Surrogates(self._ledger))
 
     def passes(self, text: str) -> bool:
-        """Takes text that no stage would change. If it says no, the text must go to `run`."""
+        """Takes text that no stage would change. Returns False if the text must go to `run`."""
         if self._markup is None:
             return not self._stages
         return len(self._stages) == 1 and self._markup.passes(text)
 
     def run(self, event: ProviderEvent) -> list[ProviderEvent]:
         if not self._has_begun:
-            self._begin(event)
+            self._begin()
         if self._think and self._think.done:
             self._stages.remove(self._think)
             self._think = None
@@ -84,34 +66,37 @@ class TextStages(Struct, eq=False):
             events = passed
         return events
 
-    def _begin(self, first: ProviderEvent) -> None:
-        """Adds the stages that the reply needs. One that opens as prose has no reasoning in tags."""
+    def _begin(self) -> None:
+        """Adds the stages that the reply needs."""
         self._has_begun = True
-        rules, toolbox = self._rules, self._toolbox
-        if not self._joins_surrogates and is_plain_prose(first):
-            self._stages.clear()  # there is no lone </think> in it to look for
-        elif rules.think_tags:
-            kept = rules.prompted_tags + (("<thinking>",) if rules.prompted_thinking else ())
+        options, toolbox = self._options, self._toolbox
+        if options.think_tags:
+            kept = options.prompted_tags + (("<thinking>",) if options.prompted_thinking else ())
             self._think = ThinkTags(self._ledger, kept)
             self._stages.append(self._think)
-        calls = rules.markup and toolbox.callable
-        bare_json = rules.bare_json_calls and toolbox.callable
+        calls = options.markup and toolbox.callable
+        bare_json = options.bare_json_calls and toolbox.callable
         if calls or bare_json or self._think:
             self._markup = Markup(
                 toolbox,
                 self._ledger,
                 self._budget,
                 calls=calls,
-                channels=rules.think_tags,
+                channels=options.think_tags,
                 bare_json=bare_json,
-                pass_invalid=rules.pass_invalid,
-                emulated=rules.emulated_tools,
+                pass_invalid=options.pass_invalid,
+                emulated=options.emulated_tools,
             )
             self._stages.append(self._markup)
 
 
-def is_plain_prose(event: ProviderEvent) -> bool:
-    """Whether an event is words, with nothing in them that could begin a think or channel tag."""
-    return (
-        type(event) is TextDelta and bool(event.text.strip()) and not _TAG_START.search(event.text)
-    )
+def calls_in_refusal(
+    text: str, problem: str, toolbox: Toolbox, budget: HeldBytes
+) -> list[ProviderEvent]:
+    """The quote's text and calls. If it holds no call that can be read, it is one broken call."""
+    stages = TextStages(toolbox, ReplyOptions(bare_json_calls=True), Ledger(), budget)
+    events = stages.run(TextDelta(text)) + stages.run(Finish("stop"))
+    kinds = set(map(type, events))
+    if Fragment not in kinds or BrokenCall in kinds:
+        return [BrokenCall(problem=problem, text=text, written_as_text=True)]
+    return [event for event in events if type(event) is not Finish]

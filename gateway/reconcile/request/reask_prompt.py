@@ -6,8 +6,7 @@ that every provider takes.
 
 from msgspec.structs import replace
 
-from gateway.core.prompt import Message, Prompt, RestoredState, Text
-from gateway.core.turns import FailedTurn
+from gateway.core.prompt import FailedTurn, Message, Prompt, RestoredState, Text
 from gateway.reconcile.request.adapt.tool_prompt import write_call
 
 _LONGEST_SHOWN = 200  # of an accepted call's arguments, which stand in full in the turn itself

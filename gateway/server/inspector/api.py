@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from gateway.core.errors import GatewayError, bad_request
-from gateway.core.explanations import explanations
 from gateway.core.jsontext import Json, dumps, loads
+from gateway.core.ledger import explanations
 from gateway.pipeline.request import parse_body
 from gateway.proxy.inspection import Inspection
 from gateway.proxy.runtime import Runtime

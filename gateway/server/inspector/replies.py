@@ -6,7 +6,6 @@ shows what really left the gateway.
 
 import contextlib
 
-from gateway.core.budget import MemoryBudget
 from gateway.core.errors import GatewayError
 from gateway.core.events import (
     Break,
@@ -21,14 +20,15 @@ from gateway.core.events import (
     TextDelta,
     WireSpecific,
 )
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import Json, loads, text_of
 from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext
 from gateway.core.quirks import Quirks
 from gateway.wires import WIRES
+from gateway.wires.errors.read import http_error
 from gateway.wires.framing.framer import Framer, whole_documents
 from gateway.wires.interface import Wire
-from gateway.wires.shared.errors import http_error
 
 _KINDS = {TextDelta: "text", ReasoningDelta: "reasoning", RefusalDelta: "refusal"}
 _BINARY_STARTS = (b"\x00", b"\x01")
@@ -74,7 +74,7 @@ def _read(wire: Wire, data: bytes, events: list[ProviderEvent]) -> None:
         issuer="",
         quirks=Quirks(),
         ledger=Ledger(),
-        budget=MemoryBudget(),
+        budget=HeldBytes(),
         same_wire=True,  # so that what only this wire has is kept
     )
     framer, reader = Framer(len(data)), wire.reader(context, False)

@@ -6,9 +6,9 @@ from typing import Any
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import without
 from gateway.core.jsontext import Json, dumps, loads, too_deep
+from gateway.wires.errors.read import http_error, provider_error, without_echoes
+from gateway.wires.errors.signs import before_echo
 from gateway.wires.framing.framer import whole_documents
-from gateway.wires.shared.error_signs import before_echo
-from gateway.wires.shared.errors import http_error, provider_error, without_echoes
 
 # Open-model servers return these when asked to, and a Responses object has the others too.
 _OF_ANY_REPLY = ("prompt", "prompt_text", "prompt_token_ids", "prompt_logprobs", "__verbose")

@@ -12,8 +12,8 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import CallOpen, CallText, ClientEvent, Finish, ToolCall
 from gateway.core.jsontext import loads
 from gateway.core.quirks import WireName
-from gateway.pipeline.options import ReplyOptions
 from gateway.pipeline.translator import Reading
+from gateway.reconcile.reply.options import ReplyOptions
 from gateway.reconcile.toolbox import DeclaredTools
 from gateway.wires import DIALECTS
 

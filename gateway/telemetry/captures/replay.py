@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from gateway.core.budget import MemoryBudget
 from gateway.core.errors import GatewayError, bad_reply
 from gateway.core.events import ClientEvent
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import dumps
 from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext, Prompt
@@ -15,7 +15,7 @@ from gateway.pipeline.translator import Reading, Translator, Watcher
 from gateway.reconcile.toolbox import Toolbox
 from gateway.telemetry.captures.format import Capture
 from gateway.wires import DIALECTS
-from gateway.wires.shared.errors import http_error
+from gateway.wires.errors.read import http_error
 
 
 class Replayed(Struct):
@@ -38,7 +38,7 @@ def replay(capture: Capture) -> Replayed:
         issuer=capture.target,
         quirks=Quirks(),
         ledger=ledger,
-        budget=MemoryBudget(capture.held_bytes),
+        budget=HeldBytes(capture.held_bytes),
         same_wire=capture.wire == dialect.name,
     )
     writer = dialect.writer(prompt, "replay")

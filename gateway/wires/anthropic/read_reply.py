@@ -21,17 +21,16 @@ from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
-from gateway.wires.anthropic.plain_text import plain_text
-from gateway.wires.shared.bills import read_bill
-from gateway.wires.shared.errors import provider_error
-from gateway.wires.shared.finishes import read_finish
-from gateway.wires.shared.reader import (
+from gateway.wires.errors.read import provider_error
+from gateway.wires.reader import (
     CUT_ARGUMENTS,
     Reader,
     Saw,
     refuse_conflicting_keys,
     second_reply,
 )
+from gateway.wires.shared.bills import read_bill
+from gateway.wires.shared.finishes import read_finish
 from gateway.wires.shared.reply_values import (
     ARGUMENT_KEYS,
     argument_text,
@@ -92,13 +91,6 @@ class MessagesReader(Reader):
         self._usage: Json = {}
         self._started = False
         self._had_object = False  # this document holds arguments as an object
-
-    def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
-        text = plain_text(source)
-        if not text or "{" in text:  # that could be arguments, if it stands inside a call
-            return False
-        out.append(TextDelta(text))
-        return True
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if "type" not in document and not document.get("error"):

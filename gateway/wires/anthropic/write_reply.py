@@ -26,7 +26,7 @@ from gateway.core.fields import mapping, without
 from gateway.core.jsontext import Json, dumps, embedded, is_object
 from gateway.core.prompt import Prompt
 from gateway.wires.anthropic.errors import write_error
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 _STOP_REASONS = {
     "stop": "end_turn",

@@ -20,15 +20,15 @@ from gateway.core.fields import count, mapping, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss
 from gateway.core.prompt import AttemptContext
-from gateway.wires.shared.errors import provider_error
-from gateway.wires.shared.finishes import read_finish
-from gateway.wires.shared.reader import (
+from gateway.wires.errors.read import provider_error
+from gateway.wires.reader import (
     CUT_ARGUMENTS,
     Reader,
     Saw,
     refuse_conflicting_keys,
     second_reply,
 )
+from gateway.wires.shared.finishes import read_finish
 from gateway.wires.shared.reply_values import (
     ARGUMENT_KEYS,
     argument_text,

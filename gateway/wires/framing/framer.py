@@ -3,8 +3,6 @@
 import contextlib
 from typing import Protocol
 
-from msgspec import Struct
-
 from gateway.core.errors import GatewayError, bad_reply, over_limit
 from gateway.wires.framing.eventstream import EventStream
 from gateway.wires.framing.json_values import JsonValues
@@ -27,12 +25,13 @@ class Frames(Protocol):
     def held(self) -> int: ...
 
 
-class Framer(Struct, eq=False):
+class Framer:
     """Picks the framing from the first bytes, and refuses an event past `limits.event_bytes`."""
 
-    _limit: int
-    _frames: Frames | None = None
-    _head: bytes = b""
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._frames: Frames | None = None
+        self._head = b""
 
     @property
     def streamed(self) -> bool:

@@ -2,21 +2,20 @@
 
 import re
 
-from msgspec import Struct
-
 from gateway.core.jsontext import Scanner, is_plain_json
 from gateway.wires.framing.sse import END_MARKER
 
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]]*+")
 
 
-class JsonValues(Struct, eq=False):
+class JsonValues:
     """One JSON object, several in a row (NDJSON), or an array of them."""
 
-    _scanner: Scanner | None = None  # none is needed if the first read is the whole body
-    _pieces: list[bytes] = []
-    _first: bool = True
-    held: int = 0
+    def __init__(self) -> None:
+        self._scanner: Scanner | None = None  # none is needed if the first read is the whole body
+        self._pieces: list[bytes] = []
+        self._first = True
+        self.held = 0
 
     def feed(self, data: bytes) -> list[bytes]:
         first, self._first = self._first, False

@@ -2,7 +2,7 @@
 
 from gateway.core.fields import count, mapping, objects, present
 from gateway.core.jsontext import Json
-from gateway.wires.gemini.paths import model_path
+from gateway.wires.gemini.field_names import model_path
 from gateway.wires.shared.embeddings import Embedder, EmbeddingRequest
 
 

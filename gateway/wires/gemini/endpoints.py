@@ -8,8 +8,7 @@ from gateway.core.fields import mapping
 from gateway.core.jsontext import Json
 from gateway.core.prompt import AttemptContext
 from gateway.wires.gemini import embeddings
-from gateway.wires.gemini.field_names import camel
-from gateway.wires.gemini.paths import model_path
+from gateway.wires.gemini.field_names import camel, model_path
 from gateway.wires.interface import Endpoints, PathRequest
 
 _METHODS = ("generateContent", "streamGenerateContent", "countTokens")

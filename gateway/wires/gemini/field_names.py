@@ -1,8 +1,7 @@
-"""Reads field names in either case: clients mix snake case into camel case, and Gemini takes
-both.
-"""
+"""Names on this wire: fields, in the two cases that clients mix and Gemini takes, and paths."""
 
 import re
+from urllib.parse import quote
 
 from gateway.core.jsontext import Json
 
@@ -42,3 +41,7 @@ def own_name(fields: Json, name: str) -> str:
     """The spelling of a field that the client used."""
     wanted = camel_name(name)
     return next((key for key in fields if camel_name(key) == wanted), name)
+
+
+def model_path(model: str, method: str) -> str:
+    return f"/models/{quote(model.removeprefix('models/'), safe='')}:{method}"

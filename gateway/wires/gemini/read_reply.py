@@ -22,16 +22,16 @@ from gateway.core.jsontext import Json, dumps, text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
 from gateway.core.snapshots import extends
+from gateway.wires.errors.read import provider_error
 from gateway.wires.gemini.partial_args import PartialArguments
-from gateway.wires.shared.errors import provider_error
-from gateway.wires.shared.finishes import read_finish
-from gateway.wires.shared.reader import (
+from gateway.wires.reader import (
     CUT_ARGUMENTS,
     Reader,
     Saw,
     refuse_conflicting_keys,
     second_reply,
 )
+from gateway.wires.shared.finishes import read_finish
 from gateway.wires.shared.reply_values import (
     argument_text,
     arguments_in,

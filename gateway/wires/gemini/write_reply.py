@@ -26,7 +26,7 @@ from gateway.core.fields import present
 from gateway.core.jsontext import Json, dumps, embedded
 from gateway.core.prompt import Prompt
 from gateway.wires.gemini.errors import write_error
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 _FINISH_REASONS = {
     "stop": "STOP",

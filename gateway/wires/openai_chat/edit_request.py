@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from gateway.core.fields import present
 from gateway.core.jsontext import Json
 from gateway.core.prompt import Prompt, Tool
-from gateway.wires.openai_chat.field_names import CAP_FIELDS, SETTINGS
+from gateway.wires.openai_chat.shapes import CAP_FIELDS, SETTINGS
 from gateway.wires.openai_chat.write_request import write_output, write_tool_choice
 from gateway.wires.shared.edits import Edits, declared_anew, put_settings
 from gateway.wires.shared.settings import asked_effort, put

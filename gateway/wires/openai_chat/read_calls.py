@@ -8,7 +8,7 @@ from gateway.core.events import CallIndex, Fragment
 from gateway.core.fields import mapping, string
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Repair
-from gateway.wires.shared.reader import Reader
+from gateway.wires.reader import Reader
 from gateway.wires.shared.reply_values import (
     ARGUMENT_KEYS,
     arguments_in,

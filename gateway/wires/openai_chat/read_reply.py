@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec import UNSET
-
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
     CUT_REASONS,
@@ -24,15 +22,15 @@ from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
-from gateway.wires.openai_chat.plain_replies import parse_plain_chunk, parse_plain_completion
+from gateway.wires.errors.read import provider_error
+from gateway.wires.openai_chat.plain_chunk import parse_plain_chunk
 from gateway.wires.openai_chat.read_calls import ChatCalls
 from gateway.wires.openai_chat.read_content import read_parts, reasoning_in, unknown_fields
 from gateway.wires.openai_chat.reasoning_details import MessageState
+from gateway.wires.reader import Reader, Saw, refuse_conflicting_keys, second_reply
 from gateway.wires.shared import openai_usage
 from gateway.wires.shared.bills import read_bill
-from gateway.wires.shared.errors import provider_error
 from gateway.wires.shared.finishes import KNOWN_FINISHES, read_finish
-from gateway.wires.shared.reader import Reader, Saw, refuse_conflicting_keys, second_reply
 from gateway.wires.shared.reply_values import (
     every_object,
     filled,
@@ -76,9 +74,7 @@ class ChatReader(Reader):
         self._unknown_field = ""  # of a message, which may have held the answer
 
     def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
-        if not self._saw_choice:
-            return not (self.streamed or self._started) and self._read_plain_completion(source, out)
-        if self._reasons or self._choice:
+        if not self._saw_choice or self._reasons or self._choice:
             return False
         try:
             chunk = parse_plain_chunk(source)
@@ -102,27 +98,6 @@ class ChatReader(Reader):
         else:
             return False
         self._last_id = chunk.id
-        return True
-
-    def _read_plain_completion(self, source: bytes, out: list[ProviderEvent]) -> bool:
-        try:
-            reply = parse_plain_completion(source)
-        except ValueError:
-            return False
-        self._saw_choice = self.single_document = True
-        constants = {
-            name: value for name in _CONSTANT_FIELDS if (value := getattr(reply, name)) is not UNSET
-        }
-        self._start(reply.id, reply.model, constants, out)
-        (choice,) = reply.choices
-        if choice.message.content:
-            out.append(TextDelta(choice.message.content))
-        if choice.message.tool_calls:
-            self._read_calls(choice.message.tool_calls, out)
-        out.append(Finish(choice.finish_reason))
-        self._check_objects(source)
-        self._read_usage(reply.usage, constants.get("service_tier"), out)
-        self.advance(Saw.END)
         return True
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:

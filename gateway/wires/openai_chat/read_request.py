@@ -18,16 +18,12 @@ from gateway.core.prompt import (
     ToolChoice,
 )
 from gateway.wires.openai_chat import mixed, shapes
-from gateway.wires.openai_chat.field_names import SETTINGS, SIGNED_FIELDS
+from gateway.wires.openai_chat.shapes import SETTINGS, SIGNED_FIELDS
 from gateway.wires.shared import fields, media, openai_reading
 from gateway.wires.shared.fields import FieldError, each, inside, optional, required
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _NUMBERS = {**SETTINGS, "top_k": "top_k"}
-_USUAL_FIELDS = {
-    *("model", "messages", "tools", "tool_choice", "parallel_tool_calls", "stream"),
-    *("stream_options", "max_completion_tokens", "max_tokens"),
-}
 _MARK: Json = {"type": "ephemeral"}
 
 
@@ -41,13 +37,11 @@ def read_request(body: Json) -> Prompt:
     if reader.is_mixed:
         reader = _Reader(mixed.as_chat(body))
         reader.prompt.repairs.append(Repair.DIALECT_MIXED)
-    _read_usual_settings(reader.prompt)
-    if not _USUAL_FIELDS.issuperset(reader.prompt.body):
-        _read_other_settings(reader.prompt)
+    _read_settings(reader.prompt)
     return reader.prompt
 
 
-def _read_usual_settings(prompt: Prompt) -> None:
+def _read_settings(prompt: Prompt) -> None:
     body = prompt.body
     shapes.BODY.check(body, prompt)
     prompt.stream = bool(optional(body, "stream", bool))
@@ -55,10 +49,6 @@ def _read_usual_settings(prompt: Prompt) -> None:
     prompt.tool_choice = openai_reading.read_tool_choice(body, prompt.essential)
     prompt.parallel_calls = optional(body, "parallel_tool_calls", bool)
     prompt.max_tokens = _cap(body, "max_completion_tokens") or _cap(body, "max_tokens")
-
-
-def _read_other_settings(prompt: Prompt) -> None:
-    body = prompt.body
     if body.get("functions"):
         _read_legacy_functions(prompt)
     if body.get("response_format"):

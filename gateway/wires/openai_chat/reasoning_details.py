@@ -1,8 +1,8 @@
 """Collects the state that a Chat server wants back on its assistant message."""
 
-from gateway.core.budget import MemoryBudget
 from gateway.core.decimals import round_outside_calls
 from gateway.core.fields import string
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import Json, dumps
 
 _GROWING = ("text", "summary", "signature")
@@ -43,7 +43,7 @@ class Details:
 class MessageState:
     """Gathers one message's signed reasoning from its deltas."""
 
-    def __init__(self, keeps_text: bool, budget: MemoryBudget) -> None:
+    def __init__(self, keeps_text: bool, budget: HeldBytes) -> None:
         self._budget = budget
         self._details = Details()
         self._fields: Json = {}

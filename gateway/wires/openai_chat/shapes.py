@@ -1,9 +1,17 @@
 """The fields of a Chat request: those that are read, and those that another wire can go without."""
 
-from gateway.wires.openai_chat.field_names import SETTINGS, SIGNED_FIELDS
 from gateway.wires.shared.openai_reading import SETTINGS_OF_BOTH, TOOL_SETTINGS
 from gateway.wires.shared.shapes import Shape
 
+SETTINGS = {
+    name: name
+    for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty", "stop")
+}
+
+# Where servers put state that they want back, on a message or on a call.
+SIGNED_FIELDS = ("reasoning_details", "extra_content", "thought_signature")
+
+CAP_FIELDS = ("max_completion_tokens", "max_tokens")
 _SIGNED = " ".join(SIGNED_FIELDS)
 _MARKS = "cache_control prompt_cache_breakpoint"
 

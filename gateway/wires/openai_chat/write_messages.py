@@ -17,7 +17,7 @@ from gateway.core.prompt import (
     Text,
     Thought,
 )
-from gateway.wires.openai_chat.field_names import SIGNED_FIELDS
+from gateway.wires.openai_chat.shapes import SIGNED_FIELDS
 from gateway.wires.shared import media
 
 _GEMINI_PLACEHOLDER = {"google": {"thought_signature": "skip_thought_signature_validator"}}

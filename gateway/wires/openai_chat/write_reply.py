@@ -29,7 +29,7 @@ from gateway.core.jsontext import Json, dumps
 from gateway.core.prompt import Prompt
 from gateway.wires.openai_chat.fold import FoldedChoice
 from gateway.wires.shared import openai, openai_usage
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 # Chat marks no block's end, and its provider state travels in the call id.
 _UNWRITTEN = (Start, Break, CallClose, State, Signature)

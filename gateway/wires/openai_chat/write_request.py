@@ -13,7 +13,7 @@ from gateway.core.prompt import (
     Prompt,
     ToolChoice,
 )
-from gateway.wires.openai_chat.field_names import CAP_FIELDS, SETTINGS
+from gateway.wires.openai_chat.shapes import CAP_FIELDS, SETTINGS
 from gateway.wires.openai_chat.write_messages import write_messages
 from gateway.wires.shared import openai_reading, openai_writing, settings
 

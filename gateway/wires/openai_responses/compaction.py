@@ -12,7 +12,7 @@ from gateway.wires.openai_responses.ids import mint
 from gateway.wires.openai_responses.listed_items import listed
 from gateway.wires.openai_responses.write_reply import ResponsesWriter
 from gateway.wires.shared import openai_usage
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 _KEPT_ROLES = ("system", "developer", "user")
 

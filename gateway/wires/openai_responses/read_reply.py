@@ -22,6 +22,7 @@ from gateway.core.fields import mapping, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
+from gateway.wires.errors.read import provider_error
 from gateway.wires.openai_responses.reply_items import (
     CALLS,
     DROPPED_ITEMS,
@@ -31,11 +32,10 @@ from gateway.wires.openai_responses.reply_items import (
     delta_of,
     text_of_part,
 )
+from gateway.wires.reader import Reader, Saw, refuse_conflicting_keys, second_reply
 from gateway.wires.shared import openai_usage
 from gateway.wires.shared.bills import read_bill
-from gateway.wires.shared.errors import provider_error
 from gateway.wires.shared.finishes import read_finish
-from gateway.wires.shared.reader import Reader, Saw, refuse_conflicting_keys, second_reply
 from gateway.wires.shared.reply_values import (
     ARGUMENT_KEYS,
     argument_text,

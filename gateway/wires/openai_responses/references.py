@@ -9,7 +9,7 @@ from gateway.wires.openai_responses import ids
 from gateway.wires.openai_responses.compaction import after_compaction
 from gateway.wires.openai_responses.listed_items import page_of
 from gateway.wires.openai_responses.write_reply import ResponsesWriter
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 
 class ResponsesReferences:

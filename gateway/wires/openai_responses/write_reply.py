@@ -30,7 +30,7 @@ from gateway.wires.openai_responses import echo
 from gateway.wires.openai_responses.ids import mint
 from gateway.wires.openai_responses.output import PARTS, Output
 from gateway.wires.shared import openai, openai_usage
-from gateway.wires.shared.writer import Writer
+from gateway.wires.writer import Writer
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 

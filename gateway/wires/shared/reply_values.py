@@ -6,7 +6,7 @@ from typing import Any
 from gateway.core.errors import GatewayError, bad_reply, broken_call
 from gateway.core.fields import mapping
 from gateway.core.jsontext import Json, loads, text_of
-from gateway.wires.shared.errors import provider_error
+from gateway.wires.errors.read import provider_error
 
 # Every wire's word for a call's arguments, as relays mix them up.
 ARGUMENT_KEYS = frozenset(("arguments", "args", "input", "parameters", "params"))

@@ -1,9 +1,10 @@
 """One call in every format, and ways to play a text as a reply."""
 
-from gateway.core.budget import MemoryBudget
 from gateway.core.events import Finish, TextDelta
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.ledger import Ledger
-from gateway.reconcile.reply.text_stages import TextRules, TextStages
+from gateway.reconcile.reply.options import ReplyOptions
+from gateway.reconcile.reply.text_stages import TextStages
 from gateway.reconcile.toolbox import Declared, DeclaredTools, Toolbox
 from tests.support.offline_pipeline import TOOLS, Run
 from tests.support.replies import DONE, chunk
@@ -131,10 +132,10 @@ def both_ways(text, **options):
 def events_of(*pieces, whole=False, bare_json=False, **more):
     """What the text stages alone make of a reply that ends normally."""
     tools = {name: Declared(name, schema=schema) for name, schema in TOOLS.items()}
-    rules = TextRules(
+    rules = ReplyOptions(
         think_tags=True, markup=True, bare_json_calls=bare_json, pass_invalid=False, **more
     )
-    stages = TextStages(Toolbox(DeclaredTools(tools, set(), True)), rules, Ledger(), MemoryBudget())
+    stages = TextStages(Toolbox(DeclaredTools(tools, set(), True)), rules, Ledger(), HeldBytes())
     if whole:
         stages.expect_whole_text()
     given = [*map(TextDelta, pieces), Finish("stop")]

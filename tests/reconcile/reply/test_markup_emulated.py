@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.reconcile.reply.review.rules import ReviewRules
+from gateway.reconcile.reply.options import ReviewRules
 from tests.reconcile.reply.markup_samples import CALL, HERMES, NAMED, SAMPLES, both_ways, said
 from tests.support.offline_pipeline import cut_at
 from tests.support.replies import Turn

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gateway.core.errors import Fault
-from gateway.wires.shared.errors import http_error
+from gateway.wires.errors.read import http_error
 from tests.support.offline_pipeline import Run
 from tests.support.replies import DONE, candidate, chunk, event, typed
 

@@ -4,7 +4,6 @@ import re
 
 from msgspec import Struct
 
-from gateway.core.budget import MemoryBudget
 from gateway.core.errors import broken_call
 from gateway.core.events import (
     CUT_REASONS,
@@ -21,14 +20,15 @@ from gateway.core.events import (
     ToolCall,
     WireSpecific,
 )
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import is_object
 from gateway.core.ledger import CallOutcome, Ledger, Loss, Repair
 from gateway.reconcile.identifiers import mint_id
 from gateway.reconcile.reply.calls.arguments import fingerprint, loose_fingerprint
 from gateway.reconcile.reply.calls.draft import Draft
-from gateway.reconcile.reply.calls.drafts import Drafts
+from gateway.reconcile.reply.calls.interpret import Interpreter
 from gateway.reconcile.reply.calls.live import LiveArguments
-from gateway.reconcile.reply.calls.readings import Readings
+from gateway.reconcile.reply.calls.matching import Matcher
 from gateway.reconcile.toolbox import Toolbox
 
 
@@ -45,14 +45,14 @@ class Calls:
     """Releases calls in order: each when its wire says that it has ended, else at the finish."""
 
     def __init__(
-        self, toolbox: Toolbox, rules: CallRules, ledger: Ledger, budget: MemoryBudget
+        self, toolbox: Toolbox, rules: CallRules, ledger: Ledger, budget: HeldBytes
     ) -> None:
         self._toolbox = toolbox
         self._rules = rules
         self._ledger = ledger
         self._budget = budget
-        self._drafts = Drafts(toolbox, ledger, budget)
-        self._readings = Readings(self._drafts, toolbox)
+        self._drafts = Matcher(toolbox, ledger, budget)
+        self._readings = Interpreter(self._drafts, toolbox)
         self._next = 0  # the first draft not yet released
         self._delivered = 0
         self._ids: set[str] = set()

@@ -6,7 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from gateway.reconcile.reply.markup.cursor import Pair, Reader
-from gateway.reconcile.reply.markup.readers import emulated, lists, turns
+from gateway.reconcile.reply.markup.readers import channels as turns
+from gateway.reconcile.reply.markup.readers import emulated, lists
 from gateway.reconcile.reply.markup.readers.elements import PairTags, Tags, element, named
 from gateway.reconcile.reply.markup.readers.json_calls import separated
 from gateway.reconcile.reply.markup.readers.tree import tree

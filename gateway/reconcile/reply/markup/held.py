@@ -2,9 +2,7 @@
 
 import re
 
-from msgspec import Struct
-
-from gateway.core.budget import MemoryBudget
+from gateway.core.held_bytes import HeldBytes
 from gateway.reconcile.reply.markup.cursor import Found, Pair
 from gateway.reconcile.reply.markup.splitter import Broken
 from gateway.reconcile.reply.think import THINK_TAGS
@@ -13,11 +11,12 @@ _THINK_TAG = re.compile("(" + "|".join(map(re.escape, [*THINK_TAGS, *THINK_TAGS.
 _SENTENCE_GOES_ON = re.compile(r"[,.]? +\w")
 
 
-class HeldCalls(Struct, eq=False):
+class HeldCalls:
     """Accepted markup, each stretch with the prose that came after it."""
 
-    _budget: MemoryBudget
-    entries: list[tuple[Found, list[str]]] = []
+    def __init__(self, budget: HeldBytes) -> None:
+        self._budget = budget
+        self.entries: list[tuple[Found, list[str]]] = []
 
     def add(self, found: Found) -> None:
         self._budget.hold(len(found.source))

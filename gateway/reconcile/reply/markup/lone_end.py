@@ -5,10 +5,8 @@ Only a reply that came whole can be split there. In a stream the text has alread
 
 import re
 
-from msgspec import Struct
-
-from gateway.core.budget import MemoryBudget
 from gateway.core.events import ProviderEvent, ReasoningDelta, TextDelta
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.ledger import Ledger, Repair
 from gateway.reconcile.reply.markup.code import CodeTracker
 from gateway.reconcile.reply.markup.cursor import Found
@@ -20,14 +18,17 @@ _JSON_ANSWER = re.compile(r'\s*(?:\{|\[\s*["{\[])')
 _TALKED_ABOUT = re.compile(r"""["'(].*| [ .,;:)]""", re.DOTALL)  # its two neighbours
 
 
-class LoneThinkEnd(Struct, eq=False):
+class LoneThinkEnd:
     """The stage that splits a whole reply's first text at a closing think tag."""
 
-    _toolbox: Toolbox
-    _ledger: Ledger
-    _budget: MemoryBudget
-    _kept: tuple[str, ...] = ()  # the opening tags of pairs that stay text
-    _begun: bool = False
+    def __init__(
+        self, toolbox: Toolbox, ledger: Ledger, budget: HeldBytes, kept: tuple[str, ...]
+    ) -> None:
+        self._toolbox = toolbox
+        self._ledger = ledger
+        self._budget = budget
+        self._kept = kept  # the opening tags of pairs that stay text
+        self._begun = False
 
     def feed(self, event: ProviderEvent, out: list[ProviderEvent]) -> None:
         if not self._begun and type(event) is TextDelta and (tag := self._find(event.text)):

@@ -1,21 +1,20 @@
 """Watches a reply's reasoning for a call that ends it."""
 
-from msgspec import Struct
-
-from gateway.core.budget import MemoryBudget
 from gateway.core.events import ProviderEvent, ReasoningDelta
+from gateway.core.held_bytes import HeldBytes
 from gateway.reconcile.reply.markup.cursor import Found
 from gateway.reconcile.reply.markup.splitter import Piece, Splitter, markers
 from gateway.reconcile.toolbox import Toolbox
 
 
-class Drafts(Struct, eq=False):
+class CallsInReasoning:
     """Holds markup for as long as it ends the reasoning. It runs only if the reply ends there."""
 
-    _toolbox: Toolbox
-    _budget: MemoryBudget
-    _splitter: Splitter | None = None
-    held: list[Found | ProviderEvent] = []  # the markup, and what came after it
+    def __init__(self, toolbox: Toolbox, budget: HeldBytes) -> None:
+        self._toolbox = toolbox
+        self._budget = budget
+        self._splitter: Splitter | None = None
+        self.held: list[Found | ProviderEvent] = []  # the markup, and what came after it
 
     def feed(self, event: ReasoningDelta, out: list[ProviderEvent]) -> None:
         self._splitter = self._splitter or Splitter(

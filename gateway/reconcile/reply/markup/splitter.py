@@ -6,7 +6,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from gateway.core.budget import MemoryBudget
+from gateway.core.held_bytes import HeldBytes
 from gateway.reconcile.reply.markup import formats
 from gateway.reconcile.reply.markup.code import CodeTracker
 from gateway.reconcile.reply.markup.cursor import Cursor, Found, NotMarkup, Reads
@@ -66,7 +66,7 @@ class Splitter:
     """
 
     def __init__(
-        self, toolbox: Toolbox, sought: Markers, budget: MemoryBudget, *, drafts: bool = False
+        self, toolbox: Toolbox, sought: Markers, budget: HeldBytes, *, drafts: bool = False
     ) -> None:
         self._cursor = Cursor(toolbox)
         self._sought = sought
@@ -89,7 +89,7 @@ class Splitter:
         return self._idle and not (self._cursor.between_messages or self._cursor.channel)
 
     def passes(self, text: str) -> bool:
-        """Takes text that is plainly prose. If it says no, the text must go to `feed`."""
+        """Takes text that is plainly prose. Returns False if the text must go to `feed`."""
         if not self._idle or self._sought.start.search(text):
             return False
         if self._at_start and self._first_marker(text.lstrip()):

@@ -1,6 +1,5 @@
 """Recovers tool calls that a model wrote as text."""
 
-from gateway.core.budget import MemoryBudget
 from gateway.core.events import (
     CUT_REASONS,
     Break,
@@ -13,10 +12,11 @@ from gateway.core.events import (
     TextDelta,
     WireSpecific,
 )
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.ledger import Ledger, Loss, Repair
 from gateway.reconcile.reply.markup.cursor import Found
 from gateway.reconcile.reply.markup.held import HeldCalls
-from gateway.reconcile.reply.markup.reasoning import Drafts
+from gateway.reconcile.reply.markup.reasoning import CallsInReasoning
 from gateway.reconcile.reply.markup.splitter import Broken, Piece, Splitter, markers
 from gateway.reconcile.reply.think import LONGEST_TAG, THINK_END
 from gateway.reconcile.toolbox import Toolbox
@@ -32,7 +32,7 @@ class Markup:
         self,
         toolbox: Toolbox,
         ledger: Ledger,
-        budget: MemoryBudget,
+        budget: HeldBytes,
         *,
         calls: bool,
         channels: bool,
@@ -50,7 +50,7 @@ class Markup:
             calls=calls, channels=channels, bare_json=bare_json, emulated=emulated
         )
         self._text = Splitter(toolbox, self._sought, budget)
-        self._drafts = Drafts(toolbox, budget)
+        self._drafts = CallsInReasoning(toolbox, budget)
         self._held = HeldCalls(budget)
         self._broken: Broken | None = None  # all text after it may be part of it
         self._after_fault: list[str] = []
@@ -64,7 +64,7 @@ class Markup:
         self.done = False
 
     def passes(self, text: str) -> bool:
-        """Takes text of an answer that is plainly prose. If it says no, the text must go to `feed`."""
+        """Takes text of an answer that is plainly prose. Returns False if the text must go to `feed`."""
         is_ordinary = not (self._in_analysis or self._held.entries or self._broken)
         return self._answered and self._finds_calls and is_ordinary and self._text.passes(text)
 

@@ -1,10 +1,8 @@
 """Decides whether one whole call may go to the client as it is."""
 
-from msgspec import Struct
-
 from gateway.core.events import ToolCall
 from gateway.core.ledger import CallOutcome, Ledger, Loss, Repair
-from gateway.reconcile.reply.review.rules import ReviewRules
+from gateway.reconcile.reply.options import ReviewRules
 from gateway.reconcile.reply.review.schemas import SchemaCheck
 from gateway.reconcile.toolbox import Declared, Toolbox
 
@@ -12,14 +10,15 @@ _LONGEST_NAME = 128
 _MOST_NAMES_LISTED = 30
 
 
-class Judge(Struct, eq=False):
+class Judge:
     """Fits a call's arguments to its schema, and names what the call does wrong."""
 
-    _toolbox: Toolbox
-    _rules: ReviewRules
-    _ledger: Ledger
-    _tools: dict[tuple[str, str], Declared] | None = None
-    _schemas: SchemaCheck | None = None
+    def __init__(self, toolbox: Toolbox, rules: ReviewRules, ledger: Ledger) -> None:
+        self._toolbox = toolbox
+        self._rules = rules
+        self._ledger = ledger
+        self._tools: dict[tuple[str, str], Declared] | None = None
+        self._schemas: SchemaCheck | None = None
 
     def problem_of(self, call: ToolCall, *, convert: bool = True) -> str:
         """Why the call must not be delivered; empty if it may. A lesser fault is only counted."""

@@ -36,10 +36,10 @@ from gateway.core.events import (
 )
 from gateway.core.fields import without
 from gateway.core.ledger import Ledger, Loss, Repair
-from gateway.core.turns import FailedTurn
+from gateway.core.prompt import FailedTurn
 from gateway.reconcile.reply.calls.arguments import fingerprint
+from gateway.reconcile.reply.options import ReviewRules
 from gateway.reconcile.reply.review.judge import Judge
-from gateway.reconcile.reply.review.rules import ReviewRules
 from gateway.reconcile.toolbox import Toolbox
 
 _LONGEST_TEXT = 2**14  # of the model's text, kept to be shown to it again

@@ -25,7 +25,7 @@ from gateway.core.prompt import (
 )
 from gateway.core.schema.walk import transform
 from gateway.reconcile.request.adapt import tool_prompt
-from gateway.reconcile.request.adapt.turns import merged, with_system_text
+from gateway.reconcile.request.adapt.roles import merged, with_system_text
 
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}}
 _ONE_TEXT: Json = {

@@ -6,7 +6,7 @@ from gateway.core.jsontext import text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext, OutputFormat, Prompt
 from gateway.core.quirks import Quirks
-from gateway.reconcile.request.adapt.turns import with_system_text
+from gateway.reconcile.request.adapt.roles import with_system_text
 
 _ONLY_JSON = "Answer with one JSON value and nothing else: no code fence, and no explanation."
 

@@ -4,7 +4,7 @@ A draft is a call that is still arriving. A fragment may have an index, an id, a
 argument text. Each is only evidence: providers omit, repeat and reuse all of them. So a fragment
 is placed in two steps, each of which takes the first row that fits.
 
-1. Which draft does it point at? (`Drafts._find`)
+1. Which draft does it point at? (`Matcher._find`)
 
    index     id           name   decision
    --------  -----------  -----  ------------------------------------------------------------
@@ -22,7 +22,7 @@ is placed in two steps, each of which takes the first row that fits.
    none      any          any    the last draft, if step 2 agrees
    new       any          any    a new draft
 
-2. Does it go on with that draft, or open another? (`Drafts._belongs`)
+2. Does it go on with that draft, or open another? (`Matcher._belongs`)
 
    name       id    it goes on if
    ---------  ----  -------------------------------------------------------------------------
@@ -44,12 +44,11 @@ mean is for `readings.py`, and when it may leave is for `release.py`.
 
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.core.budget import MemoryBudget
 from gateway.core.errors import broken_call
 from gateway.core.events import Fragment
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import Json, is_object
 from gateway.core.ledger import Ledger, Loss, Repair
 from gateway.reconcile.reply.calls.arguments import is_placeholder
@@ -59,17 +58,18 @@ from gateway.reconcile.toolbox import Toolbox
 _DRAFT_BYTES = 256  # about what an empty draft costs in memory
 
 
-class Drafts(Struct, eq=False):
+class Matcher:
     """A reply's calls so far. It gives each fragment to one of them, or opens another."""
 
-    _toolbox: Toolbox
-    _ledger: Ledger
-    _budget: MemoryBudget
-    all: list[Draft] = []
-    by_index: dict[Any, Draft] = {}
-    _by_id: dict[str, Draft] = {}
-    _unfinished: dict[Draft, None] = {}
-    _last: Draft | None = None
+    def __init__(self, toolbox: Toolbox, ledger: Ledger, budget: HeldBytes) -> None:
+        self._toolbox = toolbox
+        self._ledger = ledger
+        self._budget = budget
+        self.all: list[Draft] = []
+        self.by_index: dict[Any, Draft] = {}
+        self._by_id: dict[str, Draft] = {}
+        self._unfinished: dict[Draft, None] = {}
+        self._last: Draft | None = None
 
     def add(self, fragment: Fragment) -> None:
         misplaced = "{" in fragment.name and self._split_name(fragment)

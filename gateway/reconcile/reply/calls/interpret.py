@@ -3,26 +3,28 @@
 import re
 from itertools import pairwise
 
-from msgspec import Struct
-
 from gateway.core.jsontext import Json, has_conflicting_keys, loads
 from gateway.core.ledger import Repair
 from gateway.core.schema.walk import properties_of
 from gateway.core.snapshots import could_be_one_call, extends
-from gateway.reconcile.reply.calls import free_text
+from gateway.reconcile.reply.calls import interpret as free_text
 from gateway.reconcile.reply.calls.arguments import read_arguments
 from gateway.reconcile.reply.calls.draft import Draft
-from gateway.reconcile.reply.calls.drafts import Drafts
+from gateway.reconcile.reply.calls.matching import Matcher
 from gateway.reconcile.toolbox import Toolbox
 
 _NOT_IN_A_NAME = re.compile(r'[{(<="]')
+# A model is told `input`. The rest are its own words for the same; `path`, say, is not one.
+_INPUT_KEYS = ("input", "patch", "diff", "text", "content", "code", "source", "script")
+_PATCH_START = "*** Begin Patch"
 
 
-class Readings(Struct, eq=False):
+class Interpreter:
     """Reads the drafts of one reply."""
 
-    _drafts: Drafts
-    _toolbox: Toolbox
+    def __init__(self, drafts: Matcher, toolbox: Toolbox) -> None:
+        self._drafts = drafts
+        self._toolbox = toolbox
 
     def of(self, draft: Draft) -> list[str] | None:
         """The arguments of each call that the draft holds; None if there is no sure reading."""
@@ -112,3 +114,29 @@ class Readings(Struct, eq=False):
                 return False
         required = self._toolbox.required(draft.name)
         return all(key in fields for fields in objects for key in required)
+
+
+def is_bare(arguments: str) -> bool:
+    """Whether the text is the input itself, and no attempt at JSON."""
+    return arguments.lstrip()[:1] not in ("", "{", "[", '"') and arguments.strip() != "null"
+
+
+def quoted_input(arguments: str) -> str | None:
+    """The input, where the arguments are one JSON string that holds no JSON."""
+    try:
+        value = loads(arguments)
+    except ValueError:
+        return None
+    return value if type(value) is str and is_bare(value) else None
+
+
+def input_in(fields: Json, tool: str) -> str | None:
+    """The input, if the object holds that and nothing else."""
+    if len(fields) != 1:
+        return None
+    ((key, value),) = fields.items()
+    if key in ("command", "cmd") and type(value) is list and value[:-1] == [tool]:
+        key, value = "input", value[-1]
+    if type(value) is str and (key in (*_INPUT_KEYS, tool) or value.startswith(_PATCH_START)):
+        return value
+    return None

@@ -1,4 +1,4 @@
-"""The shapes of the commonest Chat documents: a chunk or a whole reply with only text or calls.
+"""The shape of the commonest Chat document: a chunk with only text or calls.
 
 Parsing a document straight into its shape also checks it, at half the cost of doing both in turn.
 One that has anything else does not parse, and is read in the general way.
@@ -6,7 +6,7 @@ One that has anything else does not parse, and is read in the general way.
 
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import Meta, Struct
 from msgspec.json import Decoder
 
 _NotEmpty = Meta(min_length=1)
@@ -43,36 +43,4 @@ class PlainChunk(Struct, forbid_unknown_fields=True, gc=False):
     usage: None = None
 
 
-class _Message(Struct, forbid_unknown_fields=True, gc=False):
-    role: Literal["assistant"]
-    content: str | None = None
-    tool_calls: list[_Call] | None = None
-    refusal: _NoText = None
-    reasoning: _NoText = None
-    reasoning_content: _NoText = None
-    annotations: tuple[()] | None = None
-
-
-class _WholeChoice(Struct, forbid_unknown_fields=True, gc=False):
-    index: Literal[0]
-    message: _Message
-    finish_reason: Literal["stop", "tool_calls", "length"]
-    logprobs: None = None
-
-
-class PlainCompletion(Struct, forbid_unknown_fields=True, gc=False):
-    """A whole reply that is one choice, with no reasoning."""
-
-    id: str
-    object: Literal["chat.completion"]
-    model: str
-    choices: tuple[_WholeChoice]
-    usage: Annotated[dict[str, int | dict[str, int | None] | None], _NotEmpty]
-    created: int | UnsetType = UNSET
-    system_fingerprint: str | UnsetType | None = UNSET
-    service_tier: str | UnsetType | None = UNSET
-    provider: str | UnsetType = UNSET
-
-
 parse_plain_chunk = Decoder(PlainChunk).decode
-parse_plain_completion = Decoder(PlainCompletion).decode

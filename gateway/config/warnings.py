@@ -4,13 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gateway.config import catalog
+from gateway.config.settings import Config
 from gateway.config.store import NEEDS_A_FILE, StoreAddress
-
-if TYPE_CHECKING:
-    from gateway.config.load import Config
 
 _SHORTEST_SAFE_KEY = 16
 _LEAST_LIKELY_PRICE = 0.001  # dollars for a million tokens
@@ -19,7 +16,7 @@ _LEAST_LIKELY_PRICE = 0.001  # dollars for a million tokens
 Findings = Iterator[tuple[tuple[str, ...], str]]
 
 
-def find_ignored(config: "Config", on_this_machine: bool) -> Findings:
+def find_warnings(config: Config, on_this_machine: bool) -> Findings:
     """`on_this_machine` is false for a config that will run elsewhere, with other folders."""
     for check in _CHECKS:
         yield from check(config)
@@ -29,20 +26,20 @@ def find_ignored(config: "Config", on_this_machine: bool) -> Findings:
         yield from _no_place_for_a_budget(config)
 
 
-def _unused_weights(config: "Config") -> Findings:
+def _unused_weights(config: Config) -> Findings:
     for name, route in config.routes.items():
         if route.strategy == "ordered" and any(t.weight != 1 for t in route.targets):
             yield ("models", name), "its weights are ignored. Add `strategy: weighted`."
 
 
-def _hidden_patterns(config: "Config") -> Findings:
+def _hidden_patterns(config: Config) -> Findings:
     patterns = [name for name in config.routes if "*" in name]
     for at, name in enumerate(patterns):
         if wider := next((p for p in patterns[:at] if catalog.matches(p, name)), None):
             yield ("models", name), f"never used, as '{wider}' comes first. Move it above that."
 
 
-def _quirks_for_routes(config: "Config") -> Findings:
+def _quirks_for_routes(config: Config) -> Findings:
     served = {
         name: [target.to.replace("*", name) for target in route.targets]
         for name, route in config.routes.items()
@@ -56,7 +53,7 @@ def _quirks_for_routes(config: "Config") -> Findings:
             yield ("model_quirks", pattern), f"{problem} Write '{served[route][0]}'."
 
 
-def _parts_of_no_pattern(config: "Config") -> Findings:
+def _parts_of_no_pattern(config: Config) -> Findings:
     for name, route in config.routes.items():
         for target in route.targets:
             if any(int(number) > name.count("*") for number in re.findall(r"\$([1-9])", target.to)):
@@ -64,7 +61,7 @@ def _parts_of_no_pattern(config: "Config") -> Findings:
                 yield ("models", name), problem
 
 
-def _budgets_that_a_restart_forgets(config: "Config") -> Findings:
+def _budgets_that_a_restart_forgets(config: Config) -> Findings:
     for limit in config.spend.limits if config.store == StoreAddress() else ():
         if limit.measure == "budget" and limit.period in ("day", "month"):
             place = () if limit.client is None else ("auth", "keys", limit.client)
@@ -72,7 +69,7 @@ def _budgets_that_a_restart_forgets(config: "Config") -> Findings:
             yield (*place, "quota", "budget"), f"{problem} Remove `store: memory`."
 
 
-def _doubtful_prices(config: "Config") -> Findings:
+def _doubtful_prices(config: Config) -> Findings:
     for pattern, price in config.spend.prices.items():
         provider = pattern.partition("/")[0] if "/" in pattern else "*"
         if not any(catalog.matches(provider, name) for name in config.providers):
@@ -84,7 +81,7 @@ def _doubtful_prices(config: "Config") -> Findings:
             )
 
 
-def _unpriced_targets(config: "Config") -> Findings:
+def _unpriced_targets(config: Config) -> Findings:
     spend = config.spend
     if spend.uses_price_list or not any(limit.measure == "budget" for limit in spend.limits):
         return
@@ -99,7 +96,7 @@ def _unpriced_targets(config: "Config") -> Findings:
                 yield ("models", name), f"'{target.to}' has no price, so a budget refuses it."
 
 
-def _misleading_model_lists(config: "Config") -> Findings:
+def _misleading_model_lists(config: Config) -> Findings:
     for client in config.clients.values():
         place = ("auth", "keys", client.name, "models")
         for model in client.models or ():
@@ -119,19 +116,19 @@ def _misleading_model_lists(config: "Config") -> Findings:
                     yield place, f'{problem} Put `"{provider}/*": {provider}/$1` above that route.'
 
 
-def _guessable_keys(config: "Config") -> Findings:
+def _guessable_keys(config: Config) -> Findings:
     for name, client in () if config.listen.is_local else config.clients.items():
         if any(len(key) < _SHORTEST_SAFE_KEY for key in client.keys):
             problem = f"a key of under {_SHORTEST_SAFE_KEY} characters may be guessed."
             yield ("auth", "keys", name), f"{problem} Make one with: openssl rand -hex 24"
 
 
-def _unwritable_captures(config: "Config") -> Findings:
+def _unwritable_captures(config: Config) -> Findings:
     if config.capture.dir and (problem := _why_unwritable(Path(config.capture.dir))):
         yield ("capture", "dir"), f"no capture will be saved, as {problem}."
 
 
-def _no_place_for_a_budget(config: "Config") -> Findings:
+def _no_place_for_a_budget(config: Config) -> Findings:
     file = config.store.path if config.store.is_default and config.spend.lasting_limits else None
     if file and (problem := _why_unwritable(file.parent)):
         yield ("store",), f"this user cannot start the gateway, as {problem}. {NEEDS_A_FILE}"
@@ -146,7 +143,7 @@ def _why_unwritable(folder: Path) -> str:
     return "" if os.access(nearest, os.W_OK | os.X_OK) else f"{nearest} cannot be written"
 
 
-def _origins_that_never_match(config: "Config") -> Findings:
+def _origins_that_never_match(config: Config) -> Findings:
     for origin in config.cors_origins:
         scheme, _, host = origin.partition("://")
         if origin not in ("*", "null") and (not scheme or not host or "/" in host or "*" in host):

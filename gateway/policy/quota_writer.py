@@ -17,7 +17,7 @@ _BATCH = 200  # bookings in one write, during which Valkey serves nobody else
 _MOST_WAITING = 10_000
 
 
-class Bookkeeper:
+class QuotaWriter:
     """Renews the holds of open requests, and repeats each settlement until the store has it.
 
     It outlives a reload.

@@ -6,7 +6,7 @@ from typing import Any
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import Json, dumps, loads, too_deep
-from gateway.wires.shared.error_signs import STATUS_BY_NAME, Signs, before_echo, signs_of
+from gateway.wires.errors.signs import STATUS_BY_NAME, Signs, before_echo, signs_of
 
 _LONGEST_MESSAGE = 8000
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 from gateway.core.errors import over_limit
 
 
-class MemoryBudget(Struct, eq=False):
+class HeldBytes(Struct, eq=False):
     """Counts the bytes that one attempt holds, and fails the reply past `limits.held_bytes`."""
 
     limit: int = 2**25

@@ -81,9 +81,9 @@ class Reader(ABC):
         return self.progress is not Progress.READING
 
     def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
-        """Reads a document of a common shape from its bytes. If it says no, use `read`.
+        """Reads a document of a common shape from its bytes. Returns False if it has another shape.
 
-        It must have the effect that `read` would have, which may be to end the reply.
+        It must have the effect that `read` would have.
         """
         return False
 
