@@ -9,10 +9,10 @@ class HeldBytes(Struct, eq=False):
     """Counts the bytes that one attempt holds, and fails the reply past `limits.held_bytes`."""
 
     limit: int = 2**25
-    _held: int = 0
+    held: int = 0
 
     def hold(self, size: int) -> None:
         """Takes `size` more bytes; a negative size gives them back."""
-        self._held += size
-        if self._held > self.limit:
+        self.held += size
+        if self.held > self.limit:
             raise over_limit("The held part of the reply", "held_bytes", self.limit)

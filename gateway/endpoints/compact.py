@@ -31,6 +31,7 @@ class Compact(Generate):
     """Generates a summary, unless the target has a route of its own for compacting."""
 
     name = "responses/compact"
+    keeps_reply = False
 
     def __init__(
         self, asked: ClientPrompt, routed: Routed, exchange: Exchange, rules: Compacting

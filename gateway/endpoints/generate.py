@@ -30,7 +30,7 @@ from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import send
 from gateway.routing.learned import Traits
-from gateway.store.interface import Store
+from gateway.store.new_response import NewResponse
 from gateway.store.response_entry import ProviderCopy
 from gateway.upstream.cache import CacheEntry
 from gateway.upstream.transport import UpstreamResponse
@@ -51,13 +51,14 @@ async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Gene
     if routed.stored:
         claim = partial(setup.issued_ids.claim, leaves_early=asked.prompt.stream)
         routed.stored.references.storable(writer).claim_id = claim
-    return Generate(asked, routed, writer, exchange, setup.store)
+    return Generate(asked, routed, writer, exchange)
 
 
 class Generate(Operation):
     """Sends a prompt to each attempt's target, and passes the reply through a translator."""
 
     name = "chat"
+    keeps_reply = True  # in the cache and the store, where the route or the request asks for that
 
     def __init__(
         self,
@@ -65,22 +66,18 @@ class Generate(Operation):
         routed: Routed,
         writer: Writer,
         exchange: Exchange,
-        store: Store | None = None,
     ) -> None:
-        """Without a `store`, the reply is neither cached nor stored."""
         super().__init__(exchange, routed.route, routed.conversation)
         self.counts_tokens = asked.prompt.stream or not asked.prompt.in_background
         self._routed = routed
         self._writer = writer
-        self._store = store
         self._translator = Translator(asked, writer)
         self._stream = ReplyStream(self._translator, exchange, routed.signatures)
         self._cache: CacheEntry | None = None  # the latest attempt's
         self._sent_size = 0  # of the latest attempt's body
-        self._new_response = None
-        if store and routed.stored:
-            seed = routed.conversation.seed
-            self._new_response = set_input_aside(asked, routed.stored, exchange, seed)
+        self._history_size = asked.resolved.size if asked.resolved else 0
+        self._prompt_size = exchange.memory.prompt.size  # while it is whole
+        self._new_response: NewResponse | None = None  # once the input has been set aside
         exchange.observer.record.stream = asked.prompt.stream
         if asked.prompt.stream:
             self._stream.open(writer, self.route.options.keepalive)
@@ -88,6 +85,7 @@ class Generate(Operation):
     async def _run(self, attempt: Attempt) -> Complete | Failed:
         translator = self._translator
         translator.next_attempt(asks_again=attempt.asks_again)
+        await self.exchange.memory.prompt.resize(self._prompt_size)  # a re-ask unpacks it
         await ask_capabilities(attempt, translator.asked().prompt, self.exchange)
         is_blind = not attempt.target.quirks.images and not attempt.is_last_resort()
         if is_blind and translator.asked().prompt.has_images:
@@ -126,12 +124,14 @@ class Generate(Operation):
         if params:
             prompt = with_params(prompt, params, self.route.targets[0].quirks)
         output = min(prompt.max_tokens or _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT) * prompt.choices
-        history = asked.resolved.size // BYTES_PER_TOKEN if asked.resolved else 0
-        return Usage(self._translator.input_tokens() + history, output)
+        return Usage(
+            self._translator.input_tokens() + self._history_size // BYTES_PER_TOKEN, output
+        )
 
     def close(self) -> None:
         self._stream.stop_keepalives()
-        self._translator.forget()
+        self._translator.forget_prompt()
+        self._translator.next_attempt(asks_again=False)
         self._new_response = None
         self._use_cache(None)
 
@@ -150,14 +150,28 @@ class Generate(Operation):
             self._use_cache(self._cache_entry(attempt))
         return await send(exchange, attempt, wire, path, data, cache=self._cache, runs_model=True)
 
-    def _put_prompt_away(self) -> int:
-        """Content has left, so only a re-ask can need the prompt. Returns the bytes still held."""
-        kept = self._new_response.size if self._new_response else 0
-        has_room = self.exchange.memory.can_spare(kept + self._sent_size)
-        return kept + self._translator.put_prompt_away(has_room=has_room)
+    def _put_prompt_away(self) -> None:
+        """Content has left, so only a re-ask can need the prompt."""
+        self._set_input_aside()
+        reservation, kept = (
+            self.exchange.memory.prompt,
+            self._new_response.size if self._new_response else 0,
+        )
+        # The sent body lacks a history that only its provider was told of.
+        has_room = reservation.can_spare(kept + max(self._sent_size, self._history_size))
+        reservation.shrink_to(kept + self._translator.put_prompt_away(has_room=has_room))
+
+    def _set_input_aside(self) -> None:
+        stored, seed = self._routed.stored, self.conversation.seed
+        if stored and self.keeps_reply and self._new_response is None:
+            self._new_response = set_input_aside(
+                self._translator.asked(), stored, self.exchange, seed
+            )
 
     async def _completed(self, ending: Complete, attempt: Attempt) -> Complete:
         """Stores the response before its last bytes leave, as the client may then refer to it."""
+        self._set_input_aside()
+        self._translator.forget_prompt()
         self._stream.stop_keepalives()
         if self._new_response and self._routed.stored:
             reply, copy = self._routed.stored.references.storable(self._writer), ProviderCopy()
@@ -198,18 +212,17 @@ class Generate(Operation):
     def _cache_entry(self, attempt: Attempt) -> CacheEntry | None:
         """None if the route has no cache, or the client says `Cache-Control: no-store`."""
         exchange, age = self.exchange, attempt.route.options.cache
-        if self._store is None or age in (0, OFF):
+        if not self.keeps_reply or age in (0, OFF):
             return None
         control = exchange.request.joined_header("cache-control").lower()
         directives = [directive.strip() for directive in control.split(",")]
         if "no-store" in directives:
             return None
         return CacheEntry(
-            self._store,
+            exchange.store.using(exchange.memory.cache),
             exchange.caller.name,
             exchange.caller.scope,
             age,
-            exchange.memory.another(),
             exchange.config.limits,
             refresh="no-cache" in directives or "max-age=0" in directives,
         )

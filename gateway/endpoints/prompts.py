@@ -22,8 +22,6 @@ from gateway.store.signatures import StoredSignatures
 from gateway.wires import WIRES
 from gateway.wires.interface import PathRequest
 
-_COPIES_OF_HISTORY = 4  # of a stored one: parsed, translated and sent
-
 
 class Routed(Struct, frozen=True, kw_only=True):
     """Where a prompt goes, and where its reply's state is kept."""
@@ -50,7 +48,7 @@ async def read_client_prompt(
 ) -> tuple[ClientPrompt, Routed]:
     request, caller, limits = exchange.request, exchange.caller, exchange.config.limits
     dialect = request.dialect
-    body: Json = await parse_json(await request.read_body(exchange.memory), exchange)
+    body: Json = await parse_json(await exchange.read_body(), exchange)
     if path.unwrap:
         body = path.unwrap(body)
     model = path.model or body.get("model", "")
@@ -63,16 +61,13 @@ async def read_client_prompt(
     if path.action == "count" or path.stream:
         prompt.stream, prompt.stream_as_array = bool(path.stream), path.stream == "array"
     stored = resolved = signatures = None
-    if references := dialect.references:
-        stored = StoredResponses(setup.store, caller.name, caller.scope, references, request.lane)
-        resolved = await stored.resolve(body, limits.request_bytes)
-    if resolved:
-        await exchange.memory.grow_to(exchange.memory.size + _COPIES_OF_HISTORY * resolved.size)
+    if dialect.references:
+        stored = stored_responses(exchange)
+        resolved = await stored.resolve(body)
     asked = ClientPrompt(prompt, resolved)
     if route.stores_signatures:
-        signatures = StoredSignatures(setup.store, caller.name, caller.scope)
-        size = await signatures.load(asked.whole().messages, limits.request_bytes)
-        await exchange.memory.grow_to(exchange.memory.size + _COPIES_OF_HISTORY * size)
+        signatures = StoredSignatures(exchange.store, caller.name, caller.scope)
+        await signatures.load(asked.whole().messages, limits.request_bytes)
         asked = ClientPrompt(prompt, resolved, signatures.known)
     if resolved and resolved.seed:
         conversation = Conversation(resolved.seed, continuing=True)
@@ -80,6 +75,20 @@ async def read_client_prompt(
         conversation = conversation_of(prompt) if route.balances else ANY_CONVERSATION
     return asked, Routed(
         model=model, route=route, conversation=conversation, stored=stored, signatures=signatures
+    )
+
+
+def stored_responses(exchange: Exchange) -> StoredResponses:
+    """The caller's own, in a dialect that has them."""
+    caller, references = exchange.caller, exchange.request.dialect.references
+    assert references is not None
+    return StoredResponses(
+        exchange.store,
+        exchange.memory,
+        caller.name,
+        caller.scope,
+        references,
+        exchange.request.lane,
     )
 
 
@@ -109,12 +118,10 @@ def traits_of_prompt(asked: ClientPrompt, exchange: Exchange, route: Route) -> T
 
 def set_input_aside(
     asked: ClientPrompt, stored: StoredResponses, exchange: Exchange, seed: bytes
-) -> NewResponse | None:
-    """None if neither the store nor a socket is to keep the response."""
+) -> NewResponse:
     # With a passthrough provider, even a caller with no name has ids to keep from others.
     notes_owner = bool(exchange.caller.name or exchange.config.passthrough_provider)
-    new = NewResponse(stored, asked.prompt.body, asked.resolved, seed, notes_owner=notes_owner)
-    return new if new.size else None
+    return NewResponse(stored, asked.prompt.body, asked.resolved, seed, notes_owner=notes_owner)
 
 
 def account_name(provider: Provider, key: str) -> str:

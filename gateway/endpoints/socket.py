@@ -13,8 +13,8 @@ from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.events import Finish, Start, Usage
 from gateway.endpoints.generate import generate
 from gateway.endpoints.prompts import read_client_prompt, set_input_aside
-from gateway.memory.budget import Charge
-from gateway.proxy.downstream import Downstream, Head
+from gateway.memory.budget import Reservation, Use
+from gateway.proxy.downstream import Downstream, Head, Seen
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.lifecycle import Endpoint, refuse, serve
 from gateway.proxy.request import Request, request_id
@@ -26,27 +26,24 @@ from gateway.wires.interface import ClientFrame, PathRequest, SocketRules
 _MOST_RUNNING = 16
 _MOST_OPEN = 256  # running or waiting; past this the socket is not read
 _MOST_NAMED_LANES = 32
-_MOST_UNCHARGED = 2  # a turn that has sent its last event, and the one that follows it
 
 
 class _Body:
-    """A frame that waits for its turn, and is charged to the memory budget meanwhile."""
+    """A frame that waits for its turn, with its reservation."""
 
-    def __init__(self, data: bytes, charge: Charge) -> None:
+    def __init__(self, data: bytes, reservation: Reservation) -> None:
         self._data = data
-        self._charge = charge
+        self._reservation = reservation
 
-    async def read(self, charge: Charge) -> bytearray:
-        """Hands the frame over to its request."""
-        self._charge.shrink_to(0)
-        await charge.grow_to(len(self._data))
-        data = bytearray(self._data)
-        self.drop()
+    async def read(self, reservation: Reservation) -> bytes:
+        """Hands both over to its request."""
+        data, self._data = self._data, b""
+        reservation.take_over(self._reservation)
         return data
 
     def drop(self) -> None:
         self._data = b""
-        self._charge.shrink_to(0)
+        self._reservation.release()
 
 
 class SocketTurns:
@@ -67,21 +64,26 @@ class SocketTurns:
         self._runtime = runtime
         self._lanes = {"": asyncio.Lock()}  # each lets its waiters through in order
         self._running = asyncio.Semaphore(_MOST_RUNNING)
-        self._open: set[asyncio.Task[None]] = set()
+        self._open: dict[asyncio.Task[None], tuple[str, Downstream]] = {}  # with their lanes
 
-    async def begin(self, frame: ClientFrame, data: bytes) -> None:
+    async def begin(self, frame: ClientFrame, data: bytes, arrived: Reservation) -> None:
         """Queues a turn. A frame that is no turn is refused at once."""
         if error := frame.error or self._open_lane(frame.lane):
             await self.refuse(error, frame.lane)
             return
-        charge = Charge(self._runtime.memory)
         endpoint: Endpoint = partial(_warm_up if frame.warms_up else generate, self._path)
-        if not charge.try_resize(len(data)) and len(self._open) >= _MOST_UNCHARGED:
-            data, endpoint = b"", partial(refuse, _no_room_to_wait())
-        body = _Body(data, charge)
-        turn = asyncio.create_task(self._run(frame, body, endpoint))
-        self._open.add(turn)
-        turn.add_done_callback(self._open.discard)
+        if self._must_wait(frame.lane):  # it may not hold memory that the turn before it needs
+            reservation = self._runtime.memory.reserve(Use.SPARE)
+            arrived.release()
+            if not reservation.try_resize(len(data)):
+                data, endpoint = b"", partial(refuse, _no_room_to_wait())
+        else:
+            reservation = self._runtime.memory.reserve(Use.PROMPT)
+            reservation.take_over(arrived)
+        body, downstream = _Body(data, reservation), self._downstream_for(frame.lane)
+        turn = asyncio.create_task(self._run(frame, body, endpoint, downstream))
+        self._open[turn] = frame.lane, downstream
+        turn.add_done_callback(self._open.pop)
         turn.add_done_callback(lambda _: body.drop())
         if len(self._open) >= _MOST_OPEN:
             await asyncio.wait(self._open, return_when=asyncio.FIRST_COMPLETED)
@@ -104,6 +106,13 @@ class SocketTurns:
         finally:
             await self._history.clear()
 
+    def _must_wait(self, lane: str) -> bool:
+        """Whether a new turn would stand behind one that has not sent its last event."""
+        busy = [
+            name for name, downstream in self._open.values() if downstream.seen is not Seen.ENDED
+        ]
+        return lane in busy or len(busy) >= _MOST_RUNNING
+
     def _open_lane(self, name: str) -> GatewayError | None:
         if name not in self._lanes:
             if len(self._lanes) > _MOST_NAMED_LANES:
@@ -112,9 +121,11 @@ class SocketTurns:
             self._lanes[name] = asyncio.Lock()
         return None
 
-    async def _run(self, frame: ClientFrame, body: _Body, endpoint: Endpoint) -> None:
+    async def _run(
+        self, frame: ClientFrame, body: _Body, endpoint: Endpoint, downstream: Downstream
+    ) -> None:
         async with self._lanes[frame.lane], self._running:
-            lane, downstream = Lane(frame.lane, self._history), self._downstream_for(frame.lane)
+            lane = Lane(frame.lane, self._history)
             request = replace(self._handshake, id=request_id(), read_body=body.read, lane=lane)
             await serve(request, endpoint, downstream, self._runtime)
             if downstream.has_failed:
@@ -131,8 +142,8 @@ async def _warm_up(path: PathRequest, exchange: Exchange, setup: Setup) -> None:
     writer = exchange.request.dialect.writer(asked.prompt, routed.model)
     events = writer.write([Start(), Usage(), Finish("stop")])
     # It has no seed, as the first real turn decides where the conversation goes.
-    if new_response := set_input_aside(asked, routed.stored, exchange, seed=b""):
-        await new_response.commit(routed.stored.references.storable(writer), ProviderCopy())
+    new_response = set_input_aside(asked, routed.stored, exchange, seed=b"")
+    await new_response.commit(routed.stored.references.storable(writer), ProviderCopy())
     exchange.downstream.prepare_stream(Head(200, {}))
     await exchange.downstream.end(events + writer.end())
 

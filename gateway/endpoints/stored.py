@@ -9,7 +9,7 @@ from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.jsontext import Json, dumps
 from gateway.core.quirks import Quirks
 from gateway.endpoints.forward.operation import forward
-from gateway.endpoints.prompts import account_name, provider_of
+from gateway.endpoints.prompts import account_name, provider_of, stored_responses
 from gateway.pipeline.endings import Complete
 from gateway.proxy.answers import answer
 from gateway.proxy.exchange import Attempt, Exchange, Operation
@@ -29,7 +29,7 @@ async def serve_stored(
     references, passthrough = request.dialect.references, exchange.config.passthrough_provider
     assert references is not None
     exchange.observer.record.dialect = "openai-other"
-    stored = StoredResponses(setup.store, caller.name, caller.scope, references)
+    stored = stored_responses(exchange)
     found = await stored.find(response_id)
     if found is None:
         if passthrough is None or references.is_minted(response_id):
@@ -56,7 +56,7 @@ async def serve_stored(
         )
         raise bad_request(message, code="unsupported_background")
     elif action == "input_items":
-        items = await stored.input_of(response_id, exchange.config.limits.request_bytes)
+        items = await stored.input_of(response_id)
         await answer(exchange, references.page_of(response_id, items, request.query))
     else:
         await answer(exchange, found.response)

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable
 
 from gateway.core.ledger import Loss
+from gateway.memory.request import COPIES_OF_A_REPLY
 from gateway.pipeline.translator import DONE, FINISHING, GENERATING, Translator
 from gateway.proxy.downstream import Head
 from gateway.proxy.exchange import Attempt, Exchange
@@ -15,8 +16,7 @@ from gateway.wires.writer import Writer
 # After a finish reason, how long an upstream that stays open may take to send its usage.
 LINGER_SECONDS = 2.0
 _STREAM_HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-_CHARGED_STEP_BYTES = 2**18
-_COPIES_OF_A_REPLY = 3  # as bytes, values and events
+_MOST_PUSHED_BYTES = 2**16  # in and out, before the reservation is brought up to date
 
 
 class ReplyStream:
@@ -36,8 +36,7 @@ class ReplyStream:
         self._unsaved_state = signatures.unsaved if signatures else {}
         self._keepalive: asyncio.Task[None] | None = None
         self._out = b""  # for the client, and not yet sent
-        self._uncharged = 0  # bytes read since the last write, or the last charge for memory
-        self._reply_charge = 0
+        self._pushed = 0
 
     def open(self, writer: Writer, keepalive_seconds: float) -> None:
         """Gets ready for a client that streams, and keeps it alive while there is nothing to send."""
@@ -51,30 +50,28 @@ class ReplyStream:
             self._keepalive.cancel()
 
     async def read(
-        self, response: UpstreamResponse, attempt: Attempt, on_content: Callable[[], int]
+        self, response: UpstreamResponse, attempt: Attempt, on_content: Callable[[], None]
     ) -> None:
-        """Reads a reply to its end. `on_content` puts the prompt away, and returns what is kept."""
+        """Reads a reply to its end. It calls `on_content` when the prompt can be put away."""
         translator, self._attempt = self._translator, attempt
         try:
             while data := await response.read():
-                if self._uncharged + len(data) > _CHARGED_STEP_BYTES:
-                    await self._charge(self._uncharged + len(data))
-                    self._uncharged = -len(data)  # which is paid for, and about to be counted
                 has_passed = self._pass_on(data)
                 del data  # a stream may stay open for minutes
                 if has_passed and isinstance(response, Pushing):
+                    await self._reserve_what_is_held()
                     await response.push(self._pass_on)
                 if translator.state is DONE:
                     return
                 if self._out:
                     if translator.has_whole_prompt and translator.has_content:
-                        kept = on_content() + _COPIES_OF_A_REPLY * self._reply_charge
-                        self._exchange.memory.shrink_to(kept)
-                    out, self._out, self._uncharged = self._out, b"", 0
-                    await self.send(out, attempt)
-                    del out
+                        on_content()
+                    await self.send(self._out, attempt)
+                    self._out = b""
                     self._note_progress()
+                await self._reserve_what_is_held()
         finally:
+            self._out = b""
             response.close(complete=translator.is_read_to_its_end)
 
     async def send(self, data: bytes, attempt: Attempt) -> None:
@@ -89,19 +86,18 @@ class ReplyStream:
         if self._signatures and self._unsaved_state and not await self._signatures.save():
             attempt.ledger.lose(Loss.STATE_DROPPED)
 
-    async def _charge(self, size: int) -> None:
-        """Waits for memory for more of a reply that is being held."""
-        exchange = self._exchange
-        self._reply_charge += size
-        if self._reply_charge <= exchange.config.limits.held_bytes:  # past that, it is not held
-            with exchange.deadlines.paused:
-                await exchange.memory.grow_to(exchange.memory.size + _COPIES_OF_A_REPLY * size)
+    async def _reserve_what_is_held(self) -> None:
+        reply, size = self._exchange.memory.reply, COPIES_OF_A_REPLY * self._translator.held_bytes
+        self._pushed = 0
+        if not reply.try_resize(size):
+            with self._exchange.deadlines.paused:
+                await reply.resize(size)
 
     def _pass_on(self, data: bytes) -> bool:
         """Translates a read. Returns False if that leaves something for `read` to wait for."""
         translator, exchange = self._translator, self._exchange
-        self._uncharged += len(data)
         out = translator.feed(data)
+        self._pushed += len(data) + len(out)
         if translator.has_tokens and not self._attempt.accepted:
             self._note_first_token()
         must_wait = translator.state is DONE or self._unsaved_state
@@ -109,10 +105,9 @@ class ReplyStream:
             self._out = out
             return False
         if out:
-            self._uncharged = 0
             exchange.deadlines.client_was_written_to()
         self._note_progress()
-        return self._uncharged <= _CHARGED_STEP_BYTES
+        return self._pushed <= _MOST_PUSHED_BYTES
 
     def _note_first_token(self) -> None:
         exchange, attempt = self._exchange, self._attempt

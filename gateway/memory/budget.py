@@ -1,99 +1,136 @@
-"""Shares `limits.open_bytes` among the open requests, which wait for their turn at it.
+"""Shares `limits.open_bytes` among reservations, which wait for their turn at it.
 
-A request is charged as its bytes arrive, so one that only declares a size holds nothing. Requests
-that are half read could then all wait for each other. So one request at a time may stand outside
-the budget, and the process holds at most the budget and that one request.
+Memory is reserved as bytes arrive, so a request that only declares a size holds nothing. Requests
+that are half read could then all wait for each other. So one prompt at a time may stand outside
+the budget. So may one reply, as the prompts may all be waiting for its provider's slot.
 """
 
 import asyncio
-
-from msgspec import Struct
+from collections.abc import Callable
+from enum import Enum, auto
 
 from gateway.core.errors import Fault, GatewayError
 
-_SMALL_BYTES = 2**22  # a quarter of the budget is kept for requests up to this size
+_SMALL_PROMPT_BYTES = 2**22
+_SMALL_REPLY_BYTES = 2**16  # it never waits, so that a full budget stalls no ordinary stream
 _LONGEST_WAIT_SECONDS = 60
 
 
-class SharedMemory:
-    """The budget, and the requests that wait for it, in order of arrival."""
+class Use(Enum):
+    """What memory is reserved for, which decides how much of the budget it may fill."""
 
-    def __init__(self, limit: int) -> None:
+    PROMPT = auto()  # three quarters, or seven eighths if it is small
+    REPLY = auto()  # all of it
+    SPARE = auto()  # half. It is for what a request can do without, and never waits.
+
+
+class MemoryBudget:
+    """The budget, and the reservations that wait for it, in order of arrival."""
+
+    def __init__(self, limit: int, overhead: Callable[[], int] = lambda: 0) -> None:
+        """`overhead` gives the bytes that are in use with no reservation. They count up to half."""
         self.limit = limit
-        self.used = 0  # by all but the outsider
-        self.outsider: Charge | None = None
-        self._waiting: dict[asyncio.Future[None], tuple[Charge, int]] = {}
+        self._overhead = overhead
+        self._inside = 0  # bytes
+        self._outside: dict[Use, Reservation] = {}
+        self._waiting: dict[asyncio.Future[None], tuple[Reservation, int]] = {}
 
     @property
     def total(self) -> int:
-        return self.used + (self.outsider.size if self.outsider else 0)
+        return self._inside + sum(outsider.size for outsider in self._outside.values())
 
-    def grant(self, charge: "Charge", size: int) -> bool:
-        """Gives a charge another size, if there is room for that."""
-        room = self.limit if size <= _SMALL_BYTES else self.limit * 3 // 4
-        if charge is self.outsider:
-            if self.used + size <= room or not size:
-                self.used, self.outsider = self.used + size, None
-        elif size <= charge.size or self.used - charge.size + size <= room:
-            self.used += size - charge.size
-        elif self.outsider is None:
-            self.used, self.outsider = self.used - charge.size, charge
+    def reserve(self, use: Use) -> "Reservation":
+        """An empty reservation."""
+        return Reservation(self, use)
+
+    def has_room(self, reservation: "Reservation", size: int, use: Use) -> bool:
+        """Whether the reservation would fit inside the budget at this size, for this use."""
+        is_outside = self._outside.get(reservation.use) is reservation
+        others = self._inside - (0 if is_outside else reservation.size)
+        room = self.limit - min(self._overhead(), self.limit // 2)
+        if use is Use.REPLY:
+            return size <= _SMALL_REPLY_BYTES or others + size <= room
+        eighths = 4 if use is Use.SPARE else 7 if size <= _SMALL_PROMPT_BYTES else 6
+        return others + size <= room * eighths // 8
+
+    def grant(self, reservation: "Reservation", size: int) -> bool:
+        """Gives a reservation another size. Returns False if there is no room for that."""
+        use = reservation.use
+        outsider = self._outside.get(use)
+        if outsider is reservation:
+            if not size or self.has_room(reservation, size, use):
+                self._inside += size
+                del self._outside[use]
+        elif size <= reservation.size or self.has_room(reservation, size, use):
+            self._inside += size - reservation.size
+        elif outsider is None and use is not Use.SPARE:
+            self._inside -= reservation.size
+            self._outside[use] = reservation
         else:
             return False
-        charge.size = size
+        reservation.size = size
         return True
 
-    async def wait(self, charge: "Charge", size: int) -> None:
+    def hand_over(self, giver: "Reservation", taker: "Reservation") -> None:
+        """Moves all that one reservation holds to an empty one, with no chance for others to take it."""
+        if self._outside.get(giver.use) is giver:
+            self._outside[giver.use] = taker
+        taker.size, giver.size = giver.size, 0
+
+    async def wait(self, reservation: "Reservation", size: int) -> None:
         turn = asyncio.get_running_loop().create_future()
-        self._waiting[turn] = (charge, size)
+        self._waiting[turn] = (reservation, size)
         try:
             async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
                 await turn
         except TimeoutError:
-            message = f"The gateway's open requests are at limits.open_bytes ({self.limit} bytes)."
-            raise GatewayError(
-                Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1
-            ) from None
+            raise self.full() from None
         finally:
             self._waiting.pop(turn, None)
 
     def wake(self) -> None:
-        if not self._waiting:
-            return
-        for turn, (charge, size) in list(self._waiting.items()):
-            if self.outsider is not None and self.used >= self.limit:
-                break
-            if not turn.done() and self.grant(charge, size):
+        """Grants what now fits, of all that is waited for."""
+        for turn, (reservation, size) in list(self._waiting.items()):
+            if not turn.done() and self.grant(reservation, max(size, reservation.size)):
                 turn.set_result(None)
 
+    def full(self) -> GatewayError:
+        message = f"The gateway's open requests are at limits.open_bytes ({self.limit} bytes)."
+        return GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)
 
-class Charge(Struct, eq=False):
-    """What one request holds of the budget."""
 
-    _memory: SharedMemory
-    size: int = 0
+class Reservation:
+    """A part of the budget, which grows and shrinks with the bytes that it stands for."""
 
-    async def grow_to(self, size: int) -> None:
-        """Waits until the request may hold this much. Raises a 429 if that takes too long."""
-        if not self.try_grow_to(size):
-            await self._memory.wait(self, size)
+    def __init__(self, budget: MemoryBudget, use: Use) -> None:
+        self.use = use
+        self.size = 0
+        self._budget = budget
 
-    def try_grow_to(self, size: int) -> bool:
-        return size <= self.size or self._memory.grant(self, size)
+    async def resize(self, size: int) -> None:
+        """Waits until it may have this size. Raises a 429 if that takes too long."""
+        if not self.try_resize(size):
+            if self.use is Use.SPARE:
+                raise self._budget.full()
+            await self._budget.wait(self, size)
+
+    def try_resize(self, size: int) -> bool:
+        """Returns False, and keeps its size, if it would have to wait."""
+        self.shrink_to(size)
+        return size == self.size or self._budget.grant(self, size)
 
     def shrink_to(self, size: int) -> None:
         if size < self.size:
-            self._memory.grant(self, size)
-            self._memory.wake()
+            self._budget.grant(self, size)
+            self._budget.wake()
+
+    def release(self) -> None:
+        self.shrink_to(0)
 
     def can_spare(self, size: int) -> bool:
-        """Whether the request may go on holding this much for something that it can do without."""
-        return self._memory.total - self.size + size <= self._memory.limit // 2
+        """Whether it may keep this size for something that its request can do without."""
+        return self._budget.has_room(self, size, Use.SPARE)
 
-    def try_resize(self, size: int) -> bool:
-        """Holds this much for something that the request can do without, if it can be spared."""
-        return self.can_spare(size) and self._memory.grant(self, size)
-
-    def another(self) -> "Charge":
-        """An empty charge on the same budget, for something with a life of its own."""
-        return Charge(self._memory)
+    def take_over(self, other: "Reservation") -> None:
+        """Takes all that another holds. This one must be empty, and for a prompt."""
+        self._budget.hand_over(other, self)

@@ -30,7 +30,7 @@ class Resolved(Struct):
     own_id: str = ""  # that account's id for the previous response
     is_parent_stored: bool = True  # false if only a socket has the previous response
     seed: bytes = b""
-    size: int = 0  # of what was read from the store
+    size: int = 0  # of the stored items, as JSON
 
 
 class ClientPrompt(Struct, frozen=True):

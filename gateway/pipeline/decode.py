@@ -100,6 +100,10 @@ class ReplyDecoder:
         return tuple(call.name for stages in choices for call in stages.review.so_far.sent)
 
     @property
+    def held_bytes(self) -> int:
+        return self._context.budget.held + self._framer.held
+
+    @property
     def may_ask_again(self) -> bool:
         return self._options.review.may_ask_again
 

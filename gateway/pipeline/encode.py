@@ -36,7 +36,10 @@ class ReplyEncoder:
         """Forgets what an earlier attempt left, unless this one continues its reply."""
         self._budget = budget
         if not continues:
-            self._held = []
+            self.drop_held()
+
+    def drop_held(self) -> None:
+        self._held = []
 
     def encode(self, events: list[ClientEvent], read_size: int = 0) -> bytes:
         """The bytes to send now, for events that came from `read_size` bytes of the provider's."""

@@ -110,7 +110,8 @@ class Translator:
 
     def input_tokens(self) -> int:
         """An estimate of the prompt's size."""
-        return estimate_tokens(self.asked().prompt) if self._asked else self._input_tokens
+        asked = self._asked.unpack() if isinstance(self._asked, PackedPrompt) else self._asked
+        return estimate_tokens(asked.prompt) if asked else self._input_tokens
 
     def put_prompt_away(self, *, has_room: bool) -> int:
         """Packs the prompt if a re-ask may need it, and else lets it go. Returns the bytes kept."""
@@ -123,10 +124,9 @@ class Translator:
         self._input_tokens, self._asked = estimate_tokens(asked.prompt), None
         return 0
 
-    def forget(self) -> None:
-        """Lets go of all but the reply, as no further attempt will follow."""
+    def forget_prompt(self) -> None:
+        """Lets go of it, as no further attempt will follow."""
         self._asked = None
-        self.next_attempt(asks_again=False)
 
     # Each attempt
 
@@ -240,6 +240,11 @@ class Translator:
         return self._encoder.has_content
 
     @property
+    def held_bytes(self) -> int:
+        """About how much it holds of the latest reply. What it has given out does not count."""
+        return self._decoder.held_bytes if self._decoder else 0
+
+    @property
     def is_read_to_its_end(self) -> bool:
         """Whether the provider has said all that it will, so that its connection can be kept."""
         return self._decoder is not None and self._decoder.complete
@@ -269,7 +274,9 @@ class Translator:
             start = decoder.start
             own_id = start.id if start and start.raw is not None else ""
             return Complete(last=last, tally=tally, provider_id=own_id)
-        self._continuation = decoder.continuation or self._continuation
+        self._continuation, self._decoder = decoder.continuation or self._continuation, None
+        if self._continuation is None:
+            self._encoder.drop_held()
         kind = AskAgain if decoder.continuation else Failed
         return kind(
             last=last, tally=tally, error=decoder.error, replayed_state=self._replayed_state

@@ -50,12 +50,14 @@ class Attempts:
         self._operation.close()
         if isinstance(ending, Failed):
             raise (self._most_useful_error() if downstream.may_retry() else ending.error).changed()
+        self._exchange.memory.shrink_to(2 * len(ending.last))  # its writer has the reply too
         await finish(downstream, ending)
 
     async def _try_each(self) -> Complete | Failed:
         """Goes on for as long as the plan has an attempt that needs no wait."""
         plan, exchange = self._plan, self._exchange
         while isinstance(ending := await self._make(attempt := self._next()), Failed):
+            exchange.memory.reply.release()
             is_overdue = exchange.deadlines.is_overdue
             if isinstance(ending, Adapt) and not is_overdue and plan.adapt(ending.remedy):
                 self._traits = self._traits or self._operation.traits()

@@ -6,6 +6,7 @@ fires at the earliest of the numbers, and sets itself again if that has moved.
 
 import asyncio
 import math
+import traceback
 from collections.abc import Callable
 from types import TracebackType
 
@@ -134,10 +135,15 @@ class Deadlines:
         pass
 
     def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        frames: TracebackType | None,
     ) -> None:
         self._deadline = math.inf
-        if kind is asyncio.CancelledError and self._interruption and self._task:
-            interruption, self._interruption = self._interruption, None
-            if self._task.uncancel() == 0:  # else the client has left too
-                raise interruption from None
+        if kind is asyncio.CancelledError:
+            traceback.clear_frames(frames)  # aiohttp keeps them in a cycle, and they hold the body
+            if self._interruption and self._task:
+                interruption, self._interruption = self._interruption, None
+                if self._task.uncancel() == 0:  # else the client has left too
+                    raise interruption.changed() from None

@@ -1,7 +1,7 @@
 """What an admitted request works with, and what its attempts are asked to do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger
-from gateway.memory.budget import Charge
+from gateway.memory.request import RequestMemory
 from gateway.pipeline.endings import Complete, Failed, Tally
 from gateway.policy.keys import Caller
 from gateway.proxy.deadlines import Deadlines
@@ -22,6 +22,7 @@ from gateway.routing.balance import ANY_CONVERSATION, Conversation
 from gateway.routing.health import Health
 from gateway.routing.learned import LearnedQuirks, Traits
 from gateway.routing.table import Route, Target
+from gateway.store.view import StoreView
 from gateway.telemetry.observer import Observer
 from gateway.upstream.queue import Ticket
 from gateway.upstream.transport import Transport
@@ -37,12 +38,17 @@ class Exchange(Struct, frozen=True, kw_only=True):
     downstream: Downstream
     transport: Transport
     deadlines: Deadlines
-    memory: Charge
+    memory: RequestMemory
+    store: StoreView
     ticket: Ticket
     observer: Observer
     health: Health
     learned: LearnedQuirks
     via: str  # this process's mark on what it sends, by which it knows a loop
+
+    def read_body(self) -> Awaitable[bytes | bytearray]:
+        """The client's body, for which memory is reserved as it arrives."""
+        return self.request.read_body(self.memory.prompt)
 
 
 class Attempt(Struct, kw_only=True):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from gateway.config.schema import InspectorSettings
 from gateway.config.settings import Config
-from gateway.memory.budget import Charge
+from gateway.memory.budget import Reservation
 from gateway.policy.keys import keys_of
 from gateway.proxy.downstream import Downstream
 from gateway.proxy.request import Request
@@ -48,8 +48,8 @@ class Inspection:
     def follow(self, entry: Entry, request: Request, downstream: Downstream) -> Request:
         """Copies the client's side. Returns the request to use, which copies its own body."""
 
-        async def read_body(charge: Charge) -> bytearray:
-            data = await request.read_body(charge)
+        async def read_body(reservation: Reservation) -> bytes | bytearray:
+            data = await request.read_body(reservation)
             entry.request.add(data)
             entry.request.seal(entry.hide)
             return data

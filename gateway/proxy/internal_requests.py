@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from gateway.config.schema import Options, Seconds
 from gateway.config.settings import Config
 from gateway.core.errors import Fault, GatewayError
-from gateway.memory.budget import Charge, SharedMemory
+from gateway.memory.budget import MemoryBudget
+from gateway.memory.request import RequestMemory
 from gateway.policy.keys import Caller
 from gateway.proxy.attempts import Attempts
 from gateway.proxy.deadlines import Deadlines
@@ -21,6 +22,8 @@ from gateway.proxy.request import Request, request_id
 from gateway.routing.health import Health
 from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import Route, Target
+from gateway.store.memory import MemoryStore
+from gateway.store.view import StoreView
 from gateway.telemetry.observer import Observer
 from gateway.telemetry.record import RequestRecord
 from gateway.upstream.queue import Queues, Ticket
@@ -42,6 +45,8 @@ class InternalRequest(Observer):
 
     async def run(self, operation: Callable[[Exchange], Operation], seconds: float) -> None:
         """Raises a GatewayError if the operation fails, or takes longer than this."""
+        limits = self._config.limits
+        memory = RequestMemory(MemoryBudget(limits.open_bytes), limits.request_bytes)
         exchange = Exchange(
             request=self._request,
             caller=Caller("", "", ""),
@@ -49,7 +54,8 @@ class InternalRequest(Observer):
             downstream=Discarded(),
             transport=self._transport,
             deadlines=Deadlines(),
-            memory=Charge(SharedMemory(self._config.limits.open_bytes)),
+            memory=memory,
+            store=StoreView(MemoryStore(limits), memory.prompt),
             ticket=Ticket(Queues()),
             observer=self,
             health=Health(),

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from msgspec import Struct
 
-from gateway.memory.budget import Charge
+from gateway.memory.budget import Reservation
 from gateway.store.socket_history import Lane
 from gateway.wires.interface import Dialect
 
@@ -15,8 +15,8 @@ _USABLE_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _ID_NUMBERS = itertools.count(secrets.randbits(47) << 32)  # each process has a range of its own
 
 
-async def _no_body(charge: Charge) -> bytearray:
-    return bytearray()
+async def _no_body(reservation: Reservation) -> bytes:
+    return b""
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -29,7 +29,7 @@ class Request(Struct, frozen=True, kw_only=True):
     query_string: str = ""  # likewise
     query: Mapping[str, str] = {}
     headers: Mapping[str, str] = {}  # found by their names in lower case
-    read_body: Callable[[Charge], Awaitable[bytearray]] = _no_body
+    read_body: Callable[[Reservation], Awaitable[bytes | bytearray]] = _no_body
     lane: Lane | None = None  # if it is a turn on a WebSocket
 
     def joined_header(self, name: str) -> str:

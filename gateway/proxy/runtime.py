@@ -7,9 +7,13 @@ import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from gateway.config.schema import Size
 from gateway.config.settings import Config
 from gateway.core.errors import Fault, GatewayError, bad_request
-from gateway.memory.budget import Charge, SharedMemory
+from gateway.memory.budget import MemoryBudget
+from gateway.memory.request import RequestMemory
 from gateway.policy.keys import Access, Caller
 from gateway.proxy.deadlines import Deadlines
 from gateway.proxy.downstream import Downstream
@@ -19,10 +23,11 @@ from gateway.proxy.request import Request
 from gateway.routing.health import Health
 from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import RouteTable
-from gateway.store.interface import Store, StoreError
+from gateway.store.interface import StoreError
 from gateway.store.memory import MemoryStore
 from gateway.store.new_response import IssuedIds
 from gateway.store.open import open_store
+from gateway.store.view import StoreView
 from gateway.telemetry.observer import Observer, Reporter, Telemetry
 from gateway.telemetry.record import RequestRecord
 from gateway.upstream.queue import Queues, Ticket
@@ -33,15 +38,14 @@ if TYPE_CHECKING:
     from gateway.proxy.inspection import Inspection
     from gateway.proxy.spending import Spending
 
+_BYTES_FOR_A_CONNECTION = 48 * 2**10  # mostly aiohttp's objects, for both of its sides
+
 
 class Setup:
     """A config, and what is built from it. A reload makes a new one."""
 
-    def __init__(
-        self, config: Config, store: Store, issued_ids: IssuedIds, spending: "Spending | None"
-    ) -> None:
+    def __init__(self, config: Config, issued_ids: IssuedIds, spending: "Spending | None") -> None:
         self.config = config
-        self.store = store
         self.issued_ids = issued_ids
         self.spending = spending
         self.table = RouteTable(config)
@@ -63,8 +67,10 @@ class Runtime:
         self.issued_ids = IssuedIds()
         self._quota_writer: QuotaWriter | None = None
         self._watching_limits: asyncio.Task[None] | None = None
-        self.memory = SharedMemory(config.limits.open_bytes)
-        self.open_requests: dict[Deadlines, Charge] = {}  # each key can interrupt its request
+        self.memory = MemoryBudget(config.limits.open_bytes, self._overhead)
+        self.open_requests: dict[
+            Deadlines, RequestMemory
+        ] = {}  # each key can interrupt its request
         self.open_sockets: set[Callable[[], None]] = set()  # each closes one once it is idle
         self.draining = False
         self.inspection: Inspection | None = None  # while the inspector is on
@@ -77,10 +83,11 @@ class Runtime:
             self.store.ensure_lasting()
         metrics = self.telemetry.metrics
         metrics.quota_limit.clear()
-        self.setup = Setup(config, self.store, self.issued_ids, self._spending(config))
+        self.setup = Setup(config, self.issued_ids, self._spending(config))
         self.queues.configure(config.providers.values())
         self.store.configure(config.limits)
-        self.socket_histories.configure(config.limits)
+        for_sockets = Size(min(config.limits.stored_in_memory, config.limits.open_bytes // 3))
+        self.socket_histories.configure(replace(config.limits, stored_bytes=for_sockets))
         self.memory.limit = config.limits.open_bytes
         self.memory.wake()
         self.transport.reconfigure()
@@ -92,6 +99,10 @@ class Runtime:
             self._watching_limits = asyncio.create_task(spending.watch_limits())
         fixed = self.setup.table.fixed_targets()
         metrics.set_targets({pair: self.health.is_up("/".join(pair)) for pair in fixed})
+
+    def _overhead(self) -> int:
+        connections = len(self.open_requests) + len(self.open_sockets)
+        return connections * _BYTES_FOR_A_CONNECTION + self.socket_histories.size
 
     def revoke_keys(self, admitted: Collection[str] | None) -> None:
         """Stops admitting the keys that a refused config, or a key file, no longer has."""
@@ -144,7 +155,9 @@ class Runtime:
         record = RequestRecord(request.id, request.dialect.name, time.monotonic(), request.path)
         record.on_socket = request.lane is not None
         entry = self.inspection.begin(request, record) if self.inspection else None
-        return Reporter(record, self.telemetry, self.setup.config.capture, request.headers, entry)
+        return Reporter(
+            record, self.telemetry, self.setup.config.capture, self.memory, request.headers, entry
+        )
 
     def admit(
         self, request: Request, downstream: Downstream, deadlines: Deadlines, observer: Observer
@@ -162,7 +175,9 @@ class Runtime:
             raise shutting_down()
         if len(self.open_requests) >= (limit := config.limits.concurrent_requests):
             raise _full(limit)
-        charge = self.open_requests[deadlines] = Charge(self.memory)
+        memory = self.open_requests[deadlines] = RequestMemory(
+            self.memory, config.limits.request_bytes
+        )
         return Exchange(
             request=request,
             caller=caller,
@@ -170,7 +185,8 @@ class Runtime:
             downstream=downstream,
             transport=self.transport,
             deadlines=deadlines,
-            memory=charge,
+            memory=memory,
+            store=StoreView(self.store, memory.prompt),
             ticket=Ticket(self.queues),
             observer=observer,
             health=self.health,
@@ -189,8 +205,8 @@ class Runtime:
 
     def release(self, deadlines: Deadlines) -> None:
         deadlines.close()
-        if charge := self.open_requests.pop(deadlines, None):
-            charge.shrink_to(0)
+        if memory := self.open_requests.pop(deadlines, None):
+            memory.release()
 
     async def close(self) -> None:
         await self.transport.close()

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from gateway.core.errors import GatewayError, bad_reply, over_limit
 from gateway.core.fields import mapping
 from gateway.core.jsontext import Json, loads
+from gateway.memory.request import COPIES_OF_A_REPLY
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.upstream.cache import CacheEntry
 from gateway.upstream.failures import read_failure
@@ -53,7 +54,7 @@ async def send(
     if cache:
         ask, attempt.cache = partial(cache.send, ask), "miss"
     attempt.status = 0
-    response = await ask(request)
+    response: UpstreamResponse = _Reserved(await ask(request), exchange)
     attempt.status, attempt.headers = response.status, response.headers
     if cache and cache.hit:
         attempt.cache = "hit"
@@ -69,6 +70,21 @@ async def send(
     if response.status == 404 and not error.code and not names_model:
         error = _with_place(error, request)
     raise error.changed()  # a copy, or this frame and its error would keep each other alive
+
+
+class _Reserved(Watched):
+    """A response that reserves memory for each read. Whoever takes pushed reads must do so itself."""
+
+    def __init__(self, response: UpstreamResponse, exchange: Exchange) -> None:
+        super().__init__(response)
+        self._exchange = exchange
+
+    async def read(self) -> bytes:
+        data, reply = await super().read(), self._exchange.memory.reply
+        if not reply.try_resize(size := reply.size + COPIES_OF_A_REPLY * len(data)):
+            with self._exchange.deadlines.paused:
+                await reply.resize(size)
+        return data
 
 
 def _ask(

@@ -32,14 +32,6 @@ async def retry(
 
     `is_unseen` says whether the client has still had no content.
     """
-    ending: Complete | Failed = failure
-
-    async def next_ending() -> Complete | Failed:
-        nonlocal ending
-        # tenacity does not wait before its first try, so the failure stands in for that.
-        if retrying.statistics["attempt_number"] > 1:
-            ending = await attempt()
-        return ending
 
     def wait(state: RetryCallState) -> float:
         hinted = plan.hinted_wait() * random.uniform(1, 1.1)
@@ -51,12 +43,16 @@ async def retry(
         return is_spent or state.upcoming_sleep >= time_left()
 
     retrying = AsyncRetrying(
-        retry=retry_if_result(
-            lambda _: isinstance(ending, Failed) and is_unseen() and plan.can_retry
-        ),
+        retry=retry_if_result(bool),
         stop=stop,
         wait=wait,
         before_sleep=lambda _: plan.take_soonest(),
-        retry_error_callback=lambda _: ending,
+        retry_error_callback=lambda _: None,
     )
-    return await retrying(next_ending)
+    ending: Complete | Failed = failure
+    async for trial in retrying:
+        # tenacity does not wait before its first try, so the failure stands in for that.
+        if trial.retry_state.attempt_number > 1:
+            ending = await attempt()
+        trial.retry_state.set_result(isinstance(ending, Failed) and is_unseen() and plan.can_retry)
+    return ending

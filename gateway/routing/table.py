@@ -1,7 +1,7 @@
 """The route table: an exact name wins, then patterns in order, then provider/model."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -98,13 +98,14 @@ class RouteTable:
         self._config = config
         self._patterns = [name for name in config.routes if "*" in name]
         self.names = [name for name in config.routes if "*" not in name]
+        self._named = cache(self._find)  # for the names that the config has
         self._remembered = lru_cache(maxsize=1024)(self._find)
 
     def find(self, name: str, client: Client = ANYONE) -> Route:
         """Raises if there is none, with the names that this client could use."""
-        if route := self._remembered(name):
-            return route
         config = self._config
+        if route := (self._named if name in config.routes else self._remembered)(name):
+            return route
         names = [*config.routes, *(f"{provider}/MODEL" for provider in config.providers)]
         known = list(filter(client.may_ask_for, names))
         listed = ", ".join(known[:_MOST_LISTED]) + (", …" if len(known) > _MOST_LISTED else "")
@@ -116,7 +117,7 @@ class RouteTable:
             raise bad_request("'model' is not a usable model name.", "model")
         config = self._config
         matching = (pattern for pattern in self._patterns if catalog.matches(pattern, name))
-        label = name if name in self.names else next(matching, None)
+        label = name if name in config.routes and "*" not in name else next(matching, None)
         if label is not None:
             return self._route(label, name, set())
         provider, _, model = name.partition("/")

@@ -9,23 +9,27 @@ from aiohttp.http import HttpProcessingError
 from gateway.config.schema import Limits
 from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.inflate import inflater_for
-from gateway.memory.budget import Charge
+from gateway.memory.budget import Reservation
 
 SLOWEST_BYTES_A_SECOND = 2**13
 
 
-async def read_body(request: web.BaseRequest, limits: Limits, charge: Charge) -> bytearray:
+async def read_body(
+    request: web.BaseRequest, limits: Limits, reservation: Reservation
+) -> bytearray:
     """The whole body, decompressed. aiohttp's `read` would keep a copy while the reply streams."""
     content = request.content
     is_here = content.is_eof() and not content.exception()  # it came with the headers
     if is_here and "content-encoding" not in request.headers:
         size = content.total_bytes
-        if size <= limits.request_bytes and charge.try_grow_to(size):
+        if size <= limits.request_bytes and reservation.try_resize(size):
             return bytearray(content.read_nowait())
-    return await _read_as_it_comes(request, limits, charge)
+    return await _read_as_it_comes(request, limits, reservation)
 
 
-async def _read_as_it_comes(request: web.BaseRequest, limits: Limits, charge: Charge) -> bytearray:
+async def _read_as_it_comes(
+    request: web.BaseRequest, limits: Limits, reservation: Reservation
+) -> bytearray:
     content, limit = request.content, limits.request_bytes
     if (request.content_length or 0) > limit:
         raise too_large(limit)
@@ -41,7 +45,7 @@ async def _read_as_it_comes(request: web.BaseRequest, limits: Limits, charge: Ch
             for piece in inflater.steps(data) if inflater else (data,):
                 if max(received, len(body) + len(piece)) > limit:
                     raise too_large(limit)
-                await charge.grow_to(len(body) + len(piece))
+                await reservation.resize(len(body) + len(piece))
                 body += piece
                 if inflater:
                     await asyncio.sleep(0)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gateway.core.errors import GatewayError, bad_request
 from gateway.core.jsontext import loads
 from gateway.endpoints.socket import SocketTurns
-from gateway.memory.budget import Charge
+from gateway.memory.budget import Reservation
 from gateway.proxy.downstream import Downstream, Head
 from gateway.proxy.lifecycle import refuse
 from gateway.proxy.runtime import Runtime
@@ -78,9 +78,7 @@ class _OpenSocket:
     async def run(self, given: web.BaseRequest) -> None:
         runtime, config = self._runtime, self._runtime.setup.config
         runtime.open_sockets.add(self._end)
-        intake = Intake(
-            cast(Connection, given.protocol), Charge(runtime.memory), config.limits, self._end
-        )
+        intake = Intake(cast(Connection, given.protocol), runtime.memory, config.limits, self._end)
         reading = None
         try:
             await self._socket.prepare(given)
@@ -112,19 +110,26 @@ class _OpenSocket:
                 if message.type is WSMsgType.PING:
                     await self._socket.pong(message.data)
             elif message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
-                intake.took_message()
-                await self._take(message.data)
+                try:
+                    async with intake.taking(len(message.data)) as reservation:
+                        await self._take(message.data, reservation)
+                except GatewayError as no_memory:
+                    self._end(no_memory.changed())
             else:
                 return
             del message  # or a large one would be kept until the next
 
-    async def _take(self, data: bytes) -> None:
+    async def _take(self, data: bytes, reservation: Reservation) -> None:
         if len(data) > (limit := self._runtime.setup.config.limits.request_bytes):
             await self._turns.refuse(too_large(limit))
-        elif (frame := self._rules.read(data)).answer:
+        elif not (frame := self._rules.read(data)).answer:
+            await self._turns.begin(frame, data, reservation)
+        elif reservation.can_spare(size := len(data) + 2 * len(frame.answer)):
+            await reservation.resize(size)  # one copy is the socket's, until its client reads
             await self._socket.send_frame(frame.answer, WSMsgType.TEXT)
         else:
-            await self._turns.begin(frame, data)
+            del frame
+            await self._turns.refuse(self._runtime.memory.full())
 
     async def _close(self, reading: asyncio.Task[None], error: GatewayError | None) -> None:
         """After an error it closes at once. When draining, it lets the open turns end first."""

@@ -4,11 +4,12 @@ aiohttp gives a message only once it is whole, so its bytes are counted as they 
 """
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Callable
 
 from gateway.config.schema import Limits
 from gateway.core.errors import GatewayError, bad_request
-from gateway.memory.budget import Charge
+from gateway.memory.budget import MemoryBudget, Reservation, Use
 from gateway.server.body import SLOWEST_BYTES_A_SECOND, too_large
 from gateway.server.connections import Connection
 
@@ -17,34 +18,46 @@ _SLACK_BYTES = 2**20  # for frame headers, and what follows a message in the sam
 
 
 class Intake:
-    """Charges a message that is arriving to the memory budget, and stops reading while that is full."""
+    """Reserves memory for a message that is arriving, and stops reading while there is none."""
 
     def __init__(
         self,
         connection: Connection,
-        charge: Charge,
+        budget: MemoryBudget,
         limits: Limits,
         on_error: Callable[[GatewayError], None],
     ) -> None:
         self._connection = connection
-        self._charge = charge
+        self._reservation = budget.reserve(Use.PROMPT)
         self._limits = limits
         self._on_error = on_error
         self._clock = asyncio.get_running_loop().time
         self._size = 0  # of the message that is arriving
         self._due = 0.0  # for more of it
         self._waiting: asyncio.Task[None] | None = None
+        self._is_taking = False
         self._has_failed = False
         connection.accepts = self._accepts
 
-    def took_message(self) -> None:
-        self._size = 0
-        self._charge.shrink_to(0)
+    @contextlib.asynccontextmanager
+    async def taking(self, size: int) -> AsyncIterator[Reservation]:
+        """Gives a whole message's reservation. No more is read until the block ends, and frees it."""
+        self._is_taking, self._size = True, 0
+        self._pause_or_resume()
+        try:
+            if self._waiting:
+                await self._waiting
+            await self._reservation.resize(size)
+            yield self._reservation
+        finally:
+            self._is_taking = False
+            self._reservation.release()
+            self._pause_or_resume()
 
     def took_control_frame(self, size: int) -> None:
         """A ping or pong, which may come between a message's fragments."""
         self._size = max(0, self._size - size - _HEADER_BYTES)
-        self._charge.shrink_to(self._size)
+        self._reservation.shrink_to(self._size)
 
     def check_pace(self) -> None:
         if self._size and not self._waiting and self._clock() > self._due:
@@ -54,7 +67,7 @@ class Intake:
         self._connection.accepts = None
         if self._waiting:
             self._waiting.cancel()
-        self.took_message()
+        self._reservation.release()
 
     def _accepts(self, size: int) -> bool:
         latest = self._clock() + self._limits.header_timeout
@@ -65,21 +78,26 @@ class Intake:
             self._fail(too_large(self._limits.request_bytes))
         if self._has_failed:
             return False
-        if not self._waiting and not self._charge.try_grow_to(self._size):
-            self._waiting = asyncio.create_task(self._wait_for_memory())
-        if self._waiting and self._connection.socket:
-            self._connection.socket.pause_reading()
+        if not self._waiting and not self._reservation.try_resize(self._size):
+            self._waiting = asyncio.create_task(self._wait_for_memory(self._size))
+        if self._waiting:
+            self._pause_or_resume()
         return True
 
-    async def _wait_for_memory(self) -> None:
+    async def _wait_for_memory(self, size: int) -> None:
         try:
-            await self._charge.grow_to(self._size)
+            await self._reservation.resize(size)
         except GatewayError as error:
             self._fail(error.changed())
-        self._charge.shrink_to(self._size)  # the message may have been taken meanwhile
         self._waiting, self._due = None, self._clock() + self._limits.header_timeout
-        if self._connection.socket:
-            self._connection.socket.resume_reading()
+        self._pause_or_resume()
+
+    def _pause_or_resume(self) -> None:
+        socket = self._connection.socket
+        if socket and (self._waiting or self._is_taking):
+            socket.pause_reading()
+        elif socket:
+            socket.resume_reading()
 
     def _fail(self, error: GatewayError) -> None:
         if not self._has_failed:

@@ -75,6 +75,12 @@ class MemoryStore(Store):
         # By kind, and then by owner, of whom there are few.
         self._tables: dict[Kind, dict[str, _Table]] = {kind: {} for kind in Kind}
 
+    @property
+    def size(self) -> int:
+        return int(
+            sum(table.currsize for tables in self._tables.values() for table in tables.values())
+        )
+
     def configure(self, limits: Limits) -> None:
         self._limits = limits
         for kind in Kind:

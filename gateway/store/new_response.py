@@ -5,10 +5,10 @@ import contextlib
 from cachetools import FIFOCache
 from msgspec.structs import replace
 
+from gateway.core.errors import GatewayError
 from gateway.core.fields import string
 from gateway.core.jsontext import Json, dumps
 from gateway.pipeline.client_prompt import Resolved
-from gateway.store.interface import StoreError
 from gateway.store.response_entry import Entry, ProviderCopy
 from gateway.store.responses import AMBIGUOUS_ITEM, StoredResponses
 from gateway.wires.interface import Storable
@@ -51,22 +51,22 @@ class NewResponse:
         self._stored = stored
         self._notes_owner = notes_owner
         self._has_history = resolved is None or resolved.body is not None
+        self._wants_stored = references.wants_stored(body)
         self._own: Entry | None = None  # for the store: this turn alone
         self._whole: Entry | None = None  # for a socket, which keeps only its latest response
-        wants_stored, whole = references.wants_stored(body), resolved.body if resolved else body
+        whole, parent = resolved.body if resolved else body, references.previous_id(body)
         if stored.lane and whole:
-            items = dumps(references.items(whole))
-            self._whole = Entry(input=items, seed=seed, is_stored=wants_stored)
-        if wants_stored and self._whole and resolved and not resolved.is_parent_stored:
-            self._own = replace(self._whole)
-        elif wants_stored:
-            items, parent = dumps(references.items(body)), references.previous_id(body)
-            self._own = Entry(input=items, parent=parent, seed=seed)
+            self._whole = _input_entry(references.items(whole), "", seed)
+        if self._wants_stored and self._whole and not (resolved and resolved.is_parent_stored):
+            self._own = self._whole
+        elif self._wants_stored:
+            self._own = _input_entry(references.items(body), parent, seed)
 
     @property
     def size(self) -> int:
-        """The bytes that it holds. It is 0 if nothing is to be kept."""
-        return sum(len(entry.input) for entry in (self._own, self._whole) if entry)
+        """The bytes that it holds."""
+        entries = (self._own,) if self._own is self._whole else (self._own, self._whole)
+        return sum(len(entry.input) for entry in entries if entry)
 
     async def commit(self, reply: Storable, copy: ProviderCopy) -> bool:
         """Keeps a finished reply. Returns False if it was to be stored, and now says that it is not."""
@@ -74,16 +74,18 @@ class NewResponse:
         self._own = self._whole = None
         is_stored = False
         if own:
-            with contextlib.suppress(StoreError):  # the reply is paid for, and goes out regardless
+            with contextlib.suppress(
+                GatewayError
+            ):  # the reply is paid for, and goes out regardless
                 is_stored = await self._store(reply, own, whole, copy)
-            if not is_stored:
-                reply.mark_not_stored()
+        if not is_stored:
+            reply.mark_not_stored()
         if whole and (lane := self._stored.lane):
             response, output = reply.finished()
             output = output if is_stored else self._stored.references.self_contained(output)
             kept = replace(whole, output=dumps(output), copy=copy, is_stored=is_stored)
             await lane.history.keep(response["id"], lane.name, kept.packed())
-        return is_stored or own is None
+        return is_stored or not self._wants_stored
 
     async def _store(
         self, reply: Storable, own: Entry, whole: Entry | None, copy: ProviderCopy
@@ -96,8 +98,8 @@ class NewResponse:
         ]
         if self._notes_owner and copy.account:
             await stored.owners.claim(filter(None, [*issued, copy.id]))
-        if not (self._has_history or copy.is_usable) or len(own.input) > _LARGEST_INPUT:
-            return False
+        if not (self._has_history or copy.is_usable):
+            return False  # nobody could go on from it
         taken = await stored.get(issued)
         if response["id"] in taken:  # before a restart, or on another replica
             reply.rename()
@@ -117,6 +119,11 @@ class NewResponse:
                 return True
         await stored.delete({**response, "output": output})
         return False
+
+
+def _input_entry(items: list[Json], parent: str, seed: bytes) -> Entry | None:
+    data = dumps(items)
+    return Entry(input=data, parent=parent, seed=seed) if len(data) <= _LARGEST_INPUT else None
 
 
 def _item_entry(item: Json, copy: ProviderCopy | None, earlier: Entry | None) -> Entry:

@@ -7,8 +7,9 @@ import hashlib
 from collections.abc import Iterable, Mapping
 
 from gateway.core.jsontext import dumps
-from gateway.store.interface import Kind, Store
+from gateway.store.interface import Kind
 from gateway.store.response_entry import ProviderCopy
+from gateway.store.view import StoreView
 
 _OWNERS = " owners"  # no client has this name
 _VERSION = b"1\n"
@@ -24,7 +25,7 @@ def identity_of(client: str, scope: str) -> str:
 class Owners:
     """One caller's view of the notes."""
 
-    def __init__(self, store: Store, client: str, scope: str) -> None:
+    def __init__(self, store: StoreView, client: str, scope: str) -> None:
         self._store = store
         self.identity = identity_of(client, scope)
         self._note = _VERSION + self.identity.encode()
@@ -43,7 +44,7 @@ class Owners:
     async def are_current(self, copies: Mapping[str, ProviderCopy]) -> bool:
         """False if a provider has since given one of these copies' ids to something else."""
         own = self._notes_of(copies)
-        notes = await self._store.get_many(Kind.RESPONSES, _OWNERS, list(own)) if own else []
+        notes = await self._store.get_many(Kind.RESPONSES, _OWNERS, list(own))
         return all(note in (None, mine) for note, mine in zip(notes, own.values(), strict=True))
 
     def _notes_of(self, copies: Mapping[str, ProviderCopy]) -> dict[str, bytes]:
@@ -63,7 +64,7 @@ class Owners:
 
     async def _read(self, ids: list[str]) -> set[bytes]:
         keys = [f"owner:{known_id}" for known_id in ids]
-        notes = await self._store.get_many(Kind.RESPONSES, _OWNERS, keys) if keys else []
+        notes = await self._store.get_many(Kind.RESPONSES, _OWNERS, keys)
         return set(filter(None, notes))
 
     async def _write(self, notes: Mapping[str, bytes]) -> None:

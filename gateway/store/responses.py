@@ -2,17 +2,20 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from msgspec import Struct
 
 from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.fields import string
 from gateway.core.jsontext import Json, loads
+from gateway.memory.request import RequestMemory
 from gateway.pipeline.client_prompt import Resolved
-from gateway.store.interface import Kind, Store, StoreError
+from gateway.store.interface import Kind
 from gateway.store.owners import Owners
 from gateway.store.response_entry import Entry, ProviderCopy, unpack
 from gateway.store.socket_history import Lane
+from gateway.store.view import StoreView
 from gateway.wires.interface import References
 
 # Stands for an item whose id was issued twice, as nobody can say which one a reference means.
@@ -31,7 +34,8 @@ class StoredResponses:
 
     def __init__(
         self,
-        store: Store,
+        store: StoreView,
+        memory: RequestMemory,
         client: str,
         scope: str,
         references: References,
@@ -43,26 +47,28 @@ class StoredResponses:
         self._prefix = f"response:{self.owners.identity}:"
         self._client = client
         self._store = store
-        self._loaded_size = 0
+        self._memory = memory
+        self._parsed_size = 0
 
     async def find(self, response_id: str) -> Found | None:
         entry = (await self.get([response_id])).get(response_id)
-        if entry is None or (response := loads(entry.response)) is None:
+        if entry is None or entry.response == b"null":
             return None
-        return Found({**response, "output": loads(entry.output)}, entry.copy)
+        response, output = await self._parse([entry.response, entry.output])
+        return Found({**response, "output": output}, entry.copy)
 
-    async def input_of(self, response_id: str, most_bytes: int) -> list[Json]:
+    async def input_of(self, response_id: str) -> list[Json]:
         """All that a response was made from, or only its own input if the rest has gone."""
         latest, *earlier = await self._chain(response_id) or [Entry()]
-        own: list[Json] = loads(latest.input)
+        own: list[Json] = (await self._parse([latest.input]))[0]
         try:
-            return await self._filled(self._history(latest.parent, earlier) + own, {}, most_bytes)
-        except StoreError:
-            raise
-        except GatewayError:
+            return await self._filled(await self._history(latest.parent, earlier) + own, {})
+        except GatewayError as error:
+            if error.fault is not Fault.UNSUPPORTED:
+                raise
             return own
 
-    async def resolve(self, body: Json, most_bytes: int) -> Resolved | None:
+    async def resolve(self, body: Json) -> Resolved | None:
         """Fills in what a request refers to. None if it refers to nothing."""
         references = self.references
         previous, own = references.previous_id(body), references.items(body)
@@ -72,7 +78,7 @@ class StoredResponses:
         chain, items = await self._chain(previous), await self.get(item_ids)
         resolved = await self._who_holds(previous, chain, item_ids, items)
         try:
-            whole = await self._filled(self._history(previous, chain) + own, items, most_bytes)
+            whole = await self._filled(await self._history(previous, chain) + own, items)
             resolved.body = references.with_items(body, whole)
         except GatewayError as miss:
             resolved.miss = miss.changed()
@@ -80,16 +86,14 @@ class StoredResponses:
             references.refuse_stray_results(references.items(resolved.body), len(own))
         elif self.lane and resolved.miss and not references.wants_stored(body):
             raise resolved.miss.changed()  # no provider has it either
-        resolved.size = self._loaded_size
+        resolved.size = self._parsed_size
         return resolved
 
     async def get(self, ids: list[str]) -> dict[str, Entry]:
         """The entries that the store has, of those with these ids."""
-        if not ids:
-            return {}
         keys = [self._prefix + known_id for known_id in ids]
         values = await self._store.get_many(Kind.RESPONSES, self._client, keys)
-        entries = zip(ids, map(self._unpack, values), strict=True)
+        entries = zip(ids, map(unpack, values), strict=True)
         return {known_id: entry for known_id, entry in entries if entry}
 
     async def put(self, entries: Mapping[str, Entry], parents: Mapping[str, str]) -> bool:
@@ -107,15 +111,17 @@ class StoredResponses:
 
     async def _chain(self, response_id: str) -> list[Entry]:
         """A response and then its ancestors, as far as they are still there."""
-        if self.lane and (data := await self.lane.history.find(response_id, self.lane.name)):
-            whole = self._unpack(data) or Entry()
+        if self.lane and (
+            data := await self.lane.history.find(response_id, self.lane.name, self._memory.prompt)
+        ):
+            whole = unpack(data) or Entry()
             whole.is_on_socket = True
             return [whole]
         chain: dict[str, Entry] = {}
         link, trips = response_id, 0
         while link and link not in chain:
             values = await self._store.get_chain(Kind.RESPONSES, self._client, self._prefix + link)
-            entries = list(itertools.takewhile(bool, map(self._unpack, values)))
+            entries = list(itertools.takewhile(bool, map(unpack, values)))
             if not entries:
                 break
             for entry in filter(None, entries):
@@ -144,15 +150,15 @@ class StoredResponses:
         )
         return resolved
 
-    def _history(self, previous: str, chain: list[Entry]) -> list[Json]:
+    async def _history(self, previous: str, chain: list[Entry]) -> list[Json]:
         """The items of a chain, oldest first. Raises if it does not reach back to its start."""
         if previous and (not chain or chain[-1].parent):
             message = f"Previous response with id '{previous[:128]}' not found."
             raise _miss(400, message, "previous_response_id", "previous_response_not_found")
-        turns = (loads(entry.input) + loads(entry.output) for entry in reversed(chain))
+        turns = await self._parse([each for e in reversed(chain) for each in (e.input, e.output)])
         return self.references.as_history([item for turn in turns for item in turn])
 
-    async def _filled(self, items: list[Json], known: dict[str, Entry], room: int) -> list[Json]:
+    async def _filled(self, items: list[Json], known: dict[str, Entry]) -> list[Json]:
         """The items, with each reference replaced by what it stands for."""
         known = known | await self.get([i for i in self._referenced(items) if i not in known])
         ids = list(map(self.references.referenced_id, items))
@@ -164,22 +170,20 @@ class StoredResponses:
             if known[item_id] == AMBIGUOUS_ITEM:
                 message = f"Two items have the id '{item_id[:128]}'. Send the item itself."
                 raise _miss(404, message, "input", None)
-            room -= len(known[item_id].output)
-            if room < 0:
-                message = "The referenced items are larger than limits.request_bytes."
-                raise _miss(413, message, "input", "request_too_large")
+        outputs = iter(await self._parse([known[i].output for i in ids if i is not None]))
         filled: list[Json] = []
         for item, item_id in zip(items, ids, strict=True):
-            filled += [item] if item_id is None else loads(known[item_id].output)
+            filled += [item] if item_id is None else next(outputs)
         return filled
+
+    async def _parse(self, documents: list[bytes]) -> list[Any]:
+        await self._memory.before_parsing(documents)
+        self._parsed_size += sum(map(len, documents))
+        return list(map(loads, documents))
 
     def _referenced(self, items: Iterable[Json]) -> list[str]:
         ids = dict.fromkeys(map(self.references.referenced_id, items))
         return [item_id for item_id in ids if item_id is not None]
-
-    def _unpack(self, data: bytes | None) -> Entry | None:
-        self._loaded_size += len(data or b"")
-        return unpack(data)
 
 
 def no_such_response(response_id: str) -> GatewayError:

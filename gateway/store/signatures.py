@@ -1,8 +1,9 @@
 """Keeps envelopes by call id, for `signatures: store`."""
 
 from gateway.core.prompt import STORED_ID_PREFIX, Call, Message
-from gateway.store.interface import Kind, Store, StoreError
+from gateway.store.interface import Kind, StoreError
 from gateway.store.owners import identity_of
+from gateway.store.view import StoreView
 
 _LOST = "lost"  # reads as a damaged envelope, so the loss is counted
 _BATCH = 64
@@ -11,15 +12,15 @@ _BATCH = 64
 class StoredSignatures:
     """One request's envelopes. Each begins with its own version, and is stored as it is."""
 
-    def __init__(self, store: Store, client: str, scope: str) -> None:
+    def __init__(self, store: StoreView, client: str, scope: str) -> None:
         self.known: dict[str, str] = {}
         self.unsaved: dict[str, str] = {}
         self._store = store
         self._client = client
         self._prefix = identity_of(client, scope)
 
-    async def load(self, messages: list[Message], most_bytes: int) -> int:
-        """Finds the state of a history's calls, the latest first, and returns its size."""
+    async def load(self, messages: list[Message], most_bytes: int) -> None:
+        """Finds the state of a history's calls, the latest first, up to about `most_bytes`."""
         calls = (part for m in reversed(messages) for part in m.parts if type(part) is Call)
         self.known.update((c.id, _LOST) for c in calls if c.id.startswith(STORED_ID_PREFIX))
         ids, size = list(self.known), 0
@@ -36,7 +37,6 @@ class StoredSignatures:
                     size += len(value)
             if size > most_bytes:
                 break
-        return size
 
     async def save(self) -> bool:
         """Writes what is unsaved, and says whether the store took it."""

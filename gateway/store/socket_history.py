@@ -9,8 +9,10 @@ import secrets
 
 from msgspec import Struct
 
+from gateway.memory.budget import Reservation
 from gateway.store.interface import Kind
 from gateway.store.memory import MemoryStore
+from gateway.store.view import StoreView
 
 
 class SocketHistory:
@@ -22,11 +24,13 @@ class SocketHistory:
         self._prefix = secrets.token_hex(8)
         self._latest: dict[str, str] = {}  # each lane's response id
 
-    async def find(self, response_id: str, lane: str) -> bytes | None:
+    async def find(self, response_id: str, lane: str, reservation: Reservation) -> bytes | None:
         """What is kept for a response, in this lane or else in another."""
         for name in (lane, *self._latest):
             if self._latest.get(name) == response_id:
-                return await self._shared.get(Kind.RESPONSES, self._client, self._prefix + name)
+                return await StoreView(self._shared, reservation).get(
+                    Kind.RESPONSES, self._client, self._prefix + name
+                )
         return None
 
     async def keep(self, response_id: str, lane: str, value: bytes) -> None:

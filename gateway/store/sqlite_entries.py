@@ -66,9 +66,7 @@ class Entries:
             if (size := len(value) + ENTRY_BYTES) <= most_bytes:
                 row = f"NULL, :kind, :owner, :key, :size, :age, :now + :age, {_NEXT_USE}"
                 added = self._run(f"INSERT INTO entries VALUES ({row})", key, size=size, age=age)
-                self._database.execute(
-                    "INSERT INTO entry_values VALUES (?, ?)", (added.lastrowid, value)
-                )
+                self._write_value(added.lastrowid or 0, value)
         for key, parent in parents.items():
             self._run(_LINK, key, parent=digest_of(parent))
         for key in parents.keys() & values.keys():
@@ -78,6 +76,13 @@ class Entries:
 
     def delete(self, key: str) -> bool:
         return self._run(f"DELETE FROM entries WHERE {_ENTRY} AND expires > :now", key).rowcount > 0
+
+    def _write_value(self, entry_id: int, value: bytes) -> None:
+        """SQLite would make two copies of a value that is given as a parameter."""
+        empty = "INSERT INTO entry_values VALUES (?, zeroblob(?))"
+        self._database.execute(empty, (entry_id, len(value)))
+        with self._database.blobopen("entry_values", "value", entry_id) as blob:
+            blob.write(value)
 
     def _is_whole(self, key: str) -> bool:
         """Whether an entry is there, with all its ancestors."""

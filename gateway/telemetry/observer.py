@@ -1,5 +1,6 @@
 """The one place through which a request's life reaches metrics, logs, traces, captures and the feed."""
 
+import asyncio
 import json
 import os
 import time
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from gateway.config.schema import CaptureSettings
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.jsontext import Json
+from gateway.memory.budget import MemoryBudget, Use
 from gateway.pipeline.translator import Reading, Watcher
 from gateway.telemetry.captures.folder import CaptureFolder
 from gateway.telemetry.captures.format import capture_of
@@ -90,6 +92,7 @@ class Reporter(Observer):
         record: RequestRecord,
         telemetry: Telemetry,
         capture: CaptureSettings,
+        memory: MemoryBudget,
         headers: Mapping[str, str],
         entry: "Entry | None" = None,
     ) -> None:
@@ -97,6 +100,7 @@ class Reporter(Observer):
         self.entry = entry
         self._telemetry = telemetry
         self._capture = capture
+        self._memory = memory
         self._recorder: Recorder | None = None  # of the latest attempt
         self._trace = telemetry.traces.begin(headers) if telemetry.traces else None
 
@@ -113,7 +117,8 @@ class Reporter(Observer):
     def watch(self, reading: Reading) -> Watcher | None:
         if self._capture.dir or self.entry:
             target = self.record.attempts[-1].target
-            self._recorder = Recorder(capture_of(reading, self.record.id, target))
+            reservation = self._memory.reserve(Use.SPARE) if self._capture.dir else None
+            self._recorder = Recorder(capture_of(reading, self.record.id, target), reservation)
         return self._recorder
 
     def sending(
@@ -129,23 +134,37 @@ class Reporter(Observer):
     def attempt_ended(self, error: GatewayError | None, hide: Hide, target_is_up: bool) -> None:
         attempt, recorder, self._recorder = self.record.attempts[-1], self._recorder, None
         has_ended = attempt.outcome not in ("cancelled", Fault.UNAVAILABLE)
-        if recorder and attempt.status and has_ended:
+        is_recorded = bool(attempt.status) and has_ended
+        if recorder and is_recorded:
             recorder.finish(error)
-            if self._capture.dir and is_wanted(self._capture.when, error, attempt.ledger):
-                self._save(self._capture.dir, recorder, hide)
         self._telemetry.metrics.attempt_ended(attempt, self.record, target_is_up)
         if self.entry:
             self.entry.attempt_ended(error, recorder)
         if self._trace:
             self._trace.end_attempt(attempt)
+        if recorder and not (is_recorded and self._save(recorder, error, hide)):
+            recorder.drop_body()
 
-    def _save(self, folder: str, recorder: Recorder, hide: Hide) -> None:
-        if recorder.overflowed:
+    def _save(self, recorder: Recorder, error: GatewayError | None, hide: Hide) -> bool:
+        """Returns True if the capture is on its way to a file, and will then free its memory."""
+        settings, loop = self._capture, asyncio.get_running_loop()
+        if not settings.dir or not is_wanted(settings.when, error, self.record.attempts[-1].ledger):
+            return False
+        if not recorder.has_body:
             self._telemetry.metrics.count_dropped("capture")
-            return
-        render, size = partial(recorder.render, hide), recorder.size + 1024
-        name = self._telemetry.captures.save(folder, self._capture.max_bytes, render, size)
+            return False
+
+        def render() -> bytes:
+            try:
+                return recorder.render(hide)
+            finally:
+                loop.call_soon_threadsafe(recorder.drop_body)
+
+        name = self._telemetry.captures.save(
+            settings.dir, settings.max_bytes, render, recorder.size + 1024
+        )
         self.record.capture = name or self.record.capture
+        return bool(name)
 
     def learned(self, quirks: Json) -> None:
         attempt = self.record.attempts[-1]

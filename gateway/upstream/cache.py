@@ -5,9 +5,10 @@ import hashlib
 from collections.abc import Mapping
 
 from gateway.config.schema import Limits
+from gateway.core.errors import GatewayError
 from gateway.core.jsontext import dumps
-from gateway.memory.budget import Charge
-from gateway.store.interface import Kind, Store, StoreError
+from gateway.store.interface import Kind, StoreError
+from gateway.store.view import StoreView
 from gateway.upstream.transport import Send, UpstreamRequest, UpstreamResponse, Watched
 
 _FORMAT = b"1\n"  # begins each value
@@ -36,15 +37,14 @@ class _Replay:
 
 
 class CacheEntry:
-    """One attempt's way through the cache. A store that is down only makes it a miss."""
+    """One attempt's way through the cache. With the store down, or no memory to spare, it misses."""
 
     def __init__(
         self,
-        store: Store,
+        store: StoreView,
         client: str,
         scope: str,
         age: float,
-        memory: Charge,
         limits: Limits,
         *,
         refresh: bool,
@@ -55,7 +55,7 @@ class CacheEntry:
         self._owner = client
         self._scope = "" if client else scope  # a name outlasts its keys
         self._age = age
-        self._memory = memory
+        self._memory = store.reservation
         self._most_bytes = min(limits.held_bytes, limits.stored_in_memory // _LEAST_ENTRIES)
         self._refresh = refresh
         self._key = ""
@@ -68,7 +68,7 @@ class CacheEntry:
             kept = (
                 None if self._refresh else await self._store.get(Kind.CACHE, self._owner, self._key)
             )
-        except StoreError:
+        except GatewayError:
             return await ask(request)  # its reply should not wait for the store again
         if kept and kept.startswith(_FORMAT):
             self.hit = True
@@ -82,13 +82,13 @@ class CacheEntry:
             if self.hit and not accepted:
                 await self._store.delete(Kind.CACHE, self._owner, self._key)
             elif accepted and self._copy:
-                value = bytes(self._copy)
-                await self._store.put(Kind.CACHE, self._owner, self._key, value, self._age)
+                value, self._copy = bytes(self._copy), None
+                await self._store.put_many(Kind.CACHE, self._owner, {self._key: value}, self._age)
 
     def close(self) -> None:
         """Lets go of the copy."""
         self._copy = None
-        self._memory.shrink_to(0)
+        self._memory.release()
 
     def _keep(self, data: bytes) -> None:
         if self._copy is not None:

@@ -52,8 +52,8 @@ class Watched(Pushing):
         self,
         response: UpstreamResponse,
         *,
-        on_data: Callable[[bytes], None] = lambda data: None,
-        on_close: Callable[[], None] = lambda: None,
+        on_data: Callable[[bytes], None] | None = None,
+        on_close: Callable[[], None] | None = None,
     ) -> None:
         self.status, self.headers = response.status, response.headers
         self._response = response
@@ -65,14 +65,18 @@ class Watched(Pushing):
 
     async def push(self, take: Callable[[bytes], bool]) -> None:
         if isinstance(self._response, Pushing):
-            await self._response.push(lambda data: take(self._told(data)))
+            await self._response.push(
+                (lambda data: take(self._told(data))) if self._on_data else take
+            )
 
     def close(self, *, complete: bool = False) -> None:
         self._response.close(complete=complete)
-        self._on_close()
+        if self._on_close:
+            self._on_close()
 
     def _told(self, data: bytes) -> bytes:
-        self._on_data(data)
+        if self._on_data:
+            self._on_data(data)
         return data
 
 

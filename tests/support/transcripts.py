@@ -128,7 +128,7 @@ class ScriptedGateway:
         """The transcript of one Chat request, as (seconds since it came, what happened)."""
         body = json.dumps({"model": "m", "messages": QUESTION, "stream": stream, **fields})
 
-        async def read_body(charge):
+        async def read_body(reservation):
             return body.encode()
 
         self.transcript, self._began = [], self._clock()

@@ -43,13 +43,18 @@ class OpaqueBody(Struct, frozen=True):
         return b"".join([data[:start], model.encode() if self.model else b"", data[end:]])
 
 
-async def find_model(data: bytearray, exchange: Exchange) -> OpaqueBody:
+async def reserve_copy(data: bytes | bytearray, exchange: Exchange) -> None:
+    """Waits for memory for a body that is not parsed, and for the copy that each attempt sends."""
+    await exchange.memory.prompt.resize(2 * len(data))
+
+
+async def find_model(data: bytes | bytearray, exchange: Exchange) -> OpaqueBody:
     """Reads a JSON or multipart body."""
     boundary = _BOUNDARY.search(exchange.request.headers.get("content-type", ""))
     if boundary is None:
         parsed = await parse_json(data, exchange)
         return OpaqueBody(b"", parsed.get("model") or "", parsed)
-    await exchange.memory.grow_to(2 * len(data))
+    await reserve_copy(data, exchange)
     # A parser would copy every part; only this one field is wanted, and its place.
     delimiter = b"--" + (boundary[1] or boundary[2]).encode(errors="replace")
     at, spans = data.find(delimiter), []

@@ -49,9 +49,16 @@ class Embedding:
             for failure in await asyncio.gather(*fetches, return_exceptions=True):
                 if failure:
                     raise failure
+            await self._reserve_for(missing[at : at + at_once])
         vectors = [vector for start in starts for vector in self._vectors[start]]
         reply = embeddings.write_reply(str(self._body["model"]), vectors, self._tokens)
         return Complete(last=dumps(reply), tally=self.tally)
+
+    async def _reserve_for(self, starts: list[int]) -> None:
+        """Vectors count with the prompt, as a reply's memory must not wait in a provider's queue."""
+        memory, size = self._exchange.memory, sum(len(v) for s in starts for v in self._vectors[s])
+        memory.reply.release()
+        await memory.prompt.resize(memory.prompt.size + _COPIES_OF_A_VECTOR * size)
 
     async def _fetch(
         self, attempt: Attempt, wire: Wire, embedder: Embedder, asked: EmbeddingRequest, start: int
@@ -65,10 +72,8 @@ class Embedding:
         is_estimate, used = self.tally.is_estimate or not tokens, self.tally.usage or Usage()
         tokens = tokens or -(-sum(map(utf8_size, batch.texts)) // BYTES_PER_TOKEN)
         self.tally = Tally(usage=Usage(used.input + tokens), is_estimate=is_estimate)
-        written = self._vectors[start] = embeddings.written_vectors(vectors, batch)
+        self._vectors[start] = embeddings.written_vectors(vectors, batch)
         self._tokens += tokens
-        memory = exchange.memory
-        await memory.grow_to(memory.size + _COPIES_OF_A_VECTOR * sum(map(len, written)))
 
 
 def _embedder_of(target: Target) -> tuple[Wire, Embedder]:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from gateway.core.errors import bad_request, unsupported
 from gateway.core.events import Usage
 from gateway.core.jsontext import dumps
-from gateway.endpoints.forward.body import OpaqueBody, find_model, form_fields
+from gateway.endpoints.forward.body import OpaqueBody, find_model, form_fields, reserve_copy
 from gateway.endpoints.forward.embeddings import Embedding
 from gateway.endpoints.forward.usage import UsageFinder
 from gateway.endpoints.prompts import find_route
@@ -53,13 +53,13 @@ async def forward(exchange: Exchange, setup: Setup) -> "Forward":
     by_model = request.method == "POST" and _BY_MODEL.fullmatch(path) is not None
     body = None
     if by_model:
-        body = await find_model(await request.read_body(exchange.memory), exchange)
+        body = await find_model(await exchange.read_body(), exchange)
     elif request.method == "POST" and _GENERATES.search(plain_path(path)):
         advice = "Remove /v1 from" if request.path.startswith("/v1/v1/") else "Check"
         message = f"There is no route {request.path[:200]}. {advice} the base URL."
         raise bad_request(message, status=404)
     elif found := _OF_A_RESPONSE.match(plain_path(path, keep_case=True)):
-        await _refuse_anothers_response(found[1], exchange, setup)
+        await _refuse_anothers_response(found[1], exchange)
     if body and body.model:
         route = find_route(exchange, setup, body.model)
     else:
@@ -67,8 +67,8 @@ async def forward(exchange: Exchange, setup: Setup) -> "Forward":
     if exchange.caller.client.models is not None:
         body = await _permitted(body, route, exchange)
     elif body is None:
-        body = OpaqueBody(await request.read_body(exchange.memory))
-        await exchange.memory.grow_to(2 * len(body.data))
+        body = OpaqueBody(await exchange.read_body())
+        await reserve_copy(body.data, exchange)
     return Forward(path[1:] if by_model else _PASSTHROUGH, route, path, body, exchange)
 
 
@@ -76,7 +76,7 @@ async def _permitted(body: OpaqueBody | None, route: Route, exchange: Exchange) 
     """Reads all of a request, and refuses one that names a model which its key may not use."""
     request = exchange.request
     if body is None:
-        data = await request.read_body(exchange.memory)
+        data = await exchange.read_body()
         found = await find_model(data, exchange) if data else OpaqueBody(data)
         body = OpaqueBody(found.data, parsed=found.parsed)  # its model, if any, stays as it is
     routed_by = "model" if body.model else ""
@@ -97,11 +97,11 @@ def plain_path(path: str, keep_case: bool = False) -> str:
     return plain if keep_case else plain.lower()
 
 
-async def _refuse_anothers_response(response_id: str, exchange: Exchange, setup: Setup) -> None:
+async def _refuse_anothers_response(response_id: str, exchange: Exchange) -> None:
     caller, provider = exchange.caller, exchange.config.passthrough_provider
     if not caller.name and (provider is None or provider.forward_client_key):
         return  # the provider tells its callers apart by itself
-    if await Owners(setup.store, caller.name, caller.scope).forbids_reading(response_id):
+    if await Owners(exchange.store, caller.name, caller.scope).forbids_reading(response_id):
         raise no_such_response(response_id)
 
 
@@ -167,7 +167,6 @@ class Forward(Operation):
 
     def close(self) -> None:
         self._body, self._embedding = OpaqueBody(b""), None
-        self.exchange.memory.shrink_to(0)
 
     async def _ask(self, attempt: Attempt) -> UpstreamResponse:
         request, wire = self.exchange.request, attempt.target.provider.wire_for_other_routes
@@ -204,6 +203,7 @@ class Forward(Operation):
         if self.name == "completions" and exchange.config.spend.is_on:
             self._input_tokens = (self.expected_usage() or Usage()).input
         self.close()
+        exchange.memory.prompt.release()
         self._watched, redactor = UsageFinder(), StreamRedactor(secrets_of(exchange, attempt))
         exchange.health.signs_of_life[attempt.target.name] += 1
         given = {
@@ -215,6 +215,7 @@ class Forward(Operation):
             self._watched.add(data)
             with exchange.deadlines.paused:
                 await exchange.downstream.send(redactor.feed(data), content=True)
+            exchange.memory.reply.release()
             exchange.deadlines.await_next_event(attempt.route.options.idle_timeout)
             data = await response.read()
         return redactor.close()

@@ -5,32 +5,44 @@ from collections.abc import Callable
 import msgspec
 
 from gateway.core.errors import Fault, GatewayError
+from gateway.core.events import ClientEvent, Delta, WireSpecific
 from gateway.core.jsontext import dumps
 from gateway.core.ledger import REPLY_REPAIRS, Ledger, Loss
+from gateway.memory.budget import Reservation
 from gateway.pipeline.translator import Watcher
 from gateway.telemetry.captures.echoes import error_without_prompt, reply_without_prompt
 from gateway.telemetry.captures.format import Capture, outcome_of
 
+_COPIES = 4  # while a capture is written
+
 
 class Recorder(Watcher):
-    """Keeps the provider's bytes and the client's events, up to the capture's `held_bytes`."""
+    """Keeps a reply's outcome and, as far as there is memory to spare, its bytes."""
 
-    def __init__(self, capture: Capture) -> None:
+    def __init__(self, capture: Capture, reservation: Reservation | None) -> None:
+        """With no reservation, it keeps the bytes only of an error status."""
         super().__init__()
         self.capture = capture
         self.size = 0
+        self.has_body = reservation is not None
+        self._reservation = reservation
         self._pieces: list[bytes] = []
 
-    @property
-    def overflowed(self) -> bool:
-        return self.size > self.capture.held_bytes
-
     def add(self, data: bytes) -> None:
-        self.size += len(data)
-        self._pieces.append(data)
-        if self.overflowed:
-            self._pieces.clear()
-            self.events.clear()
+        if self.has_body and self._reservation:
+            self.size += len(data)
+            self._pieces.append(data)
+            is_small = self.size <= self.capture.held_bytes
+            if not (is_small and self._reservation.try_resize(_COPIES * self.size)):
+                self.drop_body()
+
+    def see(self, events: list[ClientEvent]) -> None:
+        self.events += [event for event in events if not isinstance(event, Delta | WireSpecific)]
+
+    def drop_body(self) -> None:
+        self.has_body, self._pieces = False, []
+        if self._reservation:
+            self._reservation.release()
 
     def interrupt(self, fault: Fault) -> None:
         if not self.capture.is_refusal:
@@ -39,7 +51,9 @@ class Recorder(Watcher):
     def refuse(self, status: int, body: bytes, request: bytes) -> None:
         """Takes an error status, in place of a reply."""
         self.capture.status = status
-        self.add(error_without_prompt(status, body, request, self.capture.target.partition("/")[2]))
+        model = self.capture.target.partition("/")[2]
+        self._pieces = [error_without_prompt(status, body, request, model)]
+        self.size = len(self._pieces[0])
 
     def finish(self, error: GatewayError | None) -> None:
         self.capture.outcome = outcome_of(self.events, error)

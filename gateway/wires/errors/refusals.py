@@ -142,7 +142,8 @@ def _has(thing: str, refused: Refused) -> bool:
 
 
 def _echoes(found: re.Match[str], refused: Refused) -> bool:
-    return dumps(found[0].lower())[1:-1] in dumps([refused.body, refused.beta_flags]).lower()
+    words = re.escape(dumps(found[0])[1:-1])
+    return bool(re.search(words, dumps([refused.body, refused.beta_flags]), re.IGNORECASE))
 
 
 def _without_flags(message: str, error: GatewayError, refused: Refused) -> Remedy | None:

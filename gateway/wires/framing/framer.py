@@ -37,6 +37,10 @@ class Framer:
     def streamed(self) -> bool:
         return not isinstance(self._frames, JsonValues)
 
+    @property
+    def held(self) -> int:
+        return self._frames.held if self._frames else 0
+
     def feed(self, data: bytes) -> list[bytes]:
         frames = self._frames
         if frames is None:

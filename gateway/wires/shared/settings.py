@@ -129,7 +129,8 @@ def allowed_tools(prompt: Prompt) -> list[Tool]:
     choice = prompt.tool_choice
     if choice is None or not choice.names or choice.only:
         return prompt.tools
-    return [tool for tool in prompt.tools if tool.name in choice.names]
+    allowed = set(choice.names)
+    return [tool for tool in prompt.tools if tool.name in allowed]
 
 
 def has_cache_marks(prompt: Prompt) -> bool:

@@ -1,0 +1,74 @@
+"""One request's memory. Bytes reach a request in three ways, and each of them reserves here:
+
+    from its client     `Request.read_body`     prompt
+    from the store      `StoreView`             prompt
+    from a provider     `sending.send`          reply
+
+JSON takes more memory once it is parsed, so `before_parsing` reserves that too. Whoever lets go of
+bytes may shrink a reservation, and the end of the request releases them all.
+"""
+
+import asyncio
+from collections.abc import Sequence
+
+from gateway.core.errors import Fault, GatewayError
+from gateway.core.json_size import sizes
+from gateway.memory.budget import MemoryBudget, Use
+
+COPIES_OF_A_REPLY = 3  # as bytes, values and events
+_ROOM_FOR_STRUCTURE = 2**26  # beyond limits.request_bytes, for the objects around the text
+_STEP_BYTES = 2**19  # measured before other requests get to run
+
+
+class RequestMemory:
+    """One request's reservations, and how much of its limits its JSON has used."""
+
+    def __init__(self, budget: MemoryBudget, request_bytes: int) -> None:
+        self.prompt = budget.reserve(Use.PROMPT)
+        self.reply = budget.reserve(Use.REPLY)
+        self.cache = budget.reserve(Use.SPARE)
+        self._request_bytes = request_bytes
+        self._text = self._parsed = 0
+
+    async def before_parsing(self, documents: Sequence[bytes | bytearray]) -> None:
+        """Waits for the memory that JSON will take as values. Raises a 413 past the request's limits."""
+        self._count(sum(map(len, documents)), 0)
+        before, measured = self._parsed, 0
+        for document in documents:
+            start = self._parsed
+            for size in sizes(document):
+                self._count(0, start + size - self._parsed)
+                measured += min(len(document), _STEP_BYTES)
+                if measured >= _STEP_BYTES:
+                    measured = 0
+                    await asyncio.sleep(0)
+        await self.prompt.resize(self.prompt.size + self._parsed - before)
+
+    def try_after_parsing(self, text_bytes: int, parsed_bytes: int) -> bool:
+        """As `before_parsing`, for a small document that is parsed already. False if it must wait."""
+        has_room = self.prompt.try_resize(self.prompt.size + parsed_bytes)
+        if has_room:
+            self._count(text_bytes, parsed_bytes)
+        return has_room
+
+    def shrink_to(self, size: int) -> None:
+        """Keeps at most this much in all, for the last bytes on their way to the client."""
+        self.reply.shrink_to(size)
+        self.prompt.shrink_to(size - self.reply.size)
+
+    def release(self) -> None:
+        for reservation in (self.prompt, self.reply, self.cache):
+            reservation.release()
+
+    def _count(self, text_bytes: int, parsed_bytes: int) -> None:
+        self._text += text_bytes
+        self._parsed += parsed_bytes
+        limit = self._request_bytes
+        if self._text > limit:
+            problem = f"is larger than limits.request_bytes ({limit} bytes)"
+        elif self._parsed > max(limit, 2 * _ROOM_FOR_STRUCTURE) + _ROOM_FOR_STRUCTURE:
+            problem = "has too many values, or too much text, to be parsed"
+        else:
+            return
+        message = f"The request, with any stored history that it refers to, {problem}."
+        raise GatewayError(Fault.LIMIT, 413, message, code="request_too_large")
