@@ -20,23 +20,25 @@
 - match: ["claude-3*"]
   quirks: {<<: *claude_budget, efforts: [], max_output_tokens: 4096}
 - match: ["claude-opus-4-5*"]
-  quirks: {<<: *claude_budget, temperature_excludes_top_p: true, efforts: [low, medium, high]}
+  quirks:
+    <<: &claude_4_5 {<<: *claude_budget, temperature_excludes_top_p: true, strict_tools: true}
+    efforts: [low, medium, high]
 - match: ["claude-*-4-5*"]
-  quirks: {<<: *claude_budget, temperature_excludes_top_p: true}
+  quirks: *claude_4_5
 - match: ["claude-opus-4", "claude-opus-4-0*", "claude-opus-4-1*", "claude-opus-4-2025*"]
   quirks: {<<: *claude_budget, temperature_excludes_top_p: true, max_output_tokens: 32000}
 - match: ["claude-sonnet-4", "claude-sonnet-4-0*", "claude-sonnet-4-2025*"]
   quirks: *claude_budget
 - match: ["claude-*-4-6*"]
   quirks:
-    <<: *claude_budget
+    <<: *claude_4_5
     thinking: [adaptive, budget]
     efforts: [low, medium, high, max]
-    temperature_excludes_top_p: true
     max_output_tokens: 128000
     prefill: false
 - match: ["claude-*-4-7*"]
   quirks: &claude_adaptive
+    strict_tools: true
     cache_marks: true
     thinking: [adaptive]
     efforts: [low, medium, high, xhigh, max]
@@ -114,32 +116,39 @@
 
 # Gemini
 - match: ["gemini-1*", "gemini-2-0*"]
-  quirks: {efforts: [], media_in_results: false, max_output_tokens: 8192}
+  quirks:
+    <<: &gemini_2 {media_in_results: false, schema_beside_tools: false, web_search: alone}
+    efforts: []
+    max_output_tokens: 8192
 - match: ["gemini-2-5-flash-image*"]
-  quirks: {efforts: [], media_in_results: false, max_output_tokens: 32768}
+  quirks: {<<: *gemini_2, efforts: [], max_output_tokens: 32768}
 - match: ["gemini-2-5-pro*"]
   quirks: &gemini_budget
+    <<: *gemini_2
     thinking: [budget]
     thinking_off: never
     max_thinking_budget: 32768
     max_output_tokens: 65536
-    media_in_results: false
 - match: ["gemini-2*"]
   quirks: {<<: *gemini_budget, thinking_off: disabled, max_thinking_budget: 24576}
 - match: ["gemini-3-pro*"]
   quirks: &gemini_levels
+    strict_tools: true
     thinking: [level, budget]
     efforts: [low, high]
     signed_calls: true
     max_output_tokens: 65536
 - match: ["gemini-3-1-flash*-image*"]
   quirks: {<<: *gemini_levels, thinking: [level], efforts: [minimal, high]}
+- match: ["gemini-nano-banana-3*"]
+  quirks: {<<: *gemini_levels, thinking: [level], efforts: [minimal, medium, high]}
 - match: ["gemini-3-1-pro*"]
   quirks: {<<: *gemini_levels, efforts: [low, medium, high]}
 - match: ["gemini-3-flash*", "gemini-3-1-*", "gemini-3-5-*"]
   quirks: {<<: *gemini_levels, efforts: [minimal, low, medium, high]}
 - match: ["gemini-3-6-*"]
   quirks: &gemini_recent
+    strict_tools: true
     thinking: [level, budget]
     efforts: [minimal, low, medium, high]
     signed_calls: true
@@ -148,6 +157,8 @@
     refused_fields: [frequency_penalty, presence_penalty]
 - match: ["gemini-4*hydrogen*", "gemini-4*neon*"]
   quirks: {<<: *gemini_recent, thinking: [level], efforts: [low, medium, high, xhigh]}
+- match: ["gemini-helium*"]
+  quirks: {<<: *gemini_recent, efforts: [none, minimal, low, medium, high, xhigh]}
 - match: ["gemini-*"]
   quirks: {<<: *gemini_recent, thinking: [level], efforts: [low, medium, high]}
 
@@ -178,6 +189,23 @@
 - at: [openai, azure]
   match: ["gpt-*-codex*", "codex-*", "gpt-*-pro", "gpt-*-pro-2*", "o1-pro*", "o3-pro*"]
   quirks: {only_wire: openai-responses}
+- at: [openai, azure]
+  match: ["gpt-audio*", "gpt-*-audio*", "gpt-*-search-*"]
+  quirks: {only_wire: openai-chat}
+- at: [azure]
+  match: ["gpt-oss*", "deepseek*", "kimi*", "grok*"]  # their own reasoning is plain text
+  quirks: {checks_items: false}
+
+# At a relay with no preset
+- at: [openai-chat]
+  match: ["deepseek-r1*", "deepseek-coder*", "deepseek-v2*", "kimi-k2-instruct*"]
+  quirks: {}
+- at: [openai-chat]
+  match: ["deepseek*"]
+  quirks: {replays_reasoning: ""}
+- at: [openai-chat]
+  match: ["kimi*"]
+  quirks: {replays_reasoning: " "}
 
 # At Google
 - at: [vertex]
@@ -217,6 +245,9 @@
 - at: [mistral]
   match: ["mistral-large-4*", "mistral-large-latest"]
   quirks: {efforts: [low, medium, high]}
+- at: [mistral]
+  match: ["mistral-5*"]
+  quirks: {efforts: [low, high, max]}
 - at: [mistral]
   match: ["mistral-small-24*", "mistral-small-25*", "mistral-medium-25*"]
   quirks: {efforts: []}
@@ -260,6 +291,7 @@
       additional_fields: {top_k: top_k}
       refused_beside_results: [document, video]
     output_schema: prompt
+    strict_tools: false
 - at: [bedrock]
   match: ["claude-*"]
   quirks: *claude_on_converse

@@ -16,7 +16,11 @@ openai:
   header_variables: {openai-organization: OPENAI_ORG_ID, openai-project: OPENAI_PROJECT_ID}
   serves: ["gpt-*", "o1*", "o3*", "o4*", "chatgpt-*", "text-embedding-*", "whisper-*", "tts-*",
            "omni-moderation-*", "dall-e-*", "chat-latest", "ft:*"]
-  quirks: &openai {native_calls: true, max_tokens_field: max_completion_tokens, developer_role: true}
+  quirks: &openai
+    native_calls: true
+    max_tokens_field: max_completion_tokens
+    developer_role: true
+    checks_items: true
 anthropic:
   wires: [anthropic]
   base_url: https://api.anthropic.com
@@ -152,7 +156,9 @@ vllm:
   base_url: http://localhost:8000/v1
   key: [VLLM_API_KEY]
   local: true
-  quirks: &templated {<<: *compatible, late_system: false}
+  quirks:
+    <<: &templated {<<: *compatible, late_system: false, web_search: never}
+    prefill_fields: {continue_final_message: true, add_generation_prompt: false}
 llamacpp:
   base_url: http://localhost:8080/v1
   key: [LLAMACPP_API_KEY]
@@ -167,7 +173,7 @@ sglang:
   base_url: http://localhost:30000/v1
   key: [SGLANG_API_KEY]
   local: true
-  quirks: *templated
+  quirks: {<<: *templated, prefill_fields: {continue_final_message: true}}
 
 # Clouds. Without a key, credentials come from the vendor's own library.
 azure:
@@ -185,6 +191,7 @@ vertex:
   quirks:
     native_calls: true
     sends_call_ids: false
+    refused_fields: [service_tier, includeServerSideToolInvocations]
     renamed_betas: {advanced-tool-use-2025-11-20: tool-search-tool-2025-10-19}
     refused_betas: [
       advisor-tool-2026-03-01, agent-memory-2026-07-22, bash_20241022, bash_20250124,

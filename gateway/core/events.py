@@ -65,6 +65,61 @@ class RefusalDelta(Struct, gc=False):
 
 
 @final
+class MediaOutput(Struct, gc=False):
+    """An image or a recording in the answer: base64 `data`, or a `url`. Sound may come in pieces."""
+
+    mime: str
+    data: str = ""
+    url: str = ""
+
+
+class Source(Struct, frozen=True, gc=False):
+    """A web page."""
+
+    url: str
+    title: str = ""
+
+
+@final
+class Search(Struct, gc=False):
+    """A web search that the provider has run."""
+
+    queries: list[str]
+    sources: list[Source] = []
+    failed: bool = False
+    state: list[Json] = []  # the search as its provider wants it back on the next turn
+
+
+@final
+class Citation(Struct, gc=False):
+    """A source of the answer. `start` and `end` count characters from the answer's beginning.
+
+    They are equal if it belongs to no span in particular.
+    """
+
+    source: Source
+    start: int = 0
+    end: int = 0
+    quote: str = ""  # from the source
+
+
+class Token(Struct, frozen=True, gc=False):
+    """A token with its log probability, and the likeliest tokens in its place."""
+
+    text: str
+    logprob: float
+    utf8: list[int]  # which the text cannot show for part of a character
+    alternatives: "list[Token]" = []
+
+
+@final
+class Logprobs(Struct, gc=False):
+    """The tokens of the latest text."""
+
+    tokens: list[Token]
+
+
+@final
 class Break(Struct, gc=False):
     """The block or item of text or reasoning has ended."""
 
@@ -197,7 +252,9 @@ class Finish(Struct, gc=False):
 
 
 Delta = TextDelta | ReasoningDelta | RefusalDelta
-_Common = Start | Choice | Delta | Break | State | WireSpecific | Usage | Finish
+# What an answer holds beside text and calls. Between equal wires it passes as `WireSpecific`.
+Extra = MediaOutput | Search | Citation | Logprobs
+_Common = Start | Choice | Delta | Extra | Break | State | WireSpecific | Usage | Finish
 
 ProviderEvent = _Common | Fragment | FragmentsEnd | BrokenCall
 ClientEvent = _Common | ToolCall | CallOpen | CallText | CallClose | Signature
@@ -207,12 +264,20 @@ ReconciledEvent = ClientEvent | BrokenCall
 # A WireSpecific that shows the upstream is at work. It goes out at once, but is not content.
 PROGRESS = "progress"
 
+# These may come in the middle of a block, and do not end it.
+ASIDES = (WireSpecific, Citation, Logprobs)
+
 _CONTENT = (TextDelta, ReasoningDelta, RefusalDelta, ToolCall, CallOpen, Finish)
+
+
+def is_other_output(event: ProviderEvent | ClientEvent) -> bool:
+    """Whether the model made this, and it is neither text nor a call for the client to run."""
+    return type(event) in (MediaOutput, Search) or (type(event) is WireSpecific and event.content)
 
 
 def is_content(event: ClientEvent) -> bool:
     """Whether a client would see this twice if the request were tried again."""
-    return type(event) in _CONTENT or (type(event) is WireSpecific and event.content)
+    return type(event) in _CONTENT or is_other_output(event)
 
 
 E = TypeVar("E")

@@ -75,6 +75,9 @@ class Repair(StrEnum):
     TOOLS_EMULATED = auto()
     TURNS_MERGED = auto()
     SCHEMA_IN_PROMPT = auto()
+    TRACE_AS_TEXT = auto()
+    SPEAKERS_NAMED = auto()
+    ANSWER_MEDIA_MOVED = auto()
 
 
 REPLY_REPAIRS = frozenset(list(Repair)[: list(Repair).index(Repair.HISTORY_ID_REWRITTEN)])

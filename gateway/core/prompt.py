@@ -5,6 +5,7 @@ sends that on, so that fields this vocabulary has no word for survive.
 """
 
 import re
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -90,14 +91,17 @@ class RestoredState(Struct, gc=False):
 class Opaque(Struct, gc=False):
     """What only the client's own wire understands.
 
-    If it is `essential`, other wires refuse the request. They go without the rest, which is only
-    what a reader lists by name, such as the traces of provider-run tools.
+    If it is `essential`, other wires refuse the request. The rest is only what a reader lists by
+    name, such as the traces of provider-run tools. Other wires get its `stand_in`, if it has one.
     """
 
     kind: str
     raw: Json
     essential: bool = True
     sealed: str = ""  # a compacted history, which may be in an envelope
+    stand_in: Text | Media | None = None
+    is_search: bool = False  # it is the trace of a web search
+    is_minted: bool = False  # the gateway wrote it, so even the client's own wire gets the stand-in
 
 
 Part = Text | Media | Call | Result | Thought | RestoredState | Opaque
@@ -118,6 +122,16 @@ class Message(Struct, gc=False):
     parts: list[Part]
     raw: Json | None = None
     edited: bool = False  # the parts no longer agree with `raw`
+    name: str = ""  # of the speaker
+
+
+class WebSearch(Struct, frozen=True, kw_only=True):
+    """What a client asks of a provider's web search."""
+
+    allowed_domains: list[str] = []
+    blocked_domains: list[str] = []
+    # The rest only tunes it: `user_location`, `max_uses`, `search_context_size` and so on.
+    settings: Json = {}
 
 
 class Tool(Struct, gc=False):
@@ -134,6 +148,7 @@ class Tool(Struct, gc=False):
     # The client runs it, and its own wire knows it by type. Other wires get it as a function.
     built_in: bool = False
     declared_at: int = 0  # the turn that declares it, counted from 1; 0 for the request's own list
+    search: WebSearch | None = None  # if it is a hosted tool that searches the web
 
 
 class ToolChoice(Struct, frozen=True):
@@ -182,6 +197,14 @@ class Prompt(Struct):
     user: str = ""
     cache_key: str = ""
     cache: Json | None = None  # a mark for the whole prompt
+    service_tier: str = ""  # by OpenAI's names; `auto` is empty
+    metadata: Json = {}  # labels for the provider's records
+    store: bool = False  # the client asks in so many words that the provider keep the reply
+    logprobs: int | None = None  # if they are wanted, how many alternatives for each token
+    wants_images: bool = False  # in the answer
+    search: WebSearch | None = None  # asked for by a setting, in a dialect with no tool for it
+    marks_prefill: bool = False  # the client says that the last turn is to be continued
+    warms_cache: bool = False  # the client wants the prompt cached, and no answer
     untranslated: list[str] = []  # settings that only the client's own wire has
     untranslated_fields: list[str] = []  # the same, on messages, calls and results
     essential: list[str] = []  # any other field or tool that was not read: other wires refuse it
@@ -205,7 +228,7 @@ class Prompt(Struct):
 
 
 class HistoryRules(Struct, frozen=True):
-    """What a wire demands of a conversation."""
+    """What a wire demands of a conversation, and what it can carry."""
 
     call_id: re.Pattern[str]
     tool_name: re.Pattern[str]
@@ -217,6 +240,10 @@ class HistoryRules(Struct, frozen=True):
     user_first: bool = False
     calls_need_tools: bool = False
     takes_call_signatures: bool = False  # it signs calls, whichever dialect brings one back
+    media_from_assistant: bool = False
+    # The settings, by their Chat names, and the features that it has: see reconcile.request.needs.
+    carries: frozenset[str] = frozenset()
+    enforces_schema: Callable[[Json], bool] | None = None  # an output's, if it cannot enforce all
 
 
 class AttemptContext(Struct, kw_only=True):
@@ -231,6 +258,7 @@ class AttemptContext(Struct, kw_only=True):
     same_wire: bool  # the client speaks this wire too
     stream: bool = False
     auto_cache: bool = False
+    wants_json: bool = False  # as the answer
     without_reasoning: bool = False  # it has rejected replayed reasoning once
     needs_providers_history: bool = False  # it names a response that the gateway does not have
     api_version: str = ""  # the client's, between equal wires
@@ -241,6 +269,7 @@ class AttemptContext(Struct, kw_only=True):
 
 STORED_ID_PREFIX = "call_gs"  # the call's state is in the store
 MINTED_ID_PREFIX = "call_gw"
+WEB_SEARCH = "web_search"  # the name of that hosted tool, whatever its type
 # The namespace of built-in tools that have a type but no name, so a function may share theirs.
 BUILT_IN_NAMESPACE = "(built-in)"
 

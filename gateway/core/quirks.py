@@ -100,6 +100,19 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
         Literal["native", "json_mode", "prompt"],
         _about("How it is given an output's schema; both others put it in the prompt."),
     ] = "native"
+    schema_beside_tools: Annotated[
+        bool, _about("False puts an output's schema in the prompt if the request has tools.")
+    ] = True
+    strict_tools: Annotated[
+        bool, _about("Enforces a strict tool's schema, on a wire other than OpenAI's.")
+    ] = False
+    web_search: Annotated[
+        Literal["always", "alone", "never"],
+        _about("When it can search, on a wire that has a tool for that. `alone`: with no others."),
+    ] = "always"
+    checks_items: Annotated[
+        bool, _about("Refuses Responses items with another provider's ids or reasoning.")
+    ] = False
     refused_message_fields: Annotated[
         tuple[str, ...], _about("Fields to drop from each message.")
     ] = ()
@@ -112,6 +125,9 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
     marks_prefill: Annotated[
         bool, _about("Wants `prefix: true` on a last Chat message that is the assistant's.")
     ] = False
+    prefill_fields: Annotated[
+        dict[str, bool], _about("Chat body fields that make it continue the assistant's last turn.")
+    ] = {}
     refused_beside_results: Annotated[
         tuple[Literal["text", "image", "document", "video"], ...],
         _about("Content that may not share a Converse turn with a tool's result."),

@@ -185,6 +185,7 @@ class Generate(Operation):
             beta_flags=[flag.strip() for flag in flags.split(",")],
             quirks=written.context.quirks,
             stream=written.context.stream,
+            is_translated=not written.context.same_wire,
             forced=[
                 *settings_in(options.params.force if options.params else None),
                 *target.extra_body,

@@ -126,6 +126,7 @@ def write_prompt(
         same_wire=same_wire,
         stream=to.quirks.streams and wants_stream,
         auto_cache=is_on(to.options.cache_marks, not same_wire and bool(prompt.tools)),
+        wants_json=prompt.output is not None,
         without_reasoning=has_foreign_state or to.without_reasoning,
         needs_providers_history=names_previous and filled is None,
         api_version=to.client_headers.get(wire.version_header, "") if versioned else "",

@@ -7,14 +7,15 @@ from gateway.core.events import (
     ClientEvent,
     Finish,
     Fragment,
+    MediaOutput,
     ProviderEvent,
     ReasoningDelta,
     RefusalDelta,
     Start,
     TextDelta,
     Usage,
-    WireSpecific,
     is_content,
+    is_other_output,
 )
 from gateway.core.jsontext import loads, strict_loads, too_deep
 from gateway.core.ledger import Loss, Repair
@@ -78,6 +79,7 @@ class ReplyDecoder:
         self._irregular = False  # a document took the slow path, so text may hold half characters
         self._reasoned = 0
         self._answered = False
+        self._unfit_media = ""  # the type of some output that the client's dialect cannot hold
 
     @property
     def complete(self) -> bool:
@@ -265,6 +267,9 @@ class ReplyDecoder:
                     out.insert(0, event)
             elif type(event) is Choice:
                 self._switch(event, out)
+            elif type(event) is MediaOutput and not self._dialect.holds_media(event):
+                # It fails at the end, once the provider has said what the reply cost.
+                self._unfit_media, self.generating = event.mime, True
             else:
                 if type(event) is TextDelta or type(event) is ReasoningDelta:
                     self.generated_size += len(event.text)
@@ -322,6 +327,8 @@ class ReplyDecoder:
         events: list[ProviderEvent] = []
         reader.close(events)
         self._run(events, out)
+        if self._unfit_media:
+            raise _cannot_hold(self._unfit_media)
         ending: list[ClientEvent] = []
         for index in sorted(self._choices):
             stages = self._choices[index]
@@ -353,6 +360,12 @@ def _incomplete() -> GatewayError:
     return bad_reply("The provider's reply ended before it was complete.")
 
 
+def _cannot_hold(mime: str) -> GatewayError:
+    """Its status keeps the gateway and the SDKs from paying for the same answer again."""
+    message = f"The model answered with {mime[:64]} content, for which this API has no place."
+    return GatewayError(Fault.UNSUPPORTED, 400, message, code="unsupported_output")
+
+
 def _slot_for(
     context: AttemptContext, dialect: Dialect, client_slot: Slot, options: ReplyOptions
 ) -> Slot:
@@ -363,7 +376,7 @@ def _slot_for(
 
 
 def _is_token(event: ProviderEvent) -> bool:
-    return type(event) in _TOKENS or (type(event) is WireSpecific and event.content)
+    return type(event) in _TOKENS or is_other_output(event)
 
 
 def _merged(events: list[ProviderEvent]) -> list[ProviderEvent]:

@@ -3,6 +3,7 @@
 from gateway.core.events import (
     PROGRESS,
     ClientEvent,
+    Extra,
     ReasoningDelta,
     RefusalDelta,
     Start,
@@ -80,6 +81,6 @@ class ReplyEncoder:
                 or type(event) is RefusalDelta
             ):
                 size += len(event.text)
-            elif type(event) is WireSpecific:
+            elif type(event) is WireSpecific or isinstance(event, Extra):
                 size, read_size = size + read_size, 0
         self._budget.hold(size)

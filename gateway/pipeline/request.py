@@ -11,13 +11,14 @@ from msgspec.structs import replace
 
 from gateway.core.errors import bad_request, unsupported
 from gateway.core.jsontext import MAX_DEPTH, Json, count_values, loads
-from gateway.core.prompt import AttemptContext, FailedTurn, Prompt
+from gateway.core.prompt import AttemptContext, FailedTurn, Prompt, Tool
 from gateway.reconcile.request.adapt.emulate_tools import emulate_tools
 from gateway.reconcile.request.adapt.images import without_images
-from gateway.reconcile.request.adapt.output import schema_in_prompt
+from gateway.reconcile.request.adapt.output import refuses_schema, schema_in_prompt
 from gateway.reconcile.request.adapt.roles import alternating, without_system_role
 from gateway.reconcile.request.history import repair_history
 from gateway.reconcile.request.reask_prompt import with_failed_turns
+from gateway.reconcile.request.speakers import with_speakers_named
 from gateway.reconcile.request.tools import without_duplicate_tools
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires import DIALECTS, WIRES
@@ -32,6 +33,7 @@ class Outgoing(Struct):
     body: Json
     toolbox: Toolbox
     replays_state: bool
+    left_out: list[Tool] = []  # the client's hosted tools that the provider does not get
 
 
 def parse_body(data: bytes | bytearray) -> Json:
@@ -68,14 +70,19 @@ def translate(
     if prompt.choices > 1 and not (wire.has_choices and context.quirks.choices):
         name = DIALECTS[prompt.dialect].choices_field
         raise unsupported(f"'{name}' above 1", name)
-    prompt = without_duplicate_tools(prompt, context.ledger)
+    prompt = with_speakers_named(without_duplicate_tools(prompt, context.ledger), context)
     if not context.quirks.images:
         prompt = without_images(prompt, context.ledger)
     repaired = repair_history(_agreeing(prompt, context), context, wire.rules)
+    if refuses_schema(repaired.prompt, context, wire.rules):  # the reply is read accordingly
+        context.quirks = replace(context.quirks, output_schema="prompt")
     adapted = _adapted(repaired.prompt, context, failed_turns)
     if adapted is not repaired.prompt:
         adapted = _agreeing(replace(adapted, as_read=repaired.prompt), context)
-    return Outgoing(wire.write_request(adapted, context), repaired.toolbox, repaired.replays_state)
+    sent = {id(tool) for tool in adapted.tools}
+    left_out = [tool for tool in prompt.tools if tool.kind == "hosted" and id(tool) not in sent]
+    body = wire.write_request(adapted, context)
+    return Outgoing(body, repaired.toolbox, repaired.replays_state, left_out)
 
 
 def _adapted(prompt: Prompt, context: AttemptContext, failed_turns: Sequence[FailedTurn]) -> Prompt:

@@ -17,6 +17,7 @@ from gateway.core.fields import merged
 from gateway.core.jsontext import Json
 from gateway.core.prompt import Prompt
 from gateway.core.quirks import Quirks
+from gateway.reconcile.request.needs import shortfall
 from gateway.wires import WIRES
 
 _LONGEST_NAME = 512
@@ -37,7 +38,7 @@ class Target(Struct, eq=False):
     options: Options | None = None  # if it comes from a route inside the one that was asked for
 
     def wire_for(self, prompt: Prompt) -> str:
-        """The client's own, unless the provider lacks it or the model needs another."""
+        """The one that the model needs, or else the one that carries most of the request."""
         wires = self.provider.base_urls
         if len(wires) == 1:
             return next(iter(wires))
@@ -50,9 +51,15 @@ class Target(Struct, eq=False):
             for name, known in WIRES.items():
                 if known.has_choices and name in wires:
                     return name
-        if prompt.tools and self.quirks.tools_wire in wires:
-            return self.quirks.tools_wire
-        return prompt.dialect if prompt.dialect in wires else next(iter(wires))
+        for_tools = self.quirks.tools_wire if prompt.tools or prompt.search else None
+        if prompt.dialect in wires and for_tools in (None, prompt.dialect):
+            return prompt.dialect
+
+        def rank(wire: str) -> tuple[int, bool, int, bool]:
+            deciding, tuning = shortfall(prompt, self.quirks, wire, WIRES[wire].rules)
+            return deciding, wire != for_tools, tuning, wire != prompt.dialect
+
+        return min(wires, key=rank)
 
 
 class Route(Struct, eq=False):

@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from gateway.core.errors import GatewayError
-from gateway.core.events import Usage
+from gateway.core.events import MediaOutput, Usage
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext, HistoryRules, Prompt
@@ -192,4 +192,5 @@ class Dialect(Struct, frozen=True, kw_only=True):
     usable_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
     live_calls: Literal["never", "serial", "interleaved"] = "serial"
     carries_invalid_arguments: bool = False
+    holds_media: Callable[[MediaOutput], bool] = lambda media: False  # in a reply
     keeps_own_state: bool = True  # it has a standard place for its own wire's state

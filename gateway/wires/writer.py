@@ -1,11 +1,13 @@
 """What every dialect's reply writer has in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Literal
 
 from gateway.core.errors import GatewayError
 from gateway.core.events import ClientEvent, Start
 from gateway.core.jsontext import Json
+from gateway.core.prompt import Tool
 
 
 class Writer(ABC):
@@ -16,6 +18,9 @@ class Writer(ABC):
     keeps_reply = False  # it ends a stream by sending the whole reply again
     # Where this client keeps provider state: see reconcile.carrier.
     slot: Literal["id", "signature", "block"]
+
+    def begin_attempt(self, left_out: list[Tool], input_tokens: Callable[[], int]) -> None:  # noqa: B027
+        """Takes the hosted tools that the next provider does not get, and the prompt's estimator."""
 
     @abstractmethod
     def write(self, events: list[ClientEvent]) -> bytes: ...

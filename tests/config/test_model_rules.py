@@ -3,6 +3,7 @@
 import pytest
 
 from gateway.config import catalog
+from gateway.wires import WIRES
 from tests.support.gateways import QUESTION
 from tests.support.requests import FUNCTION
 
@@ -122,7 +123,10 @@ def test_an_ending_does_not_hide_a_models_rules(ending):
 
 
 def test_each_rule_names_hosts_that_exist():
-    assert {host for rule in catalog.model_rules() for host in rule.at} <= catalog.presets().keys()
+    assert {host for rule in catalog.model_rules() for host in rule.at} <= {
+        *catalog.presets(),
+        *WIRES,
+    }
 
 
 @pytest.mark.parametrize(

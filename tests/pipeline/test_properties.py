@@ -37,6 +37,15 @@ def read_back(run, dialect):
     return Run(dialect, "openai-chat", markup=False, think_tags=False).finish(run.sent)
 
 
+def text_of(run, got, dialect):
+    """Reading a response back puts a paragraph between its messages, so those are joined here."""
+    if dialect != "openai-responses":
+        return got.text
+    last = run.documents[-1]
+    messages = [item for item in last.get("response", last)["output"] if item["type"] == "message"]
+    return "".join(part["text"] for message in messages for part in message["content"])
+
+
 @every_pair
 @given(turn=turns, positions=cuts, upstream_streams=st.booleans())
 def test_the_result_depends_on_no_cut_and_on_neither_side_streaming(
@@ -47,7 +56,7 @@ def test_the_result_depends_on_no_cut_and_on_neither_side_streaming(
     for stream in (True, False):
         run = Run(wire, dialect, stream=stream).finish(*cut_at(data, positions))
         got = read_back(run, dialect)
-        assert (got.error, got.text, got.reasoning, got.calls) == (
+        assert (got.error, text_of(run, got, dialect), got.reasoning, got.calls) == (
             None,
             turn.text,
             turn.reasoning,

@@ -1,5 +1,7 @@
 """Embeddings from providers with another API, and the limits in the list of models."""
 
+import json
+
 import anthropic
 import openai
 import pytest
@@ -67,20 +69,73 @@ async def test_each_text_gets_its_own_vector_in_order(client, model, form):
 
 
 @pytest.mark.parametrize("model", MODELS[:3])
-async def test_google_gets_what_its_own_sdk_sends(client, provider, model):
-    await client.embeddings.create(model=model, input="1", dimensions=2)
+@pytest.mark.parametrize("texts", [["1"], ["1", "2"]])
+async def test_google_gets_what_its_own_sdk_sends(client, provider, model, texts):
+    await client.embeddings.create(model=model, input=texts, dimensions=2)
     place, _, name = model.partition("/")
+    config = {"output_dimensionality": 2}
     if place == "gemini":
         sdk = gemini_client(provider.url, api_version="v1beta")
     else:
+        config["auto_truncate"] = False
         account = {"project": "p", "location": "global", "credentials": Credentials("token")}
         sdk = genai.Client(vertexai=True, **account, http_options={"base_url": provider.url})
     async with sdk.aio:
         await sdk.aio.models.embed_content(
-            model=name, contents="1", config={"output_dimensionality": 2}
+            model=name,
+            contents=[{"role": "user", "parts": [{"text": text}]} for text in texts],
+            config=config,
         )
     ours, theirs = provider.requests
     assert (ours.path, ours.body) == (theirs.path, theirs.body)
+
+
+@pytest.mark.parametrize(
+    ("model", "reply"),
+    [
+        (MODELS[1], {"predictions": [{"embeddings": {"values": [1], "statistics": {"truncated": True}}}]}),
+        (MODELS[2], {"embedding": {"values": [1]}, "truncated": True}),
+    ],
+)  # fmt: skip
+async def test_a_vector_of_a_cut_text_is_an_error(client, provider, model, reply):
+    provider.play(Raw([reply], headers=JSON))
+    with pytest.raises(openai.BadRequestError, match="longer than this model takes"):
+        await client.embeddings.create(model=model, input="1")
+
+
+async def test_the_gemini_api_counts_a_long_text_before_it_could_cut_it(client, provider):
+    long_text = "0" * 3000 + "7"
+    provider.play(Raw([{"totalTokens": 2049}]), Raw([{"totalTokens": 2048}]), embedded)
+    with pytest.raises(openai.BadRequestError, match="longer than this model takes"):
+        await client.embeddings.create(model=MODELS[0], input=["1", long_text])
+    reply = await client.embeddings.create(model=MODELS[0], input=["1", long_text])
+    assert [entry.embedding[0] for entry in reply.data] == [1, 7]
+    methods = [request.path.rpartition(":")[2] for request in provider.requests]
+    assert methods == ["countTokens", "countTokens", "batchEmbedContents"]
+
+
+async def test_cohere_may_not_cut_a_text_and_its_count_is_in_a_header(client, provider):
+    counted = {**JSON, "x-amzn-bedrock-input-token-count": "77"}
+    provider.play(Raw([{"embeddings": [[1.0]]}], headers=counted))
+    reply = await client.embeddings.create(model=MODELS[4], input="1")
+    assert (provider.last.body["truncate"], reply.usage.prompt_tokens) == ("NONE", 77)
+
+
+VECTORS = {"float": [0.5, -2.0], "base64": "AAAAPwAAAMA="}
+
+
+@pytest.mark.parametrize("given", VECTORS)
+@pytest.mark.parametrize("asked", VECTORS)
+async def test_vectors_come_in_the_encoding_that_was_asked_for(gateway, provider, asked, given):
+    entries = [{"index": index, "embedding": VECTORS[given]} for index in range(2)]
+    data = json.dumps({"data": entries, "usage": {"prompt_tokens": 3}}).encode()
+    provider.play(Raw([data[:25], 0.01, data[25:50], 0.01, data[50:]], headers=JSON))
+    async with openai_client(gateway.url) as client:
+        reply = await client.embeddings.create(
+            model="openai-chat", input=["a", "b"], encoding_format=asked
+        )
+    assert [entry.embedding for entry in reply.data] == [VECTORS[asked]] * 2
+    assert reply.usage.prompt_tokens == 3
 
 
 async def test_a_retry_sends_only_the_batch_that_failed(client, provider):

@@ -63,9 +63,9 @@ def test_what_has_no_translation_goes_to_its_own_wire(dialect, body, named):
         ("openai-chat", {"messages": [ASKED, REASONED]}, "history_item_dropped"),
         ("anthropic", {"messages": [ASKED, {"role": "system", "output_config": {"effort": "low"}}]}, "setting_dropped"),
         ("anthropic", {"messages": [ASKED], "thread": {"type": "create"}}, "setting_dropped"),
-        ("anthropic", said({"type": "server_tool_use"}, role="assistant"), "history_item_dropped"),
-        ("openai-responses", {"input": [ASKED, {"type": "web_search_call"}]}, "history_item_dropped"),
-        ("gemini", {"contents": [*CONTENTS, {"parts": [{"executableCode": {}}]}]}, "history_item_dropped"),
+        ("anthropic", said({"type": "fallback"}, role="assistant"), "history_item_dropped"),
+        ("openai-responses", {"input": [ASKED, {"type": "mcp_list_tools"}]}, "history_item_dropped"),
+        ("gemini", {"contents": [*CONTENTS, {"parts": [{}]}]}, "history_item_dropped"),
     ],
 )  # fmt: skip
 def test_what_is_listed_is_dropped_and_counted(dialect, body, loss):

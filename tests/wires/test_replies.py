@@ -339,7 +339,7 @@ class TestMessages:
             ]
             assert (message["stop_reason"], message["container"]) == ("pause_turn", {"id": "c"})
         other = Run("anthropic").finish(*stream)
-        assert (other.calls, other.text, other.ledger.losses) == ([], "ab", {"output_dropped": 2})
+        assert (other.calls, other.text, other.reason) == ([], "ab", "length")
 
     def test_a_reply_does_not_end_in_a_block_of_state(self):
         run = Run("gemini", "anthropic", stream=False).finish(

@@ -1,25 +1,31 @@
-"""Gets OpenAI's embeddings from a provider that has another API for them."""
+"""Gets OpenAI's embeddings from a provider that has another API or another encoding for them."""
 
 import asyncio
+import re
 
 from msgspec.structs import replace
 
-from gateway.core.errors import unsupported
+from gateway.core.errors import GatewayError, bad_reply, over_limit, unsupported
 from gateway.core.events import Usage
-from gateway.core.jsontext import Json, dumps
+from gateway.core.fields import count, mapping
+from gateway.core.jsontext import Json, dumps, loads
 from gateway.pipeline.endings import Complete, Tally
 from gateway.pipeline.estimate import BYTES_PER_TOKEN, utf8_size
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.sending import read_json, send
 from gateway.routing.table import Target
+from gateway.upstream.transport import UpstreamResponse
 from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
 from gateway.wires.interface import Wire
 from gateway.wires.shared import embeddings
-from gateway.wires.shared.embeddings import Embedder, EmbeddingRequest
+from gateway.wires.shared.embeddings import Embedder, EmbeddingRequest, LengthCheck
 
 _MOST_AT_ONCE = 8
 _COPIES_OF_A_VECTOR = 2  # by itself, and in the reply
+_COPIES_WHEN_PARSED = 6  # of a reply's bytes, as each number becomes an object
+_FIRST_VECTOR = re.compile(rb'"embedding"\s*:\s*(["\[])')
+_LONGEST_HEAD = 2**12  # of a reply, before its first vector
 
 
 class Embedding:
@@ -58,10 +64,16 @@ class Embedding:
     ) -> None:
         exchange = self._exchange
         batch = replace(asked, texts=asked.texts[start : start + embedder.most_texts])
+        if check := embedder.length_check:
+            for text in filter(check.may_exceed, batch.texts):
+                if await self._count(attempt, wire, check, text) > check.most_tokens:
+                    raise embeddings.text_too_long()
         path, body = embedder.write(attempt.target.model, batch)
         response = await send(exchange, attempt, wire, path, dumps(body), runs_model=True)
         vectors, tokens = embedder.read(await read_json(response, exchange))
         attempt.accepted = True
+        counted = response.headers.get(embedder.tokens_header, "")
+        tokens = tokens or (int(counted) if counted.isdecimal() and len(counted) < 12 else 0)
         is_estimate, used = self.tally.is_estimate or not tokens, self.tally.usage or Usage()
         tokens = tokens or -(-sum(map(utf8_size, batch.texts)) // BYTES_PER_TOKEN)
         self.tally = Tally(usage=Usage(used.input + tokens), is_estimate=is_estimate)
@@ -69,6 +81,47 @@ class Embedding:
         self._tokens += tokens
         memory = exchange.memory
         await memory.grow_to(memory.size + _COPIES_OF_A_VECTOR * sum(map(len, written)))
+
+    async def _count(self, attempt: Attempt, wire: Wire, check: LengthCheck, text: str) -> int:
+        """The provider's count of a text's tokens, or an estimate if it has none for this model."""
+        path, body = check.write(attempt.target.model, text)
+        try:
+            response = await send(self._exchange, attempt, wire, path, dumps(body))
+            counted = count((await read_json(response, self._exchange)).get(check.field))
+        except GatewayError as error:
+            if error.upstream_status not in (400, 404):
+                raise
+            counted = 0
+        return counted or utf8_size(text) // BYTES_PER_TOKEN
+
+
+async def in_encoding(
+    start: bytes, response: UpstreamResponse, exchange: Exchange, as_base64: bool
+) -> bytes:
+    """The next bytes of an OpenAI-compatible reply. Many servers ignore `encoding_format`.
+
+    If its first vector has the wrong encoding, they are all of the reply, rewritten.
+    """
+    data = bytearray(start)
+    while not (first := _FIRST_VECTOR.search(data)) and len(data) < _LONGEST_HEAD:
+        if not (more := await response.read()):
+            break
+        data += more
+    if first is None or (first[1] == b'"') == as_base64:
+        return bytes(data)
+    memory, limit = exchange.memory, exchange.config.limits.held_bytes
+    await memory.grow_to(memory.size + _COPIES_WHEN_PARSED * len(data))
+    while more := await response.read():
+        data += more
+        if len(data) > limit:
+            raise over_limit("The provider's reply", "held_bytes", limit)
+        await memory.grow_to(memory.size + _COPIES_WHEN_PARSED * len(more))
+    try:
+        reply = mapping(loads(data))
+    except ValueError:
+        raise bad_reply("The provider sent invalid JSON.") from None
+    embeddings.reencode(reply, as_base64)
+    return dumps(reply)
 
 
 def _embedder_of(target: Target) -> tuple[Wire, Embedder]:

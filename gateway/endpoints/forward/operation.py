@@ -9,7 +9,7 @@ from gateway.core.errors import bad_request, unsupported
 from gateway.core.events import Usage
 from gateway.core.jsontext import dumps
 from gateway.endpoints.forward.body import OpaqueBody, find_model, form_fields
-from gateway.endpoints.forward.embeddings import Embedding
+from gateway.endpoints.forward.embeddings import Embedding, in_encoding
 from gateway.endpoints.forward.usage import UsageFinder
 from gateway.endpoints.prompts import find_route
 from gateway.pipeline.endings import Complete, Tally
@@ -200,6 +200,10 @@ class Forward(Operation):
         if self.name != _PASSTHROUGH and (found := _ERROR_BODY.match(data)):
             whole = data[found.start(1) :] + await read_all(response, _LONGEST_ERROR)
             raise http_error(0, whole.partition(b"\n\ndata:")[0])
+        if self.name == "embeddings" and self._body.parsed is not None:
+            form = self._body.parsed.get("encoding_format") or "float"
+            if form in ("float", "base64"):
+                data = await in_encoding(data, response, exchange, as_base64=form == "base64")
         attempt.accepted = True
         if self.name == "completions" and exchange.config.spend.is_on:
             self._input_tokens = (self.expected_usage() or Usage()).input

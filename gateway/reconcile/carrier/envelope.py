@@ -35,6 +35,7 @@ class Envelope(msgspec.Struct, omit_defaults=True):
     own_id: str = ""  # the provider's id for the call
     for_id: str = ""  # the call that `call` and `own_id` describe, if this does not ride on it
     summary: str = ""  # a compacted history, which any provider may read
+    has_search: bool = False  # `before` holds the web search whose trace follows
 
 
 def pack(envelope: Envelope) -> str:

@@ -4,10 +4,12 @@ import secrets
 from typing import Literal
 
 from gateway.core.events import (
+    ASIDES,
     Break,
     CallOpen,
     ClientEvent,
     Finish,
+    Search,
     Signature,
     State,
     TextDelta,
@@ -40,7 +42,9 @@ class Carrier:
         if type(event) is State:
             self._state(event, out)
             return
-        if self._slot == "block":
+        if type(event) is Search and event.state:
+            self._search(event, out)
+        if self._slot == "block" and type(event) not in ASIDES:
             self._after_text = type(event) is TextDelta or (
                 self._after_text and type(event) is Break
             )
@@ -69,6 +73,16 @@ class Carrier:
             self._ledger.lose(Loss.STATE_DROPPED)
         else:
             self._waiting.append(state.data)
+
+    def _search(self, search: Search, out: list[ClientEvent]) -> None:
+        """A search's state goes just before it, or else with the next call."""
+        if self._slot in ("block", "signature"):
+            state, self._waiting = self._waiting + search.state, []
+            out.append(Signature(pack(Envelope(self._issuer, before=state, has_search=True))))
+        elif self._slot == "id":
+            self._waiting += search.state
+        else:
+            self._ledger.lose(Loss.STATE_DROPPED)
 
     def _load(self, call: ToolCall, out: list[ClientEvent]) -> None:
         self._called = True

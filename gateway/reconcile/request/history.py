@@ -29,6 +29,8 @@ from gateway.core.prompt import (
 )
 from gateway.reconcile.identifiers import ToolNames
 from gateway.reconcile.request.attachments import fit_media
+from gateway.reconcile.request.hosted import with_runnable_tools
+from gateway.reconcile.request.needs import account_for_needs
 from gateway.reconcile.request.needs_repair import call_ids_if_valid
 from gateway.reconcile.request.pairing import Pairing, result_as_text
 from gateway.reconcile.request.restore import StateRestorer
@@ -52,6 +54,9 @@ class Repaired(Struct):
 
 def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules) -> Repaired:
     _account_for_reading(prompt, context)
+    if not context.same_wire:
+        account_for_needs(prompt, context, rules)
+        prompt = with_runnable_tools(prompt, context, rules)
     names = ToolNames(prompt.tools, rules.tool_name, flatten=not context.same_wire)
     history, known = _History(prompt, context, rules, names), DeclaredTools()
     choice = fit_tool_choice(prompt, context, names)
@@ -72,6 +77,8 @@ def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules)
         messages = pairing.repair([m for m in messages if m.parts or not m.edited], prompt.partial)
         if not (rules.media_in_results and context.quirks.media_in_results):
             messages = history.media_after_results(messages)
+        if not (context.same_wire or rules.media_from_assistant):
+            messages = history.media_after_answers(messages)
         ids, replayed = restorer.client_ids, restorer.replayed
     known.used_ids = ids
     if as_text:
@@ -156,15 +163,26 @@ class _History:
         elif type(part) is Thought:
             if not part.signature and not self._keeps_unsigned(part):
                 return None
-        elif type(part) is Opaque and not self._same_wire:
-            if part.essential:
-                raise unsupported(part.kind)
-            self._ledger.lose(Loss.HISTORY_ITEM_DROPPED, part.kind)
-            return None
+        elif type(part) is Opaque and (part.is_minted or not self._same_wire):
+            return self._stand_in(part)
         return part
 
+    def _stand_in(self, part: Opaque) -> Part | None:
+        if part.essential:
+            raise unsupported(part.kind)
+        if part.stand_in is None:
+            self._ledger.lose(Loss.HISTORY_ITEM_DROPPED, part.kind)
+        elif type(part.stand_in) is Text:
+            self._ledger.repair(Repair.TRACE_AS_TEXT)
+        return part.stand_in
+
     def _keeps_unsigned(self, thought: Thought) -> bool:
-        if self._quirks.replays_reasoning is not None and self._rules.unsigned_reasoning:
+        takes_text = self._same_wire or "reasoning_text" in self._rules.carries
+        if (
+            self._quirks.replays_reasoning is not None
+            and self._rules.unsigned_reasoning
+            and takes_text
+        ):
             return bool(thought.text)
         return self._same_wire and thought.raw is not None and self._rules.unsigned_reasoning
 
@@ -250,6 +268,24 @@ class _History:
                     parts = list(message.parts)
                     parts[position] = replace(part, parts=rest, raw=_without_content(part.raw))
                     message = Message(message.role, parts, message.raw, edited=True)
+            out.append(message)
+        return [*out, Message("user", moved)] if moved else out
+
+    def media_after_answers(self, messages: list[Message]) -> list[Message]:
+        """Moves the assistant's media to the user's next turn, after any results."""
+        out: list[Message] = []
+        moved: list[Part] = []
+        for message in messages:
+            has_results = bool(message.parts) and type(message.parts[0]) is Result
+            if moved and not has_results and not (message.role == out[-1].role == "assistant"):
+                out.append(Message("user", moved))
+                moved = []
+            if message.role == "assistant" and _has_media([message]):
+                self._ledger.repair(Repair.ANSWER_MEDIA_MOVED)
+                moved.append(Text("[Attached to the assistant's answer]"))
+                moved += [part for part in message.parts if type(part) is Media]
+                rest = [part for part in message.parts if type(part) is not Media]
+                message = Message("assistant", rest or [Text("[The answer is attached below.]")])
             out.append(message)
         return [*out, Message("user", moved)] if moved else out
 

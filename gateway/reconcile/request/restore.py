@@ -36,6 +36,7 @@ class StateRestorer:
         self._turn_has_begun = False  # with a call or with state
         self._leading: list[Part] = []
         self._had_envelope = False
+        self._has_own_search = False  # this turn's searches go back as their provider made them
         self.client_ids: set[str] = set()
         self.replayed = False  # some state is being sent
 
@@ -47,6 +48,7 @@ class StateRestorer:
             if message.role != "assistant" or self._context.same_wire:
                 self._turn_has_begun = False
                 turn_start = len(out) + (message.role != "assistant")
+            self._has_own_search = self._has_own_search and message.role == "assistant"
             out.append(self._restore(message))
             if self._leading:
                 # A turn may be several messages, and its first call's state came before them all.
@@ -73,7 +75,7 @@ class StateRestorer:
                 parts += self._thought(part)
             elif type(part) is Opaque and is_envelope(part.sealed):
                 return Message("user", self._summary(part))
-            else:
+            elif not (type(part) is Opaque and part.is_search and self._has_own_search):
                 parts.append(part)
         if self._had_envelope:
             # The envelope knows whose state this is; what the client kept beside it does not.
@@ -110,6 +112,7 @@ class StateRestorer:
             if envelope.for_id:
                 self._for_calls[envelope.for_id] = envelope
             self._turn_has_begun = self._turn_has_begun or bool(envelope.before)
+            self._has_own_search = self._has_own_search or envelope.has_search
             return [Thought(thought.text), *map(RestoredState, envelope.before)]
         # A Responses item with no blob still names state, which its provider has stored.
         stored = thought.raw is not None and self._context.same_wire and "id" in thought.raw

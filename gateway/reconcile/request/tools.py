@@ -2,9 +2,8 @@
 
 from msgspec.structs import replace
 
-from gateway.core.errors import GatewayError, unsupported
 from gateway.core.jsontext import Json
-from gateway.core.ledger import Ledger, Loss, Repair
+from gateway.core.ledger import Ledger, Repair
 from gateway.core.prompt import AttemptContext, Prompt, Tool, ToolChoice
 from gateway.reconcile.identifiers import ToolNames
 from gateway.reconcile.toolbox import Declared
@@ -40,10 +39,7 @@ def fit_tools(
     tools: dict[str | int, Tool] = {}
     for position, tool in enumerate(prompt.tools):
         if tool.kind == "hosted":
-            if same_wire:
-                tools[position] = tool
-            else:
-                ledger.lose(Loss.HOSTED_TOOL_DROPPED, tool.name)
+            tools[position] = tool
             continue
         if tool.built_in and same_wire and context.quirks.tools != "emulated":
             # The provider has its own schema for it, so it goes as it came, like a hosted tool.
@@ -67,38 +63,12 @@ def fit_tools(
 
 
 def fit_tool_choice(prompt: Prompt, context: AttemptContext, names: ToolNames) -> ToolChoice | None:
-    """The choice, by the tools' new names.
-
-    Another wire goes without hosted tools. A request that leaves the model no other tool is
-    refused, as the model's guess would pass for the tool's work.
-    """
+    """The choice, by the tools' new names."""
     choice = prompt.tool_choice
-    if not context.same_wire:
-        if prompt.compacting:
-            return ToolChoice("none")
-        if choice is None or choice.mode != "none":
-            choice = _without_hosted(prompt.tools, choice)
+    if prompt.compacting and not context.same_wire:
+        return ToolChoice("none")
     if choice is None or not choice.names:
         return choice
     namespaces = {tool.name: tool.namespace for tool in reversed(prompt.tools)}
     renamed = (names.upstream(name, namespaces.get(name, "")) for name in choice.names)
     return ToolChoice(choice.mode, tuple(renamed))
-
-
-def _without_hosted(tools: list[Tool], choice: ToolChoice | None) -> ToolChoice | None:
-    hosted = {tool.name for tool in tools if tool.kind == "hosted"}
-    if not hosted:
-        return choice
-    others = {tool.name for tool in tools if tool.kind != "hosted"}
-    if not others:
-        raise _cannot_run(tools[0].name, "is the request's only kind of tool")
-    if choice is None or not choice.names:
-        return choice
-    left = tuple(name for name in choice.names if name in others or name not in hosted)
-    if not left:
-        raise _cannot_run(choice.names[0], "'tool_choice' asks for")
-    return ToolChoice(choice.mode, left)
-
-
-def _cannot_run(name: str, why: str) -> GatewayError:
-    return unsupported(f"the hosted tool '{name[:64]}', which {why}", "tools")

@@ -14,9 +14,11 @@ from gateway.core.events import (
     Choice,
     Finish,
     Fragment,
+    MediaOutput,
     ProviderEvent,
     ReasoningDelta,
     RefusalDelta,
+    Search,
     TextDelta,
     WireSpecific,
 )
@@ -111,6 +113,10 @@ class _Parts:
             self._begin("call", id="", name=event.name)[1].append(event.text)
         elif isinstance(event, WireSpecific) and event.content:
             self._begin("other", name=event.kind)[1].append(text_of(event.data))
+        elif isinstance(event, MediaOutput):
+            self._begin("other", name=event.mime)
+        elif isinstance(event, Search):
+            self._begin("other", name="web search")[1].append("\n".join(event.queries))
         elif isinstance(event, Break | Choice):
             self._open_kind = ""
         elif isinstance(event, Finish):

@@ -8,10 +8,11 @@ from gateway.wires.anthropic import endpoints
 from gateway.wires.anthropic.edit_request import apply_edits
 from gateway.wires.anthropic.errors import write_error
 from gateway.wires.anthropic.read_reply import MessagesReader
-from gateway.wires.anthropic.read_request import read_request
+from gateway.wires.anthropic.read_request import SETTINGS, read_request
 from gateway.wires.anthropic.write_reply import MessagesWriter
 from gateway.wires.anthropic.write_request import write_request
 from gateway.wires.interface import Dialect, ModelInfo, Wire
+from gateway.wires.shared.schemas import can_be_closed
 
 
 def _model(model: ModelInfo) -> Json:
@@ -39,6 +40,13 @@ WIRE = Wire(
         refuses_blanks=True,
         object_arguments=True,
         user_first=True,
+        carries=frozenset(
+            (
+                *(*SETTINGS, "service_tier", "reasoning_summary"),
+                *("web_search", "search_choice", "allowed_domains", "blocked_domains"),
+            )
+        ),
+        enforces_schema=can_be_closed,
     ),
     write_request=write_request,
     reader=MessagesReader,

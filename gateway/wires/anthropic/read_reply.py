@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gateway.core.decimals import round_outside_calls
 from gateway.core.errors import broken_call
 from gateway.core.events import (
     CUT_REASONS,
@@ -9,6 +10,7 @@ from gateway.core.events import (
     Finish,
     Fragment,
     FragmentsEnd,
+    MediaOutput,
     ProviderEvent,
     ReasoningDelta,
     Start,
@@ -18,9 +20,10 @@ from gateway.core.events import (
     WireSpecific,
 )
 from gateway.core.fields import count, mapping, objects, string, without
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, dumps, is_object, loads
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
+from gateway.wires.anthropic import search
 from gateway.wires.errors.read import provider_error
 from gateway.wires.reader import (
     CUT_ARGUMENTS,
@@ -29,6 +32,7 @@ from gateway.wires.reader import (
     refuse_conflicting_keys,
     second_reply,
 )
+from gateway.wires.shared import openai_usage
 from gateway.wires.shared.bills import read_bill
 from gateway.wires.shared.finishes import read_finish
 from gateway.wires.shared.reply_values import (
@@ -48,7 +52,7 @@ from gateway.wires.shared.reply_values import (
 # Blocks that another wire does without, besides the `…_tool_result` of a provider-run tool.
 _DROPPED_BLOCKS = (
     *("server_tool_use", "mcp_tool_use", "mcp_tool_listing", "container_upload"),
-    *("compaction", "fallback", "image"),
+    *("compaction", "fallback"),
 )
 _PROSE_FIELDS = ("type", "text", "thinking", "signature", "citations", "cache_control", "index")
 _MESSAGE_FIELDS = ("id", "type", "role", "model", "content", "usage")
@@ -61,6 +65,10 @@ class _Block:
         self.thinking: list[str] = []
         self.signature = ""
         self.has_pieces = False
+        self.start = 0  # where its text begins in the answer
+        self.citations: list[Json] = []
+        self.search: Json = {}  # the block, if it asks for a web search
+        self.query: list[str] = []  # the pieces of that one's input
 
 
 def _piece(delta: Json, name: str) -> Any:
@@ -90,6 +98,8 @@ class MessagesReader(Reader):
         self._opened = 0
         self._usage: Json = {}
         self._started = False
+        self._answer_size = 0  # in characters
+        self._searches: dict[str, Json] = {}  # the blocks that await their results, by id
         self._had_object = False  # this document holds arguments as an object
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
@@ -158,12 +168,10 @@ class MessagesReader(Reader):
         if prose and (others := unknown_keys(block, _PROSE_FIELDS)):
             raise unreadable("a block with a field", others[0])
         if kind == "text":
-            for citation in objects(block.get("citations")) if self.same_wire else ():
-                out.append(
-                    WireSpecific("text_delta", {"type": "citations_delta", "citation": citation})
-                )
-            if text := token(block.get("text")):
-                out.append(TextDelta(text))
+            opened.start = self._answer_size
+            for citation in objects(block.get("citations")):
+                self._cite(opened, citation, out)
+            self._say(token(block.get("text")), out)
         elif kind == "thinking":
             self._think(opened, token(block.get("thinking", block.get("text"))), out)
             opened.signature = string(block.get("signature"))
@@ -173,10 +181,41 @@ class MessagesReader(Reader):
             out.append(self._call(opened.key, block))
         elif self.same_wire and kind not in ("tool_call", "function_call", "function"):
             out.append(WireSpecific("block_start", block, content=True))
+        else:
+            self._open_other(opened, block, out)
+
+    def _open_other(self, opened: _Block, block: Json, out: list[ProviderEvent]) -> None:
+        """Reads, for another wire, a block that is neither prose nor a call."""
+        kind, source = opened.kind, mapping(block.get("source"))
+        if search.is_use(block):
+            opened.search = block
+        elif kind == search.RESULT:
+            self.budget.hold(len(dumps(block)))
+            round_outside_calls(block)
+            use = self._searches.pop(string(block.get("tool_use_id")), {})
+            out.append(search.read_blocks(use, block))
+        elif kind == "image" and (source.get("data") or source.get("url")):
+            mime = string(source.get("media_type")) or "image/png"
+            out.append(MediaOutput(mime, string(source.get("data")), string(source.get("url"))))
         elif kind in _DROPPED_BLOCKS or kind.endswith("_tool_result"):
             self.ledger.lose(Loss.OUTPUT_DROPPED, kind)
         else:
             raise unreadable("a block", kind)
+
+    def _say(self, text: str, out: list[ProviderEvent]) -> None:
+        if text:
+            self._answer_size += len(text)
+            out.append(TextDelta(text))
+
+    def _cite(self, block: _Block, citation: Json, out: list[ProviderEvent]) -> None:
+        """A citation covers its whole block, so another wire gets it at the block's end."""
+        if self.same_wire:
+            delta = {"type": "citations_delta", "citation": citation}
+            out.append(WireSpecific("text_delta", delta))
+        else:
+            self.made_progress = True
+            self.budget.hold(len(dumps(citation)))
+            block.citations.append(citation)
 
     def _call(self, key: str, block: Json) -> Fragment:
         call_id, name = string(block.get("id")), string(block.get("name"))
@@ -197,8 +236,7 @@ class MessagesReader(Reader):
             text = token(_piece(delta, "text"))
             if block and block.kind == "tool_use" and not block.has_pieces and "{" in text:
                 raise broken_call("Text that may be a tool call's arguments came inside the call.")
-            if text:
-                out.append(TextDelta(text))
+            self._say(text, out)
         elif kind == "input_json_delta" and (
             block is None or block.kind in ("tool_use", "text", "thinking", "redacted_thinking")
         ):
@@ -215,6 +253,12 @@ class MessagesReader(Reader):
             )
         elif self.same_wire and block and block.kind != "tool_use":
             out.append(WireSpecific("text_delta" if block.kind == "text" else "block_delta", delta))
+        elif block and kind == "citations_delta":
+            self._cite(block, mapping(delta.get("citation")), out)
+        elif block and block.search:
+            block.query.append(string(delta.get("partial_json")))
+            self.budget.hold(len(block.query[-1]))
+            self.made_progress = True
         elif (
             kind == "citations_delta"
             or not unknown_keys(delta, ("type",))
@@ -250,6 +294,15 @@ class MessagesReader(Reader):
         if block.kind == "tool_use":
             out.append(FragmentsEnd(block.key))
             return
+        if block.search:
+            text = "".join(block.query)
+            use = {**block.search, "input": loads(text)} if is_object(text) else block.search
+            self._searches[string(use.get("id"))] = use
+        for given in block.citations:
+            if citation := search.read_citation(given, block.start, self._answer_size):
+                out.append(citation)
+            else:
+                self.ledger.lose(Loss.OUTPUT_DROPPED, "citation")
         if block.signature:
             thinking = "".join(block.thinking)
             out.append(
@@ -270,6 +323,11 @@ class MessagesReader(Reader):
         thinking = count(mapping(usage.get("output_tokens_details")).get("thinking_tokens"))
         event = Usage(reasoning=thinking, raw=usage if self.same_wire else None)
         _add_counts(event, usage)
+        if not (event.input or event.output):  # a relay may leave them under another wire's names
+            other = openai_usage.read_usage(
+                usage, "prompt_tokens", "completion_tokens", self.ledger
+            )
+            event = other if other.input or other.output else event
         event.bill = read_bill(usage)
         if self.same_wire:  # the client gets the provider's own figures, so this is for metrics
             for step in objects(usage.get("iterations")):
@@ -281,6 +339,8 @@ class MessagesReader(Reader):
     def _finish(self, delta: Json, rest: Json, out: list[ProviderEvent]) -> None:
         if reason := read_finish(delta.get("stop_reason")):
             self.advance(Saw.FINISH_REASON)
+            if delta["stop_reason"] == "pause_turn" and not self.same_wire:
+                reason = "length"  # a long search was stopped halfway, which is no answer
             raw = {**rest, "delta": delta} if self.same_wire else None
             out.append(Finish(reason, raw))
 

@@ -16,9 +16,10 @@ from gateway.core.prompt import (
     Tool,
     ToolChoice,
 )
-from gateway.wires.anthropic import built_in, shapes
+from gateway.wires.anthropic import built_in, search, shapes
 from gateway.wires.shared import fields, media
 from gateway.wires.shared.fields import FieldError, each, inside, optional, required
+from gateway.wires.shared.search import read_search, trace_as_text
 
 SETTINGS = {
     "temperature": "temperature",
@@ -48,6 +49,8 @@ def read_request(body: Json) -> Prompt:
         if body["tool_choice"].get("disable_parallel_tool_use"):
             prompt.parallel_calls = False
     prompt.max_tokens = optional(body, "max_tokens", int)
+    prompt.warms_cache = prompt.max_tokens == 0
+    prompt.service_tier = "default" if body.get("service_tier") == "standard_only" else ""
     prompt.settings = fields.numbers(body, SETTINGS)
     if stop := fields.strings(body, "stop_sequences"):
         prompt.settings["stop"] = stop
@@ -90,6 +93,7 @@ class _Reader:
 
     def __init__(self, prompt: Prompt) -> None:
         self._prompt = prompt
+        self._edited = False  # a block of the latest message is not as the client sent it
 
     def system(self) -> list[Part]:
         return [
@@ -101,10 +105,11 @@ class _Reader:
 
     def message(self, raw: Json) -> Message:
         role = fields.one_of(raw, "role", _ROLES)
+        self._edited = False
         parts = fields.content(raw, "content", self._block)
         if len(raw) > 2 or not parts:
             shapes.MESSAGE.check(raw, self._prompt)
-        return Message(role, parts, raw)
+        return Message(role, parts, raw, self._edited)
 
     def _block(self, raw: Json) -> Part:
         kind = required(raw, "type", str)
@@ -113,8 +118,10 @@ class _Reader:
         cache = optional(raw, "cache_control", dict) if "cache_control" in raw else None
         shape = shapes.BLOCKS.get(kind)
         if shape is None:
-            return Opaque(f"a block of type '{kind[:64]}'", raw, kind not in shapes.TRACES)
+            return _opaque(kind, raw)
         shape.check(raw, self._prompt)
+        if kind == "text" and (plain := search.without_minted_citations(raw)) is not raw:
+            raw, self._edited = plain, True
         if kind == "tool_use":
             arguments = text_of(optional(raw, "input", dict) or {})
             return Call(required(raw, "id", str), required(raw, "name", str), arguments, raw, cache)
@@ -188,11 +195,25 @@ class _Reader:
         else:
             if not kind.startswith(shapes.PROVIDER_RUN):
                 self._prompt.essential.append(f"tools.{kind[:64]}")
-            return Tool(fields.text(raw, "name") or kind, raw=raw, kind="hosted")
+            options = read_search(raw, raw) if kind.startswith("web_search_") else None
+            return Tool(fields.text(raw, "name") or kind, raw=raw, kind="hosted", search=options)
         if examples := raw.get("input_examples"):
             tool.description = f"{tool.description}\n\nExample inputs: {text_of(examples)}".strip()
         tool.raw, tool.cache = raw, optional(raw, "cache_control", dict)
         return tool
+
+
+def _opaque(kind: str, raw: Json) -> Opaque:
+    if kind not in shapes.TRACES:
+        return Opaque(f"a block of type '{kind[:64]}'", raw, kind not in shapes.DROPPED_BLOCKS)
+    return Opaque(
+        kind,
+        raw,
+        essential=False,
+        stand_in=trace_as_text(kind, raw),
+        is_search=kind == search.RESULT or search.is_use(raw),
+        is_minted=search.is_minted(raw),
+    )
 
 
 def _is_billing_line(text: str) -> bool:

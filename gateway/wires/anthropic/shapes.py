@@ -5,9 +5,10 @@ from gateway.wires.shared.shapes import Shape
 BODY = Shape(
     "",
     """model messages system stream max_tokens tools tool_choice thinking output_config
-    output_format metadata cache_control temperature top_p top_k stop_sequences thread resumption""",
+    output_format metadata cache_control temperature top_p top_k stop_sequences thread resumption
+    service_tier""",
     settings="""anthropic_version anthropic_beta betas billing_policy context_management diagnostics
-    fallbacks fallback_credit_token inference_geo mcp_servers server_timeout_minutes service_tier
+    fallbacks fallback_credit_token inference_geo server_timeout_minutes
     speed user_profile_id workspace_id provider reasoning_effort""",
 )
 # Clients often put a whole reply back into the history, with what it said about itself.
@@ -17,20 +18,18 @@ MESSAGE = Shape(
     settings="output_config clear_at cache_control",
 )
 
-# What provider-run tools leave in a history.
+# What provider-run tools leave in a history. Other wires get it as text.
 TRACES = frozenset(
     {
         *("server_tool_use", "web_search_tool_result", "web_fetch_tool_result"),
         *("code_execution_tool_result", "bash_code_execution_tool_result"),
         *("text_editor_code_execution_tool_result", "tool_search_tool_result"),
-        *("advisor_tool_result", "mcp_tool_use", "mcp_tool_result", "mcp_tool_listing", "fallback"),
+        *("advisor_tool_result", "mcp_tool_use", "mcp_tool_result"),
     }
 )
-# How the types of provider-run tools begin.
-PROVIDER_RUN = (
-    *("web_search_", "web_fetch_", "code_execution_", "advisor_", "tool_search_tool_"),
-    "mcp_toolset",
-)
+DROPPED_BLOCKS = ("mcp_tool_listing", "fallback")
+# How the types of provider-run tools begin. `mcp_toolset` points to state, and is refused.
+PROVIDER_RUN = ("web_search_", "web_fetch_", "code_execution_", "advisor_", "tool_search_tool_")
 
 
 def _block(kind: str, read: str, settings: str = "", annotations: str = "") -> tuple[str, Shape]:

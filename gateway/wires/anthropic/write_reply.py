@@ -1,7 +1,10 @@
 """Writes events as a Messages reply for a client."""
 
 import secrets
+from collections.abc import Callable
 from typing import Protocol, assert_never
+
+from msgspec.structs import replace
 
 from gateway.core.errors import GatewayError
 from gateway.core.events import (
@@ -10,10 +13,13 @@ from gateway.core.events import (
     CallOpen,
     CallText,
     Choice,
+    Citation,
     ClientEvent,
+    Extra,
     Finish,
     ReasoningDelta,
     RefusalDelta,
+    Search,
     Signature,
     Start,
     State,
@@ -23,8 +29,9 @@ from gateway.core.events import (
     WireSpecific,
 )
 from gateway.core.fields import mapping, without
-from gateway.core.jsontext import Json, dumps, embedded, is_object
-from gateway.core.prompt import Prompt
+from gateway.core.jsontext import Json, dumps, embedded, is_object, text_of
+from gateway.core.prompt import Prompt, Tool
+from gateway.wires.anthropic import search
 from gateway.wires.anthropic.errors import write_error
 from gateway.wires.writer import Writer
 
@@ -105,6 +112,24 @@ class MessagesWriter(Writer):
         self._started = False
         self._usage = Usage()
         self._finish = Finish("stop")
+        self._streams = prompt.stream
+        self._estimated_input = 0
+        self._searches = 0
+        self._citations: list[Citation] = []  # they wait for a text to go on
+        self._is_cited = False  # the open text has its sources, so more text needs a new block
+
+    def begin_attempt(self, left_out: list[Tool], input_tokens: Callable[[], int]) -> None:
+        if self._streams and not self._estimated_input:
+            self._estimated_input = input_tokens()
+
+    def _first_usage(self, start: Start, events: list[ClientEvent]) -> Usage:
+        """Clients size their context by it, so an estimate stands in until the provider counts."""
+        usage = start.usage or Usage()
+        if usage.input:
+            return usage
+        counted = next((event.input for event in events if type(event) is Usage), 0)
+        size = counted or self._estimated_input
+        return replace(usage, input=size, raw=usage.raw and {**usage.raw, "input_tokens": size})
 
     def _message(self, start: Start) -> Json:
         return {
@@ -126,6 +151,7 @@ class MessagesWriter(Writer):
         if events and not self._started:
             self._started = True
             start = events[0] if type(events[0]) is Start else Start()
+            start = replace(start, usage=self._first_usage(start, events))
             out.append(_frame({"type": "message_start", "message": self._message(start)}))
         for event in events:
             self._write(event)
@@ -133,8 +159,12 @@ class MessagesWriter(Writer):
 
     def _write(self, event: ClientEvent) -> None:
         if type(event) is TextDelta or type(event) is RefusalDelta:
+            if self._is_cited:
+                self._leave()
             self._enter("text", text="")
             self._blocks.add({"type": "text_delta", "text": event.text})
+            if self._citations:
+                self._cite()
         elif type(event) is ReasoningDelta:
             self._enter("thinking", thinking="", signature="")
             self._blocks.add({"type": "thinking_delta", "thinking": event.text})
@@ -154,15 +184,42 @@ class MessagesWriter(Writer):
             self._write_state(event.data)
         elif type(event) is WireSpecific:
             self._write_specific(event)
+        elif isinstance(event, Extra):
+            self._write_extra(event)
         elif type(event) is Usage:
             self._usage = event
         elif type(event) is Finish:
+            if self._citations:
+                self._cite()
             self._leave()
             self._finish = event
         elif type(event) is Break or type(event) is CallClose:
             self._leave()
         elif not isinstance(event, Start | Choice):
             assert_never(event)
+
+    def _write_extra(self, extra: Extra) -> None:
+        """This dialect cannot ask for log probabilities, and media never get this far."""
+        if isinstance(extra, Search):
+            self._searches += 1
+            use, result = search.write_blocks(extra)
+            self._begin({**use, "input": {}})
+            self._blocks.add({"type": "input_json_delta", "partial_json": text_of(use["input"])})
+            self._begin(result)
+            self._leave()
+        elif isinstance(extra, Citation):
+            self._citations.append(extra)
+            if self._open == "text":
+                self._cite()
+                self._is_cited = self._is_cited or extra.end > extra.start
+
+    def _cite(self) -> None:
+        self._enter("text", text="")
+        for citation in self._citations:
+            self._blocks.add(
+                {"type": "citations_delta", "citation": search.write_citation(citation)}
+            )
+        self._citations = []
 
     def _write_state(self, block: Json) -> None:
         if block["type"] == "thinking":
@@ -198,13 +255,19 @@ class MessagesWriter(Writer):
 
     def _leave(self) -> None:
         if self._open:
-            self._open = ""
+            self._open, self._is_cited = "", False
             self._blocks.close()
 
     def _ending(self) -> Json:
         own = self._finish.raw or {}
         stop = {"stop_reason": _STOP_REASONS[self._finish.reason], "stop_sequence": None}
-        return {**own, "delta": {**stop, **mapping(own.get("delta"))}, "usage": _usage(self._usage)}
+        usage = _usage(self._usage)
+        if self._searches:
+            usage["server_tool_use"] = {
+                "web_search_requests": self._searches,
+                "web_fetch_requests": 0,
+            }
+        return {**own, "delta": {**stop, **mapping(own.get("delta"))}, "usage": usage}
 
     def end(self) -> bytes:
         return _frame({"type": "message_delta", **self._ending()}) + _frame(

@@ -20,14 +20,17 @@ from gateway.core.prompt import (
     ToolChoice,
 )
 from gateway.core.schema.walk import BRANCHES
+from gateway.wires.anthropic import search
 from gateway.wires.anthropic.read_request import SETTINGS
 from gateway.wires.shared import media, settings
 from gateway.wires.shared.claude import Thinking, plan_thinking
-from gateway.wires.shared.schemas import closed, in_words, object_root
+from gateway.wires.shared.schemas import StrictSchemas, closed, object_root
 
 _MOST_CACHE_MARKS = 4
 _FIRST_VERSION_WITHOUT_SAMPLING = "2026-10-21"
 _SAMPLING = ("temperature", "top_p", "top_k")
+# With `auto`, Anthropic uses priority capacity where the account has some.
+_TIERS = {"default": "standard_only", "priority": "auto"}
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _COUNTED = (
     *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config"),
@@ -36,7 +39,7 @@ _COUNTED = (
 
 
 def write_request(prompt: Prompt, context: AttemptContext) -> Json:
-    body = dict(prompt.body) if context.same_wire else _translated(prompt)
+    body = dict(prompt.body) if context.same_wire else _translated(prompt, context)
     body["model"] = context.model
     if context.stream or "stream" in body:
         body["stream"] = context.stream
@@ -58,8 +61,9 @@ def count_request(body: Json) -> Json:
     return {name: body[name] for name in _COUNTED if name in body}
 
 
-def _translated(prompt: Prompt) -> Json:
-    body: Json = present(cache_control=prompt.cache)
+def _translated(prompt: Prompt, context: AttemptContext) -> Json:
+    tier = settings.service_tier(prompt, context, _TIERS)
+    body: Json = present(cache_control=prompt.cache, service_tier=tier)
     if prompt.user:
         body["metadata"] = {"user_id": prompt.user[:256]}
     return body
@@ -72,8 +76,7 @@ def _write_output(body: Json, prompt: Prompt, context: AttemptContext) -> None:
     if schema and (enforced := closed(schema, context.ledger)):
         body["output_config"] = {"format": {"type": "json_schema", "schema": enforced}}
     else:
-        asked = in_words(schema, context.ledger) if schema else settings.ANY_JSON
-        body["system"] = [*body.get("system", ()), {"type": "text", "text": asked}]
+        body["system"] = [*body.get("system", ()), {"type": "text", "text": settings.ANY_JSON}]
 
 
 def _write_thinking(
@@ -191,7 +194,11 @@ def _write_tools(body: Json, prompt: Prompt, context: AttemptContext) -> None:
             rest = without(body["tool_choice"], "type", "name")
             body["tool_choice"] = {**write_tool_choice(choice), **rest}
         return
-    body["tools"] = [_tool(tool, context) for tool in settings.allowed_tools(prompt)]
+    schemas = StrictSchemas(context.quirks.strict_tools, context.ledger)
+    body["tools"] = [
+        search.write_tool(tool.search, context.ledger) if tool.search else _tool(tool, schemas)
+        for tool in settings.allowed_tools(prompt)
+    ]
     if choice or prompt.parallel_calls is False:
         body["tool_choice"] = write_tool_choice(choice or ToolChoice())
         if prompt.parallel_calls is False and body["tool_choice"]["type"] != "none":
@@ -208,13 +215,10 @@ def _own_tool(tool: Tool, context: AttemptContext) -> Json:
     return {**raw, "name": tool.name, "input_schema": schema}
 
 
-def _tool(tool: Tool, context: AttemptContext) -> Json:
-    if tool.strict:  # Claude's strict mode refuses many schemas that other wires' takes
-        context.ledger.lose(Loss.SETTING_DROPPED, "strict")
-    schema = object_root(tool.schema, context.ledger)
-    return present(
-        name=tool.name, description=tool.description, input_schema=schema, cache_control=tool.cache
-    )
+def _tool(tool: Tool, schemas: StrictSchemas) -> Json:
+    schema, strict = schemas.of(tool)
+    named = present(name=tool.name, description=tool.description)
+    return named | present(input_schema=schema, strict=strict or None, cache_control=tool.cache)
 
 
 def write_tool_choice(choice: ToolChoice) -> Json:

@@ -7,8 +7,9 @@ from gateway.core.jsontext import Json
 from gateway.core.prompt import AttemptContext, HistoryRules
 from gateway.wires.bedrock.embeddings import embedder
 from gateway.wires.bedrock.read_reply import ConverseReader
-from gateway.wires.bedrock.write_request import write_request
+from gateway.wires.bedrock.write_request import SETTINGS, write_request
 from gateway.wires.interface import Endpoints, Wire
+from gateway.wires.shared.schemas import can_be_closed
 
 
 def _generate(body: Json, context: AttemptContext) -> tuple[str, Json]:
@@ -25,6 +26,8 @@ WIRE = Wire(
         object_arguments=True,
         user_first=True,
         calls_need_tools=True,
+        carries=frozenset((*SETTINGS, "service_tier", "metadata", "audio_input")),
+        enforces_schema=can_be_closed,
     ),
     write_request=write_request,
     reader=ConverseReader,

@@ -22,7 +22,7 @@ def _read_titan(reply: Json) -> tuple[list[object], int]:
 def _write_cohere(model: str, asked: EmbeddingRequest) -> tuple[str, Json]:
     purpose = asked.purpose or "search_document"
     body = present(texts=asked.texts, input_type=purpose, output_dimension=asked.dimensions)
-    return _path(model), body
+    return _path(model), {**body, "truncate": "NONE"}  # a long text is then an error
 
 
 def _read_cohere(reply: Json) -> tuple[list[object], int]:
@@ -34,4 +34,6 @@ def _read_cohere(reply: Json) -> tuple[list[object], int]:
 def embedder(model: str) -> Embedder | None:
     if "titan-embed" in model:
         return Embedder(1, _write_titan, _read_titan)
-    return Embedder(96, _write_cohere, _read_cohere) if "cohere.embed" in model else None
+    if "cohere.embed" in model:
+        return Embedder(96, _write_cohere, _read_cohere, "x-amzn-bedrock-input-token-count")
+    return None

@@ -1,22 +1,26 @@
 """Reads a provider's Converse reply into events."""
 
+import base64
 from typing import Any
 
 from gateway.core.errors import broken_call
 from gateway.core.events import (
     CUT_REASONS,
     Break,
+    Citation,
     Finish,
     Fragment,
     FragmentsEnd,
+    MediaOutput,
     ProviderEvent,
     ReasoningDelta,
+    Source,
     Start,
     State,
     TextDelta,
     Usage,
 )
-from gateway.core.fields import count, mapping, string, without
+from gateway.core.fields import count, mapping, objects, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss
 from gateway.core.prompt import AttemptContext
@@ -43,8 +47,9 @@ from gateway.wires.shared.reply_values import (
     unwrapped,
 )
 
-_READ = ("text", "toolUse", "reasoningContent", "citationsContent")
-_DROPPED = ("toolResult", "citation", "image", "audio", "video", "guardContent", "cachePoint")
+_READ = ("text", "toolUse", "reasoningContent", "citationsContent", "citation")
+_MEDIA = ("image", "audio", "video")
+_DROPPED = ("toolResult", "guardContent", "cachePoint")
 _REASONING_FIELDS = ("text", "signature", "redactedContent", "reasoningText")
 _PROVIDER_RUN = ""  # in place of a call's key
 
@@ -64,6 +69,10 @@ class ConverseReader(Reader):
         self._has_content = False
         self._thinking: list[str] = []
         self._signature = ""
+        self._answer_size = self._block_start = 0  # in characters
+        self._sources: list[Source] = []  # of the open block
+        self._media_type = ""  # likewise
+        self._media = bytearray()
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if "success" in document or "data" in document:
@@ -131,8 +140,6 @@ class ConverseReader(Reader):
             key = self._calls[index] = f"call {self._count}"
             call_id = string(call.get("toolUseId"))
             out.append(Fragment(key, call_id, call["name"], _arguments(call), whole=True))
-        for media in start.keys() & {"image", "audio", "video"}:
-            self.ledger.lose(Loss.OUTPUT_DROPPED, media)
 
     def _delta(self, index: Any, delta: Json, out: list[ProviderEvent]) -> None:
         self._read_prose(delta, out)
@@ -148,15 +155,18 @@ class ConverseReader(Reader):
         for name in block:
             if (
                 name not in _READ
+                and name not in _MEDIA
                 and name not in _DROPPED
                 and name != "type"
                 and filled(block[name])
             ):
                 raise unreadable("a block", name)
-        if text := token(block.get("text")):
+        cited = mapping(block.get("citationsContent"))
+        if text := token(block.get("text")) + token(cited.get("content")):
+            self._answer_size += len(text)
             out.append(TextDelta(text))
-        if text := token(mapping(block.get("citationsContent")).get("content")):
-            out.append(TextDelta(text))
+        if len(block) > 1 or "text" not in block:
+            self._read_extras(block, objects(cited.get("citations") or [block.get("citation")]))
         if thought := one_object(block.get("reasoningContent"), "reasoning"):
             thought = {**thought, **one_object(thought.get("reasoningText"), "reasoning")}
             if others := unknown_keys(thought, _REASONING_FIELDS):
@@ -170,6 +180,26 @@ class ConverseReader(Reader):
             if redacted := string(thought.get("redactedContent")):
                 out.append(State({"reasoningContent": {"redactedContent": redacted}}))
 
+    def _read_extras(self, block: Json, citations: list[Json]) -> None:
+        """Gathers a block's sources and media, which leave at its end."""
+        for citation in citations:
+            if url := string(mapping(mapping(citation.get("location")).get("web")).get("url")):
+                self._sources.append(Source(url, string(citation.get("title"))))
+                self.budget.hold(len(url) + len(self._sources[-1].title))
+            else:
+                self.ledger.lose(Loss.OUTPUT_DROPPED, "citation")
+        for kind in _MEDIA:
+            if media := mapping(block.get(kind)):
+                self._media_type = (
+                    self._media_type or f"{kind}/{string(media.get('format')) or 'png'}"
+                )
+                piece = string(mapping(media.get("source")).get("bytes"))
+                self.budget.hold(len(piece))
+                try:
+                    self._media += base64.b64decode(piece)
+                except ValueError:
+                    raise unreadable("media", kind) from None
+
     def _stop(self, index: Any, out: list[ProviderEvent]) -> None:
         if key := self._calls.pop(index, None):
             out.append(FragmentsEnd(key))
@@ -177,6 +207,13 @@ class ConverseReader(Reader):
             signed = {"text": "".join(self._thinking), "signature": self._signature}
             out += [State({"reasoningContent": {"reasoningText": signed}}), Break()]
         self._thinking, self._signature = [], ""
+        out += [Citation(source, self._block_start, self._answer_size) for source in self._sources]
+        self._sources, self._block_start = [], self._answer_size
+        if self._media_type:
+            if not self._media:
+                raise unreadable("media with no bytes", self._media_type)
+            out.append(MediaOutput(self._media_type, base64.b64encode(self._media).decode()))
+            self._media_type, self._media = "", bytearray()
 
     def _finish(self, event: Json, out: list[ProviderEvent]) -> None:
         reason = read_finish(event.get("stopReason"))

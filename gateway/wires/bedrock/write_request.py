@@ -18,9 +18,11 @@ from gateway.core.prompt import (
 )
 from gateway.wires.shared import media, settings
 from gateway.wires.shared.claude import plan_thinking
-from gateway.wires.shared.schemas import closed, in_words, object_root
+from gateway.wires.shared.schemas import StrictSchemas, closed
 
-_SETTINGS = {"temperature": "temperature", "top_p": "topP", "stop": "stopSequences"}
+SETTINGS = {"temperature": "temperature", "top_p": "topP", "stop": "stopSequences"}
+_TIERS = {name: name for name in ("default", "flex", "priority")}
+_LABEL = re.compile(r"[A-Za-z0-9\s:_@$#=/+,.-]{1,256}")
 _MOST_CACHE_POINTS = 4
 _MARK: Json = {"type": "ephemeral"}
 _FORMATS = {
@@ -66,6 +68,7 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
         blocks.mark(turns[-1]["content"], prompt.cache or _MARK)
     body.update(present(system=system or None), messages=turns)
     _write_settings(body, prompt, context)
+    _write_labels(body, prompt, context)
     return settings.drop_refused(body, context)
 
 
@@ -92,14 +95,21 @@ def _split_after_results(turn: Json, context: AttemptContext) -> list[Json]:
 def _write_output(body: Json, system: list[Json], prompt: Prompt, context: AttemptContext) -> None:
     if not (output := prompt.output):
         return
-    if not output.schema:
-        system.append({"text": settings.ANY_JSON})
-    elif enforced := closed(output.schema, context.ledger):
+    if output.schema and (enforced := closed(output.schema, context.ledger)):
         spec = present(schema=text_of(enforced), name=output.name, description=output.description)
         form = {"type": "json_schema", "structure": {"jsonSchema": spec}}
         body["outputConfig"] = {"textFormat": form}
     else:
-        system.append({"text": in_words(output.schema, context.ledger)})
+        system.append({"text": settings.ANY_JSON})
+
+
+def _write_labels(body: Json, prompt: Prompt, context: AttemptContext) -> None:
+    if tier := settings.service_tier(prompt, context, _TIERS):
+        body["serviceTier"] = {"type": tier}
+    if all(_LABEL.fullmatch(str(text)) for pair in prompt.metadata.items() for text in pair):
+        settings.put(body, "requestMetadata", prompt.metadata or None)
+    else:
+        context.ledger.lose(Loss.SETTING_DROPPED, "metadata")
 
 
 def _write_settings(body: Json, prompt: Prompt, context: AttemptContext) -> None:
@@ -117,7 +127,7 @@ def _write_settings(body: Json, prompt: Prompt, context: AttemptContext) -> None
         _put_at(additional, paths["effort"], effort)
     elif effort not in (None, "none"):
         _put_at(body, "outputConfig.effort", effort)
-    names = {**_SETTINGS, "top_k": "top_k"} if "top_k" in paths else _SETTINGS
+    names = {**SETTINGS, "top_k": "top_k"} if "top_k" in paths else SETTINGS
     settings.apply_settings(
         inference, prompt, context, names, reasoning=thinks, max_temperature=1, blank_stops=False
     )
@@ -137,8 +147,9 @@ def _put_at(fields: Json, path: str, value: object) -> None:
 
 def _tool_config(prompt: Prompt, context: AttemptContext, blocks: "_Blocks") -> Json:
     tools: list[Json] = []
+    schemas = StrictSchemas(context.quirks.strict_tools, context.ledger)
     for tool in settings.allowed_tools(prompt):
-        tools.append({"toolSpec": _tool(tool, context)})
+        tools.append({"toolSpec": _tool(tool, schemas)})
         blocks.mark(tools, tool.cache)
     config: Json = {"tools": tools}
     choice = settings.fit_tool_choice(prompt, context, thinking=False)
@@ -149,11 +160,10 @@ def _tool_config(prompt: Prompt, context: AttemptContext, blocks: "_Blocks") -> 
     return config
 
 
-def _tool(tool: Tool, context: AttemptContext) -> Json:
-    if tool.strict:
-        context.ledger.lose(Loss.SETTING_DROPPED, "strict")
-    schema = {"json": object_root(tool.schema, context.ledger)}
-    return present(name=tool.name, description=tool.description.strip(), inputSchema=schema)
+def _tool(tool: Tool, schemas: StrictSchemas) -> Json:
+    schema, strict = schemas.of(tool)
+    named = present(name=tool.name, description=tool.description.strip())
+    return named | present(inputSchema={"json": schema}, strict=strict or None)
 
 
 class _Blocks:

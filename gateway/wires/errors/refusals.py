@@ -72,6 +72,7 @@ class Refused(msgspec.Struct, frozen=True, kw_only=True):
     beta_flags: list[str]
     quirks: Quirks
     stream: bool
+    is_translated: bool = False  # from another wire
     forced: Collection[str] = ()  # settings that must not be dropped
 
 
@@ -122,7 +123,7 @@ def _without_feature(message: str, error: GatewayError, refused: Refused) -> Rem
 
 
 def _has(thing: str, refused: Refused) -> bool:
-    prompt = refused.prompt
+    prompt, quirks, is_translated = refused.prompt, refused.quirks, refused.is_translated
     parts = [part for message in prompt.messages for part in message.parts]
     parts += [inner for part in parts if type(part) is Result for inner in part.parts]
     has_tools = bool(prompt.tools) or any(type(part) is Call for part in parts)
@@ -133,8 +134,13 @@ def _has(thing: str, refused: Refused) -> bool:
         "tools": has_tools,
         "streamed_tools": has_tools and refused.stream,
         "forced_call": prompt.tool_choice is not None and prompt.tool_choice.mode == "required",
+        "web_search": is_translated and bool(prompt.search or any(t.search for t in prompt.tools)),
+        "strict_tools": is_translated
+        and quirks.strict_tools
+        and any(t.strict for t in prompt.tools),
+        "items": "input" in refused.body and not quirks.checks_items,
         "images": any(type(part) is Media and part.mime.startswith("image/") for part in parts),
-        "output": prompt.output is not None or refused.quirks.tools == "emulated",
+        "output": prompt.output is not None or quirks.tools == "emulated",
         "reasoning": reasons and "reasoning_effort" not in refused.forced,
         "both_samplers": {"temperature", "top_p"} <= prompt.settings.keys()
         and "top_p" not in refused.forced,

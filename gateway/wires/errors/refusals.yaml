@@ -17,6 +17,25 @@ features:
     wordings: ["system messages? must (be|come|appear) (at the beginning|first)",
                "unexpected role 'system' after", "only one system message",
                "system message (is only allowed|can only be) (at|as) the (first|beginning|start)"]
+  - needs: web_search
+    quirks: {web_search: never}
+    wordings: ["(web_?search|google_?search|search grounding|search as tool).{0,80}(not (supported|enabled|available|allowed)|unsupported|does not match)",
+               "(unsupported|unknown|invalid|does(n't| not) support).{0,60}(web[_ ]?search|google_?search)",
+               "tool use with function calling is unsupported", "'type' of tool must be 'function'",
+               "multiple tools are supported only when they are all search tools",
+               "tools\\S{0,12}input_schema.{0,20}required"]
+  - needs: strict_tools
+    quirks: {strict_tools: false}
+    wordings: [&too_large "grammar is too large|schemas? (is|are) too (complex|large)|too many states|contain too many (optional )?parameters",
+               "strict.{0,40}(not (permitted|supported)|unsupported)", "does(n't| not) support (the )?strict",
+               "too many strict tools", "\\bVALIDATED\\b"]
+  - needs: items
+    quirks: {checks_items: true}
+    wordings: ["invalid 'input\\[\\d+\\]\\.id'", "unknown parameter: 'input\\[\\d+\\]\\.(status|format|signature)'",
+               "invalid 'input\\[\\d+\\]\\.content': array too long"]
+  - needs: tools
+    quirks: {replays_reasoning: " "}
+    wordings: ["reasoning_content`? (is missing|.{0,40}must be passed back)", "missing `?reasoning_content"]
   - needs: forced_call
     quirks: {forced_tool_choice: never}
     wordings: ["support the provided 'tool_choice' value", "support the toolConfig\\.toolChoice",
@@ -42,7 +61,11 @@ features:
     wordings: ["does not support response format", "json mode is not enabled",
                "launched with --grammar-backend none", "response_format type is unavailable",
                "(json_schema|response_format|structured outputs?).{0,40} (is|are) not supported",
-               "does(n't| not) support (structured outputs?|json_schema|the outputConfig)"]
+               "does(n't| not) support (structured outputs?|json_schema|the outputConfig)",
+               *too_large, "circular reference detected", "recursive schemas? (is|are) not supported",
+               "with a response mime type.{0,40} is unsupported",
+               "(json mode|response_format).{0,40} (cannot|can't) be (combined|used) with (tool|function)",
+               "invalid schema for response_format.{0,200}(exceeds|at most \\d+|levels of nesting)"]
   - needs: reasoning
     quirks: {efforts: []}
     wordings: ["does not support (thinking|reasoning)", "(thinking|reasoning) is not (supported|enabled)"]
@@ -56,6 +79,7 @@ unknown_field:
   - "(is|are) (not supported|unsupported|not allowed|not permitted|deprecated)"
   - "does(n't| not) support"
   - "only the default"
+  - "is only allowed when"
   - "extra_forbidden"
 # One that says the field is known and its value is wrong, which is for the client to mend.
 bad_value:
@@ -86,7 +110,7 @@ settings:
   frequency_penalty: [frequency_penalty, frequencyPenalty]
   presence_penalty: [presence_penalty, presencePenalty]
 other_settings: [min_p, repetition_penalty, repeat_penalty, logit_bias, logprobs, top_logprobs, user,
-                 safety_identifier, metadata, store, service_tier, prompt_cache_key,
+                 safety_identifier, metadata, store, service_tier, serviceTier, prompt_cache_key,
                  prompt_cache_retention, verbosity, parallel_tool_calls, cache_control,
                  context_management, client_metadata, prediction, include, truncation]
 # Fields whose refusal a quirk of its own answers.

@@ -8,7 +8,7 @@ from gateway.core.prompt import HistoryRules
 from gateway.wires.gemini import endpoints
 from gateway.wires.gemini.edit_request import apply_edits
 from gateway.wires.gemini.errors import write_error
-from gateway.wires.gemini.field_names import own_name
+from gateway.wires.gemini.field_names import SETTINGS, own_name
 from gateway.wires.gemini.read_reply import GeminiReader
 from gateway.wires.gemini.read_request import read_request
 from gateway.wires.gemini.write_reply import GeminiWriter
@@ -35,6 +35,13 @@ WIRE = Wire(
         unsigned_reasoning=True,
         user_first=True,
         takes_call_signatures=True,
+        media_from_assistant=True,
+        carries=frozenset(
+            (
+                *(*SETTINGS, "service_tier", "logprobs", "reasoning_summary"),
+                *("web_search", "audio_input", "image_output"),
+            )
+        ),
     ),
     write_request=write_request,
     reader=GeminiReader,
@@ -64,4 +71,5 @@ DIALECT = Dialect(
     unwrap_count=endpoints.unwrap_count,
     choices_field="candidateCount",
     live_calls="never",
+    holds_media=lambda media: True,
 )

@@ -1,5 +1,7 @@
 """Reads a provider's Gemini reply into events."""
 
+from collections import defaultdict
+
 from gateway.core.decimals import round_outside_calls
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
@@ -9,6 +11,7 @@ from gateway.core.events import (
     FinishReason,
     Fragment,
     FragmentsEnd,
+    MediaOutput,
     ProviderEvent,
     ReasoningDelta,
     Start,
@@ -23,6 +26,8 @@ from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
 from gateway.core.snapshots import extends
 from gateway.wires.errors.read import provider_error
+from gateway.wires.gemini import extras
+from gateway.wires.gemini.field_names import camel
 from gateway.wires.gemini.partial_args import PartialArguments
 from gateway.wires.reader import (
     CUT_ARGUMENTS,
@@ -53,11 +58,16 @@ _BROKEN = (
 )
 _REPLY_FIELDS = ("candidates", "usageMetadata", "responseId", "modelVersion")
 _READ_FIELDS = {"text", "thought", "thoughtSignature", "functionCall"}
-_SNAKE_CASE = {"function_call": "functionCall", "thought_signature": "thoughtSignature"}
-# What another wire does without: the traces of provider-run tools, and media.
+_SNAKE_CASE = {
+    "function_call": "functionCall",
+    "thought_signature": "thoughtSignature",
+    "inline_data": "inlineData",
+}
+_MEDIA = ("inlineData", "fileData")
+# What another wire does without: the traces of provider-run tools, and a recording's transcript.
 _DROPPED_PARTS = {
     *("toolCall", "toolResponse", "executableCode", "codeExecutionResult"),
-    *("inlineData", "fileData", "audioTranscription"),
+    "audioTranscription",
 }
 _PART_METADATA = ("Metadata", "mediaResolution", "mediaProcessing")  # how their names end
 
@@ -89,6 +99,8 @@ class GeminiReader(Reader):
         self._choice = 0
         self._calls: dict[int, _OpenCall] = {}
         self._count = 0
+        self._answers: dict[int, extras.AnswerText] = defaultdict(extras.AnswerText)
+        self._groundings: dict[int, Json] = {}  # the latest of each candidate, until its end
         self._ids: list[str] = []  # of the first document, and of the latest after it
         self._had_object = False  # this document holds arguments as an object
 
@@ -102,9 +114,11 @@ class GeminiReader(Reader):
         if first:
             self._started = True
             names = string(document.get("responseId")), string(document.get("modelVersion"))
-            out.append(Start(*names, {} if self.same_wire else None))
-        if self.same_wire and (extras := without(document, *_REPLY_FIELDS)):
-            out.append(WireSpecific("reply", extras))
+            counted = self._usage(mapping(document.get("usageMetadata")))
+            so_far = Usage(counted.input, cache_read=counted.cache_read)
+            out.append(Start(*names, {} if self.same_wire else None, so_far))
+        if self.same_wire and (others := without(document, *_REPLY_FIELDS)):
+            out.append(WireSpecific("reply", others))
         for position, candidate in enumerate(
             every_object(document.get("candidates"), "a candidate")
         ):
@@ -149,12 +163,19 @@ class GeminiReader(Reader):
         content = one_object(candidate.get("content"), "content")
         if others := unknown_keys(content, ("role", "parts")):
             raise unreadable("content with a field", others[0])
+        grounding = {} if self.same_wire else mapping(candidate.get("groundingMetadata"))
+        # A search goes before the answer that it led to, unless that has been streamed already.
+        is_whole = bool(candidate.get("finishReason")) and not self._answers[index]
+        if grounding and is_whole and (search := extras.read_search(grounding)):
+            out.append(search)
         for part in every_object(content.get("parts"), "a part"):
             if part.get("text"):
                 self.advance(Saw.MORE_CONTENT)
             self._part(part, out)
-        if self.same_wire and (extras := without(candidate, "index", "content", "finishReason")):
-            out.append(WireSpecific("candidate", extras))
+        if self.same_wire and (rest := without(candidate, "index", "content", "finishReason")):
+            out.append(WireSpecific("candidate", rest))
+        if not self.same_wire:
+            self._read_extras(candidate, grounding, out, has_searched=bool(grounding) and is_whole)
         reason = string(candidate.get("finishReason"))
         if reason in _BROKEN:
             raise broken_call(f"{reason}: {string(candidate.get('finishMessage'))[:500]}")
@@ -171,17 +192,42 @@ class GeminiReader(Reader):
             raw = {"finishReason": reason} if self.same_wire else None
             out.append(Finish(finish, raw))
 
+    def _read_extras(
+        self, candidate: Json, grounding: Json, out: list[ProviderEvent], *, has_searched: bool
+    ) -> None:
+        index, answer = self._choice, self._answers[self._choice]
+        if result := mapping(candidate.get("logprobsResult")):
+            out.append(extras.read_logprobs(result))
+        if recited := mapping(candidate.get("citationMetadata")):
+            out += extras.read_recitations(recited, answer)
+        if grounding:
+            self._groundings[index] = self._groundings.get(index, {}) | grounding
+        if candidate.get("finishReason") and (grounding := self._groundings.pop(index, {})):
+            out += extras.read_citations(grounding, answer)
+            if not has_searched and (search := extras.read_search(grounding)):
+                out.append(search)
+
+    def _read_media(self, part: Json, out: list[ProviderEvent]) -> None:
+        given = camel(mapping(part.get("inlineData") or part.get("fileData")))
+        if part.get("thought"):  # a sketch, on the way to the answer
+            self.ledger.lose(Loss.OUTPUT_DROPPED, "image in reasoning")
+        else:
+            mime, data, url = (string(given.get(name)) for name in ("mimeType", "data", "fileUri"))
+            out.append(MediaOutput(mime or "application/octet-stream", data, url))
+
     def _part(self, part: Json, out: list[ProviderEvent]) -> None:
         if not part.keys() <= _READ_FIELDS:
             part = {_SNAKE_CASE.get(name, name): value for name, value in part.items()}
         signature = string(part.get("thoughtSignature"))
         if text := token(part.get("text")):
             out.append(ReasoningDelta(text) if part.get("thought") else TextDelta(text))
+            if not (self.same_wire or part.get("thought")):
+                self._answers[self._choice].add(text)
         others = [n for n in unknown_keys(part, _READ_FIELDS) if not n.endswith(_PART_METADATA)]
         is_call = part.get("functionCall") is not None
         for name in others:
             passes = self.same_wire and not may_be_call(name, part[name])
-            if not passes and name not in _DROPPED_PARTS:
+            if not passes and name not in _DROPPED_PARTS and name not in _MEDIA:
                 raise unreadable("a part", name)
         if is_call:
             self._call(one_object(part["functionCall"], "a tool call"), signature, part, out)
@@ -193,7 +239,10 @@ class GeminiReader(Reader):
         else:
             self.made_progress = self.made_progress or bool(others)
             for name in others:
-                self.ledger.lose(Loss.OUTPUT_DROPPED, name)
+                if name in _MEDIA:
+                    self._read_media(part, out)
+                else:
+                    self.ledger.lose(Loss.OUTPUT_DROPPED, name)
             if signature:
                 out.append(State({"thoughtSignature": signature}))
 

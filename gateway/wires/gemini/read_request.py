@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from gateway.core.fields import mapping
+from gateway.core.fields import mapping, string, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import (
     Call,
@@ -18,21 +18,25 @@ from gateway.core.prompt import (
     Thought,
     Tool,
     ToolChoice,
+    WebSearch,
 )
 from gateway.wires.gemini import shapes
 from gateway.wires.gemini.field_names import PLACEHOLDERS, SETTINGS, camel
 from gateway.wires.shared import fields, media
 from gateway.wires.shared.fields import FieldError, optional, required
 from gateway.wires.shared.schemas import from_openapi
+from gateway.wires.shared.search import trace_as_text
 
 T = TypeVar("T")
 
 _TRANSLATED_CONFIG = {
     *("maxOutputTokens", "candidateCount", "thinkingConfig", "responseModalities"),
     *("responseMimeType", "responseSchema", "responseJsonSchema", "responseFormat"),
+    *("responseLogprobs", "logprobs"),
     *SETTINGS.values(),
 }
 _THOUGHT_FIELDS = ("thought", "thoughtSignature")
+_TIERS = {"standard": "default", "flex": "flex", "priority": "priority"}
 _OWN_FILES = "https://generativelanguage.googleapis.com/"
 
 
@@ -53,6 +57,8 @@ def read_request(own: Json) -> Prompt:
     prompt = Prompt("gemini", own, [], results_by_name=True)
     shapes.BODY.check(body, prompt)
     prompt.partial = bool(body.get("cachedContent"))
+    prompt.service_tier = _TIERS.get(string(body.get("serviceTier")).lower(), "")
+    prompt.metadata = mapping(body.get("labels"))
     reader = _Reader(prompt)
     messages = prompt.messages = _each(body, "contents", reader.content)
     if type(body.get("systemInstruction")) is str:
@@ -78,6 +84,8 @@ def _read_config(config: Json, prompt: Prompt) -> None:
         prompt.settings["top_k"] = optional(config, "topK", int)
     if stop := fields.strings(config, "stopSequences"):
         prompt.settings["stop"] = stop
+    if config.get("responseLogprobs"):
+        prompt.logprobs = optional(config, "logprobs", int) or 0
     if any(kind.upper() != "TEXT" for kind in fields.strings(config, "responseModalities")):
         prompt.essential.append("responseModalities")
     if fields.unread(mapping(config.get("responseFormat")), ("text",)):
@@ -160,7 +168,9 @@ class _Reader:
             if read.url.startswith(_OWN_FILES):
                 return Opaque("a file uploaded to Gemini", raw)
         elif kind in shapes.TRACES:
-            return Opaque(kind, raw, essential=False)
+            return Opaque(
+                kind, raw, essential=False, stand_in=trace_as_text(kind, mapping(part[kind]))
+            )
         elif unknown := fields.unread(part, _THOUGHT_FIELDS):
             return Opaque(f"a part that holds '{unknown[0][:64]}'", raw)
         else:
@@ -207,7 +217,7 @@ class _Reader:
         self._prompt.essential += [
             f"tools.{n[:64]}" for n in others if n not in shapes.PROVIDER_RUN
         ]
-        hosted = [Tool(name, kind="hosted") for name in others]
+        hosted = [Tool(name, kind="hosted", search=_search(name, group[name])) for name in others]
         return _each(group, "functionDeclarations", self._function) + hosted
 
     def _function(self, raw: Json) -> Tool:
@@ -215,6 +225,14 @@ class _Reader:
         shapes.FUNCTION.check(declared, self._prompt)
         name, description = required(declared, "name", str), fields.text(declared, "description")
         return Tool(name, description, _schema(declared, "parametersJsonSchema", "parameters"), raw)
+
+
+def _search(name: str, options: Any) -> WebSearch | None:
+    if name not in shapes.SEARCHES:
+        return None
+    given = camel(mapping(options))
+    blocked = fields.strings(given, "excludeDomains")
+    return WebSearch(blocked_domains=blocked, settings=without(given, "excludeDomains"))
 
 
 def _tool_choice(config: Json) -> ToolChoice | None:

@@ -4,19 +4,17 @@ from gateway.wires.shared.shapes import Shape
 
 BODY = Shape(
     "",
-    "model contents systemInstruction tools toolConfig generationConfig",
-    settings="safetySettings labels serviceTier store modelArmorConfig cacheControl",
+    "model contents systemInstruction tools toolConfig generationConfig labels serviceTier",
+    settings="safetySettings store modelArmorConfig cacheControl",
 )
 CONTENT = Shape("content", "role parts")
 
-# What provider-run tools leave in a history.
+# What provider-run tools leave in a history. Other wires get it as text.
 TRACES = frozenset({"executableCode", "codeExecutionResult", "toolCall", "toolResponse"})
+SEARCHES = ("googleSearch", "googleSearchRetrieval", "enterpriseWebSearch")
+# Those that point to state, such as `fileSearch`, are not listed, so other wires refuse them.
 PROVIDER_RUN = frozenset(
-    {
-        *("googleSearch", "googleSearchRetrieval", "enterpriseWebSearch", "parallelAiSearch"),
-        *("exaAiSearch", "googleMaps", "urlContext", "codeExecution", "fileSearch", "retrieval"),
-        "mcpServers",
-    }
+    (*SEARCHES, "parallelAiSearch", "exaAiSearch", "googleMaps", "urlContext", "codeExecution")
 )
 
 # A part holds one of these. The first that it has is read, and any other is essential.
@@ -24,7 +22,7 @@ PARTS = {
     kind: Shape(
         "part",
         f"{kind} thought thoughtSignature",
-        settings="""mediaResolution mediaProcessing videoMetadata audioMetadata imageMetadata
+        settings="""mediaResolution mediaProcessing audioMetadata imageMetadata
         documentMetadata spreadsheetMetadata speechMetadata""",
         annotations="partMetadata",
     )

@@ -1,6 +1,7 @@
 """Writes events as a Gemini reply for a client."""
 
 import secrets
+from collections import defaultdict
 from typing import assert_never
 
 from gateway.core.errors import GatewayError
@@ -10,10 +11,14 @@ from gateway.core.events import (
     CallOpen,
     CallText,
     Choice,
+    Citation,
     ClientEvent,
     Finish,
+    Logprobs,
+    MediaOutput,
     ReasoningDelta,
     RefusalDelta,
+    Search,
     Signature,
     Start,
     State,
@@ -25,6 +30,7 @@ from gateway.core.events import (
 from gateway.core.fields import present
 from gateway.core.jsontext import Json, dumps, embedded
 from gateway.core.prompt import Prompt
+from gateway.wires.gemini import extras
 from gateway.wires.gemini.errors import write_error
 from gateway.wires.writer import Writer
 
@@ -80,6 +86,7 @@ class GeminiWriter(Writer):
     def __init__(self, prompt: Prompt, model: str) -> None:
         self._head = {"modelVersion": model, "responseId": secrets.token_hex(11)}
         self._choice = 0
+        self._groundings: dict[int, extras.Grounding] = defaultdict(extras.Grounding)
         self._as_array = prompt.stream_as_array
         self._separator = b"["
         if self._as_array:
@@ -98,8 +105,11 @@ class GeminiWriter(Writer):
                 reply["usageMetadata"] = _usage(event)
             elif type(event) is WireSpecific and event.kind == "reply":
                 reply.update(event.data)
+            elif isinstance(event, Search | Citation):
+                self._groundings[self._choice].add(event)
             elif type(event) is not Break:
-                _add(event, candidates.setdefault(self._choice, _Candidate()))
+                candidate = candidates.setdefault(self._choice, _Candidate())
+                _add(event, candidate, self._groundings[self._choice])
         written = [candidates[index].written(index) for index in sorted(candidates)]
         return {"candidates": written, **reply, **self._head} if written or reply else {}
 
@@ -127,9 +137,17 @@ class GeminiWriter(Writer):
         return b"\r\n\r\n"  # a comment would crash Google's SDKs
 
 
-def _add(event: ClientEvent, candidate: _Candidate) -> None:
+def _add(event: ClientEvent, candidate: _Candidate, grounding: extras.Grounding) -> None:
     if isinstance(event, TextDelta | RefusalDelta | ReasoningDelta):
         candidate.add_text(event.text, type(event) is ReasoningDelta)
+        if type(event) is TextDelta:
+            grounding.answer.add(event.text)
+    elif type(event) is MediaOutput:
+        by_url = {"fileData": {"mimeType": event.mime, "fileUri": event.url}}
+        inline = {"inlineData": {"mimeType": event.mime, "data": event.data}}
+        candidate.add(by_url if event.url else inline)
+    elif type(event) is Logprobs:
+        extras.add_logprobs(candidate.fields, event)
     elif type(event) is ToolCall:
         call = {"id": event.id, "name": event.name, "args": embedded(event.arguments)}
         signed = event.state or present(thoughtSignature=event.signature)
@@ -142,7 +160,10 @@ def _add(event: ClientEvent, candidate: _Candidate) -> None:
         (candidate.add if event.kind == "part" else candidate.fields.update)(event.data)
     elif type(event) is Finish:
         candidate.fields.update(event.raw or {"finishReason": _FINISH_REASONS[event.reason]})
-    elif isinstance(event, Start | Choice | Usage | Break | CallOpen | CallText | CallClose):
+        candidate.fields.update(grounding.fields())
+    elif isinstance(
+        event, Start | Choice | Usage | Search | Citation | Break | CallOpen | CallText | CallClose
+    ):
         raise AssertionError(f"a candidate has no place for {type(event).__name__}")
     else:
         assert_never(event)

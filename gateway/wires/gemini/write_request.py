@@ -22,8 +22,11 @@ from gateway.core.prompt import (
 from gateway.wires.gemini.field_names import PLACEHOLDER, SETTINGS, camel, own_name
 from gateway.wires.shared import media, settings
 from gateway.wires.shared.schemas import object_root
+from gateway.wires.shared.search import search_settings
 
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+_TIERS = {"default": "standard", "flex": "flex", "priority": "priority"}
+_SHOWS_SEARCHES = "includeServerSideToolInvocations"
 _LEVELS = ("low", "high")
 _LEAST_BUDGET = 128  # of a model that cannot stop thinking
 
@@ -41,6 +44,7 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     else:
         _write_tools(body, prompt, context)
         settings.drop_cache_marks(prompt, context)
+        settings.put(body, "serviceTier", settings.service_tier(prompt, context, _TIERS))
     name = own_name(body, "generationConfig")
     given = camel(mapping(body.get(name)))
     config = _config(dict(given), prompt, context)
@@ -54,6 +58,10 @@ def _config(config: Json, prompt: Prompt, context: AttemptContext) -> Json:
     if not context.same_wire:
         if prompt.choices > 1:
             config["candidateCount"] = prompt.choices
+        if prompt.wants_images:
+            config["responseModalities"] = ["TEXT", "IMAGE"]
+        if (alternatives := settings.fit_logprobs(prompt, context, reasoning=False)) is not None:
+            config.update(present(responseLogprobs=True, logprobs=alternatives or None))
         if prompt.output:
             config["responseMimeType"] = "application/json"
             if prompt.output.schema:
@@ -81,6 +89,8 @@ def _write_thinking(config: Json, prompt: Prompt, context: AttemptContext) -> No
             thinking["thinkingBudget"] = _fit_budget(budget, context)
             if thinking != given:
                 context.ledger.repair(Repair.SETTING_ADJUSTED)
+    elif effort == "none" and "none" in (quirks.efforts or ()):  # there is no such level
+        thinking["thinkingBudget"] = 0
     elif effort and quirks.thinking[:1] == ("level",):
         level = settings.fit_effort(prompt, context, _LEVELS)
         thinking.update(present(thinkingLevel=level and level.upper()))
@@ -102,11 +112,42 @@ def _write_tools(body: Json, prompt: Prompt, context: AttemptContext) -> None:
         return
     choice = prompt.tool_choice
     tools = prompt.tools if choice and choice.mode == "required" else settings.allowed_tools(prompt)
-    body["tools"] = [{"functionDeclarations": [_declaration(tool, context) for tool in tools]}]
-    if choice:
-        body["toolConfig"] = {"functionCallingConfig": write_tool_choice(choice)}
+    functions = [tool for tool in tools if not tool.search]
+    search = next((tool.search for tool in tools if tool.search), None)
+    if search and choice and choice.mode == "required":
+        names = {tool.name for tool in functions}
+        if names.isdisjoint(
+            choice.names or names
+        ):  # only a search would do, and none can be forced
+            context.ledger.lose(Loss.SETTING_DROPPED, "tool_choice")
+            functions = []
+        choice = ToolChoice("required", tuple(name for name in choice.names if name in names))
+    body["tools"], config = [], {}
+    if functions:
+        body["tools"].append(
+            {"functionDeclarations": [_declaration(f, context) for f in functions]}
+        )
+        config = _tool_config(choice, functions, context, searches=search is not None)
+    if search:
+        body["tools"].append({"googleSearch": search_settings(search, (), context.ledger)})
+    settings.put(body, "toolConfig", config or None)
     if prompt.parallel_calls is False:
         context.ledger.lose(Loss.SETTING_DROPPED, "parallel_tool_calls")
+
+
+def _tool_config(
+    choice: ToolChoice | None, functions: list[Tool], context: AttemptContext, *, searches: bool
+) -> Json:
+    config: Json = {"functionCallingConfig": write_tool_choice(choice)} if choice else {}
+    if searches and _SHOWS_SEARCHES not in context.quirks.refused_fields:
+        config[_SHOWS_SEARCHES] = True  # without it, a search may not stand beside functions
+    is_strict = any(tool.strict for tool in functions)
+    if is_strict and not context.quirks.strict_tools:
+        context.ledger.lose(Loss.SETTING_DROPPED, "strict")
+    validates = _SHOWS_SEARCHES in config or (is_strict and context.quirks.strict_tools)
+    if validates and (choice is None or choice.mode == "auto"):
+        config["functionCallingConfig"] = {"mode": "VALIDATED"}  # AUTO, with the schemas enforced
+    return config
 
 
 def write_tool_choice(choice: ToolChoice) -> Json:
@@ -117,8 +158,6 @@ def write_tool_choice(choice: ToolChoice) -> Json:
 
 
 def _declaration(tool: Tool, context: AttemptContext) -> Json:
-    if tool.strict:
-        context.ledger.lose(Loss.SETTING_DROPPED, "strict")
     schema = without(object_root(tool.schema, context.ledger), "$schema")
     return present(name=tool.name, description=tool.description, parametersJsonSchema=schema)
 
@@ -183,8 +222,17 @@ class _Contents:
                 self._context.ledger.repair(Repair.SIGNATURE_PLACEHOLDER)
                 next(p for p in written if "functionCall" in p)["thoughtSignature"] = PLACEHOLDER
             role = "model" if first.role == "assistant" else "user"
+            if role == "model" and self._context.quirks.signed_calls and not self._same_wire:
+                self._sign_images(written)
             contents.append({"role": role, "parts": written})
         return contents
+
+    def _sign_images(self, parts: list[Json]) -> None:
+        """A model that signs its calls also demands a signature on each image that it made."""
+        for part in parts:
+            if part.keys() == {"inlineData"}:
+                self._context.ledger.repair(Repair.SIGNATURE_PLACEHOLDER)
+                part["thoughtSignature"] = PLACEHOLDER
 
     def _parts(self, parts: list[Part]) -> list[Json]:
         written: list[Json] = []
@@ -196,9 +244,9 @@ class _Contents:
             new = self._part(part)
             if signature:
                 new, signature = {**new, "thoughtSignature": signature}, ""
-            if new.keys() == {"thoughtSignature"}:  # it signed the text before it
-                follows_text = bool(written) and written[-1].keys() == {"text"}
-                new = {**(written.pop() if follows_text else {"text": ""}), **new}
+            if new.keys() == {"thoughtSignature"}:  # it signed the text or the image before it
+                follows = bool(written) and written[-1].keys() in ({"text"}, {"inlineData"})
+                new = {**(written.pop() if follows else {"text": ""}), **new}
             written.append(new)
         return written
 

@@ -7,7 +7,8 @@ from gateway.wires.interface import Dialect, Endpoints, Wire
 from gateway.wires.openai_chat.edit_request import apply_edits
 from gateway.wires.openai_chat.read_reply import ChatReader
 from gateway.wires.openai_chat.read_request import read_request
-from gateway.wires.openai_chat.write_reply import ChatWriter
+from gateway.wires.openai_chat.shapes import SETTINGS
+from gateway.wires.openai_chat.write_reply import ChatWriter, holds_media
 from gateway.wires.openai_chat.write_request import write_request
 from gateway.wires.shared import openai
 
@@ -19,6 +20,17 @@ WIRE = Wire(
         unsigned_reasoning=True,
         late_system=True,
         media_in_results=False,
+        carries=frozenset(
+            (
+                *SETTINGS,
+                "service_tier",
+                "metadata",
+                "store",
+                "logprobs",
+                "audio_input",
+                "reasoning_text",
+            )
+        ),
     ),
     write_request=write_request,
     reader=ChatReader,
@@ -44,4 +56,5 @@ DIALECT = Dialect(
     live_calls="interleaved",
     carries_invalid_arguments=True,
     keeps_own_state=False,
+    holds_media=holds_media,
 )

@@ -3,9 +3,10 @@
 from typing import Any
 
 from gateway.core.events import ProviderEvent, ReasoningDelta, RefusalDelta, TextDelta
-from gateway.core.fields import objects, string
+from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger, Loss
+from gateway.wires.openai_chat.read_extras import read_audio, read_image
 from gateway.wires.shared.reply_values import (
     content_parts,
     filled,
@@ -19,7 +20,7 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinki
 _TEXT_PARTS = ("text", "output_text", "refusal", "")
 _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text")
 _CALL_PARTS = ("tool_use", "tool_call", "function_call", "function")
-_DROPPED_PARTS = ("reference", "redacted_thinking", "image", "image_url", "audio")
+_DROPPED_PARTS = ("reference", "redacted_thinking")
 _PART_FIELDS = (
     *("type", "text", "refusal", "thinking", "reasoning"),
     *("index", "id", "closed", "signature", "annotations", "citations", "logprobs"),
@@ -67,6 +68,10 @@ def read_parts(content: Any, ledger: Ledger, out: list[ProviderEvent]) -> list[J
         kind = string(part.get("type"))
         if kind in _CALL_PARTS:
             calls.append(part[kind] if kind != "function" and kind in part else part)
+        elif kind in ("image", "image_url"):
+            out.append(read_image(part))
+        elif kind == "audio":
+            out += read_audio(mapping(part.get(kind)) or part)
         elif kind in _DROPPED_PARTS:
             ledger.lose(Loss.OUTPUT_DROPPED, kind)
         elif kind not in (*_TEXT_PARTS, *_REASONING_PARTS):

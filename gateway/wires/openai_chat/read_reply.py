@@ -7,6 +7,7 @@ from gateway.core.events import (
     CUT_REASONS,
     PROGRESS,
     Choice,
+    Citation,
     Finish,
     FinishReason,
     ProviderEvent,
@@ -26,6 +27,7 @@ from gateway.wires.errors.read import provider_error
 from gateway.wires.openai_chat.plain_chunk import parse_plain_chunk
 from gateway.wires.openai_chat.read_calls import ChatCalls
 from gateway.wires.openai_chat.read_content import read_parts, reasoning_in, unknown_fields
+from gateway.wires.openai_chat.read_extras import listed_citations, read_extras
 from gateway.wires.openai_chat.reasoning_details import MessageState
 from gateway.wires.reader import Reader, Saw, refuse_conflicting_keys, second_reply
 from gateway.wires.shared import openai_usage
@@ -71,6 +73,7 @@ class ChatReader(Reader):
         self._first_id: Any = None
         self._last_id: Any = None  # of the latest chunk after the first
         self._answered = False
+        self._listed_citations: list[Citation] = []  # each chunk repeats them
         self._unknown_field = ""  # of a message, which may have held the answer
 
     def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
@@ -122,6 +125,8 @@ class ChatReader(Reader):
             self._read_choice(choice, position, out)
         self._check_objects(source)
         usage = document.get("usage") or mapping(document.get("x_groq")).get("usage")
+        if not usage and choices:  # Moonshot puts it on the choice
+            usage = choices[0].get("usage") or usage
         if type(usage) is dict:
             self._read_usage(usage, document.get("service_tier"), out)
         if self.single_document and not self.streamed:
@@ -171,6 +176,7 @@ class ChatReader(Reader):
             self._usage_from_timings = Usage(prompt, self.generated_tokens, cached)
         self.made_progress = self.made_progress or "prompt_progress" in document
         if not self.same_wire:
+            self._listed_citations = listed_citations(document) or self._listed_citations
             return
         changed = {
             name: value
@@ -208,8 +214,8 @@ class ChatReader(Reader):
             self.advance(Saw.MORE_CONTENT)
         if self.same_wire:
             self._read_choice_extras(choice, delta, out)
-        elif any(mapping(delta.get("audio")).values()) or delta.get("images"):
-            self.ledger.lose(Loss.OUTPUT_DROPPED, "media")
+        else:
+            out += read_extras(choice, delta, self.ledger)
         if finish:
             self._reasons.add(index)
             self.advance(Saw.FINISH_REASON)
@@ -293,6 +299,7 @@ class ChatReader(Reader):
             self._answered or self._streamed & {"content", "tool_calls"}
         ):
             raise unreadable("no answer, but a field", self._unknown_field)
+        out += self._listed_citations
         for index in list(self._states):
             self._flush_state(index, out)
         if self._usage_from_timings and not self._has_usage:

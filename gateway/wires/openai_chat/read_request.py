@@ -16,11 +16,13 @@ from gateway.core.prompt import (
     Thought,
     Tool,
     ToolChoice,
+    WebSearch,
 )
 from gateway.wires.openai_chat import mixed, shapes
 from gateway.wires.openai_chat.shapes import SETTINGS, SIGNED_FIELDS
 from gateway.wires.shared import fields, media, openai_reading
 from gateway.wires.shared.fields import FieldError, each, inside, optional, required
+from gateway.wires.shared.search import read_search
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _NUMBERS = {**SETTINGS, "top_k": "top_k"}
@@ -49,6 +51,10 @@ def _read_settings(prompt: Prompt) -> None:
     prompt.tool_choice = openai_reading.read_tool_choice(body, prompt.essential)
     prompt.parallel_calls = optional(body, "parallel_tool_calls", bool)
     prompt.max_tokens = _cap(body, "max_completion_tokens") or _cap(body, "max_tokens")
+    if prompt.max_tokens is None:
+        prompt.max_tokens = next(
+            filter(None, map(count, map(body.get, shapes.OTHER_CAP_FIELDS))), None
+        )
     if body.get("functions"):
         _read_legacy_functions(prompt)
     if body.get("response_format"):
@@ -61,12 +67,25 @@ def _read_settings(prompt: Prompt) -> None:
     prompt.choices = fields.positive(body, "n") or 1
     nested_effort = string(mapping(body.get("reasoning")).get("effort"))
     prompt.effort = fields.text(body, "reasoning_effort") or nested_effort or None
-    prompt.thinking_budget = count(mapping(body.get("reasoning")).get("max_tokens")) or None
-    prompt.user = fields.text(body, "safety_identifier") or fields.text(body, "user")
-    prompt.cache_key = fields.text(body, "prompt_cache_key")
     prompt.cache = optional(body, "cache_control", dict)
-    if body.get("modalities") not in (None, [], ["text"]):
+    prompt.logprobs = 0 if body.get("logprobs") else None
+    openai_reading.read_shared_settings(prompt)
+    prompt.search = _search(body)
+    modalities = fields.strings(body, "modalities")
+    prompt.wants_images = "image" in modalities
+    if set(modalities) - {"text", "image"}:
         prompt.essential.append("modalities")
+    last = body["messages"][-1]
+    prompt.marks_prefill = bool(last.get("prefix") or last.get("partial"))
+
+
+def _search(body: Json) -> WebSearch | None:
+    options = optional(body, "web_search_options", dict)
+    if options is None or body.get("disable_search"):
+        return WebSearch() if body.get("enable_search") else None
+    if place := mapping(mapping(options.get("user_location")).get("approximate")):
+        options = {**options, "user_location": {"type": "approximate", **place}}
+    return read_search(options, options)
 
 
 def _cap(body: Json, name: str) -> int | None:
@@ -108,18 +127,19 @@ class _Reader:
         if role not in _ROLES:
             fields.one_of(raw, "role", _ROLES)
         parts: list[Part]
+        name = ""
         if role in ("tool", "function"):
             result = self._result(raw)
             role, parts, raw = "user", [result], result.raw or raw
         else:
-            parts = fields.content(raw, "content", self._part)
+            parts, name = fields.content(raw, "content", self._part), string(raw.get("name"))
             if role == "assistant":
                 parts = self._assistant_parts(raw, parts)
             elif len(raw) > 2 or not parts:
                 shapes.MESSAGE.check(raw, self.prompt)
         if "cache_control" in raw and parts and hasattr(parts[-1], "cache"):
             parts[-1].cache = optional(raw, "cache_control", dict)
-        return Message(role, parts, raw)  # type: ignore[arg-type]
+        return Message(role, parts, raw, name=name)  # type: ignore[arg-type]
 
     def _result(self, raw: Json) -> Result:
         content, call_id = raw.get("content"), raw.get("tool_call_id")
@@ -144,6 +164,7 @@ class _Reader:
             signed = next((name for name in SIGNED_FIELDS if raw.get(name)), "")
             if thought or signed:
                 parts.insert(0, Thought(thought, signed, raw))
+            parts += each(raw, "images", self._part)
             if refusal := fields.json_text(raw, "refusal"):
                 parts.append(Text(refusal))
             legacy = optional(raw, "function_call", dict) or {}
@@ -232,7 +253,7 @@ class _Reader:
             tool = inside(raw, kind, openai_reading.read_custom_tool)
             shapes.CUSTOM.check(raw[kind], self.prompt)
         else:
-            tool = openai_reading.hosted_tool(kind, self.prompt)
+            tool = openai_reading.hosted_tool(kind, raw, self.prompt)
         if kind in shapes.TOOLS:
             shapes.TOOLS[kind].check(raw, self.prompt)
         tool.raw, tool.cache = raw, optional(raw, "cache_control", dict)

@@ -23,7 +23,10 @@ from gateway.wires.shared import media
 _GEMINI_PLACEHOLDER = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-def write_messages(messages: list[Message], context: AttemptContext) -> list[Json]:
+def write_messages(messages: list[Message], context: AttemptContext, dialect: str) -> list[Json]:
+    if not context.same_wire:
+        # Gemini's clients keep each piece of a stream as a turn, where others keep whole messages.
+        messages = _joined_assistant_runs(messages, "" if dialect == "gemini" else "\n\n")
     quirks, written = context.quirks, _Messages(context).write(messages)
     last = written[-1] if written else {}
     if quirks.marks_prefill and last.get("role") == "assistant" and not last.get("tool_calls"):
@@ -80,7 +83,7 @@ class _Messages:
             or quirks.signed_calls
             or not quirks.takes_reasoning
         )
-        for message in messages if self._same_wire else _joined_assistant_runs(messages):
+        for message in messages:
             raw = message.raw if self._same_wire else None
             if message.role == "assistant":
                 written = raw if raw and not message.edited else self._assistant(message, raw)
@@ -197,12 +200,15 @@ def _is_document(part: Part) -> bool:
     )
 
 
-def _joined_assistant_runs(messages: list[Message]) -> list[Message]:
+def _joined_assistant_runs(messages: list[Message], separator: str) -> list[Message]:
     joined: list[Message] = []
     for message in messages:
         if message.role != "assistant":
             joined.append(message)
         elif joined and joined[-1].role == "assistant":
+            earlier = next((p.text for p in reversed(joined[-1].parts) if type(p) is Text), "\n")
+            if any(type(part) is Text for part in message.parts) and not earlier[-1:].isspace():
+                joined[-1].parts.append(Text(separator))
             joined[-1].parts += message.parts
         else:
             joined.append(Message("assistant", list(message.parts)))

@@ -12,10 +12,14 @@ from gateway.core.events import (
     CallOpen,
     CallText,
     Choice,
+    Citation,
     ClientEvent,
     Finish,
+    Logprobs,
+    MediaOutput,
     ReasoningDelta,
     RefusalDelta,
+    Search,
     Signature,
     Start,
     State,
@@ -29,10 +33,11 @@ from gateway.core.jsontext import Json, dumps
 from gateway.core.prompt import Prompt
 from gateway.wires.openai_chat.fold import FoldedChoice
 from gateway.wires.shared import openai, openai_usage
+from gateway.wires.shared.openai_extras import write_citation, write_tokens
 from gateway.wires.writer import Writer
 
-# Chat marks no block's end, and its provider state travels in the call id.
-_UNWRITTEN = (Start, Break, CallClose, State, Signature)
+# Chat marks no block's end, shows a search only by its citations, and keeps state in the call id.
+_UNWRITTEN = (Start, Break, CallClose, State, Signature, Search)
 _TEXT_CHUNK = b'%b[{"index":%d,"delta":{"content":%b},"finish_reason":null}]}\n\n'
 
 
@@ -57,6 +62,7 @@ class ChatWriter(Writer):
         self._extras: Json = {}  # for the next chunk
         self._reasoning_names = ["reasoning_content"]
         self._usage: Usage | None = None
+        self._has_audio = False
 
     def _start(self, start: Start, kind: str) -> None:
         self._head = {
@@ -109,6 +115,8 @@ class ChatWriter(Writer):
             self._usage = event
         elif type(event) is WireSpecific:
             self._write_specific(event)
+        elif isinstance(event, MediaOutput | Citation | Logprobs):
+            self._write_specific(self._as_fields(event))
         elif not isinstance(event, _UNWRITTEN):
             assert_never(event)
 
@@ -143,6 +151,23 @@ class ChatWriter(Writer):
 
     def _finish_reason(self, finish: Finish) -> str:
         return "function_call" if self._legacy and finish.reason == "tool_calls" else finish.reason
+
+    def _as_fields(self, extra: MediaOutput | Citation | Logprobs) -> WireSpecific:
+        """The fields in which a provider of this wire would have sent it."""
+        if isinstance(extra, Logprobs):
+            logprobs = {"content": write_tokens(extra.tokens), "refusal": None}
+            return WireSpecific("choice", {"logprobs": logprobs})
+        if isinstance(extra, Citation):
+            annotation = {"type": "url_citation", "url_citation": write_citation(extra)}
+            return WireSpecific("delta", {"annotations": [annotation]})
+        if extra.mime.startswith("audio/"):
+            audio: Json = {"data": extra.data}
+            if not self._has_audio:  # the SDKs would join these, if they came with each piece
+                audio |= {"id": f"audio_{secrets.token_hex(12)}", "transcript": "", "expires_at": 0}
+                audio["mime_type"], self._has_audio = extra.mime, True
+            return WireSpecific("delta", {"audio": audio})
+        url = extra.url or f"data:{extra.mime};base64,{extra.data}"
+        return WireSpecific("delta", {"images": [{"type": "image_url", "image_url": {"url": url}}]})
 
     def _write_specific(self, specific: WireSpecific) -> None:
         if specific.kind == "delta":
@@ -211,6 +236,8 @@ class ChatWriter(Writer):
                     choice.add_extras(event)
                 elif event.kind != PROGRESS:
                     self._write_specific(event)
+            elif isinstance(event, MediaOutput | Citation | Logprobs):
+                choice.add_extras(self._as_fields(event))
             elif type(event) is CallOpen or type(event) is CallText:
                 raise AssertionError("only a stream has live calls")
             else:
@@ -221,6 +248,10 @@ class ChatWriter(Writer):
             reply["usage"] = _usage(self._usage)
         reply.update(self._extras)
         return reply
+
+
+def holds_media(media: MediaOutput) -> bool:
+    return media.mime.startswith("image/") or (media.mime.startswith("audio/") and not media.url)
 
 
 def _usage(usage: Usage) -> Json:

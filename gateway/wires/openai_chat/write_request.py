@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gateway.core.fields import mapping
+from gateway.core.fields import mapping, present
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger, Loss, Repair
 from gateway.core.prompt import (
@@ -22,11 +22,16 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     quirks = context.quirks
     body = dict(prompt.body) if context.same_wire else _translated(prompt, context)
     body["model"] = context.model
-    body["messages"] = write_messages(openai_writing.messages_of(prompt), context)
+    body["messages"] = write_messages(openai_writing.messages_of(prompt), context, prompt.dialect)
+    _write_prefill(body, prompt, context)
     _write_stream(body, context)
     _write_cap(body, prompt, context)
     reasoning = _write_reasoning(body, prompt, context)
     _write_tools(body, prompt, context, reasoning)
+    if not context.same_wire:
+        alternatives = settings.fit_logprobs(prompt, context, reasoning)
+        if alternatives is not None:
+            body.update(present(logprobs=True, top_logprobs=alternatives or None))
     settings.apply_settings(
         body, prompt, context, _setting_names(prompt), reasoning=reasoning, most_stops=4
     )
@@ -34,6 +39,16 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
         if name in body:
             body[other_name] = body.pop(name)
     return settings.drop_refused(body, context)
+
+
+def _write_prefill(body: Json, prompt: Prompt, context: AttemptContext) -> None:
+    """In Chat itself, a last turn of the assistant's is continued only if the client says so."""
+    wanted = context.quirks.prefill_fields
+    if wanted and body["messages"] and (prompt.marks_prefill or not context.same_wire):
+        last = body["messages"][-1]
+        is_text = last["role"] == "assistant" and last.get("content") and not last.get("tool_calls")
+        if is_text and wanted.keys().isdisjoint(body):
+            body.update(wanted)
 
 
 def _setting_names(prompt: Prompt) -> dict[str, str]:
@@ -51,6 +66,12 @@ def _write_reasoning(body: Json, prompt: Prompt, context: AttemptContext) -> boo
         body["thinking"] = {"type": "disabled"}
         settings.put(body, "reasoning_effort", None)
         return False
+    if (
+        has_switch
+        and prompt.wants_reasoning
+        and not (context.same_wire or quirks.thinks_by_default)
+    ):
+        body["thinking"] = {"type": "enabled"}
     switched_off = has_switch and mapping(body.get("thinking")).get("type") == "disabled"
     writes_effort = not context.same_wire or "reasoning_effort" in body
     if switched_off and quirks.thinking_off == "never":  # the least effort is the nearest thing
@@ -70,7 +91,7 @@ def _write_reasoning(body: Json, prompt: Prompt, context: AttemptContext) -> boo
 
 
 def _translated(prompt: Prompt, context: AttemptContext) -> Json:
-    body = openai_writing.identifiers(prompt)
+    body = openai_writing.identifiers(prompt) | openai_writing.labels(prompt)
     if prompt.choices > 1:
         body["n"] = prompt.choices
     if prompt.output:
@@ -92,7 +113,8 @@ def _write_stream(body: Json, context: AttemptContext) -> None:
 
 def _write_cap(body: Json, prompt: Prompt, context: AttemptContext) -> None:
     cap, name = settings.fit_cap(prompt.max_tokens, context), context.quirks.max_tokens_field
-    if cap is None or (context.same_wire and name is None and cap == prompt.max_tokens):
+    has_right_name = name is None or body.keys().isdisjoint(CAP_FIELDS)
+    if cap is None or (context.same_wire and has_right_name and cap == prompt.max_tokens):
         return
     given = [field for field in CAP_FIELDS if body.pop(field, None)]
     body[name or (given or ["max_tokens"])[0]] = cap

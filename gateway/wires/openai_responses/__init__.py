@@ -7,7 +7,7 @@ from gateway.wires.interface import Dialect, Endpoints, Wire
 from gateway.wires.openai_responses.compaction import ResponsesCompacting
 from gateway.wires.openai_responses.edit_request import apply_edits
 from gateway.wires.openai_responses.read_reply import ResponsesReader
-from gateway.wires.openai_responses.read_request import read_request
+from gateway.wires.openai_responses.read_request import SETTINGS, read_request
 from gateway.wires.openai_responses.references import ResponsesReferences
 from gateway.wires.openai_responses.socket import ResponsesSocket
 from gateway.wires.openai_responses.write_reply import ResponsesWriter
@@ -21,6 +21,12 @@ WIRE = Wire(
         tool_name=re.compile(r"[A-Za-z0-9_-]{1,128}"),
         unsigned_reasoning=True,
         late_system=True,
+        carries=frozenset(
+            (
+                *(*SETTINGS, "service_tier", "metadata", "store", "logprobs", "reasoning_summary"),
+                *("web_search", "search_choice", "allowed_domains"),
+            )
+        ),
     ),
     write_request=write_request,
     reader=ResponsesReader,
@@ -55,4 +61,5 @@ DIALECT = Dialect(
     socket=ResponsesSocket(),
     references=ResponsesReferences(),
     carries_invalid_arguments=True,
+    holds_media=lambda media: media.mime.startswith("image/") and not media.url,
 )

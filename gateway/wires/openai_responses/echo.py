@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 from gateway.core.fields import mapping, objects
 from gateway.core.inflate import compress, decompress
-from gateway.core.jsontext import Json, Written, dumps
+from gateway.core.jsontext import Json, Written, dumps, loads
 
 # The settings, with what a response says if its request leaves one out.
 _SETTINGS: Json = {
@@ -86,18 +86,26 @@ class PromptEcho:
     def __init__(self, body: Json) -> None:
         self._fields = {name: body[name] for name in _PROMPT if body.get(name)}
         self._packed: _Packed | None = None
+        self.left_out: set[str] = set()  # the types of the tools that the provider did not get
 
     def fields(self) -> Json:
         if self._packed is None:
-            return _PROMPT | completed(self._fields)
-        lines = decompress(self._packed.data).split(b"\n")
-        return dict(zip(_PROMPT, map(Written, lines), strict=True))
+            fields = _PROMPT | completed(self._fields)
+        else:
+            lines = dict(zip(_PROMPT, decompress(self._packed.data).split(b"\n"), strict=True))
+            fields = {name: Written(line) for name, line in lines.items()}
+            if self.left_out:
+                fields["tools"] = loads(lines["tools"])
+        if self.left_out:
+            fields["tools"] = [t for t in fields["tools"] if t.get("type") not in self.left_out]
+        return fields
 
     def put_away(self) -> None:
         """Keeps the fields compressed from now on, or not at all if they are very large."""
         if not self._fields:
             return
-        data, self._fields = b"\n".join(map(dumps, self.fields().values())), {}
+        fields, self._fields = _PROMPT | completed(self._fields), {}
+        data = b"\n".join(map(dumps, fields.values()))
         if len(data) <= _LARGEST_PROMPT_BYTES:
             data = compress(data)
             if len(data) <= _LARGEST_PACKED_BYTES:

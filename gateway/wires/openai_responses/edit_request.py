@@ -33,7 +33,7 @@ def apply_edits(prompt: Prompt, edits: Edits) -> Prompt:
         )
     if edits.calling:
         choice = prompt.tool_choice if prompt.tools else None
-        put(body, "tool_choice", choice and write_tool_choice(choice))
+        put(body, "tool_choice", choice and write_tool_choice(choice, prompt.tools))
         put(body, "parallel_tool_calls", prompt.parallel_calls if prompt.tools else None)
     return _with_tools(prompt, body) if edits.tools else replace(prompt, body=body)
 

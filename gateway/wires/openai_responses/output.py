@@ -33,11 +33,17 @@ class Output:
         self._place: Json = {}  # the fields that say where an event belongs
         self._pieces: list[str] = []
         self._call_kind = ""
+        self.text_size = 0  # of the answer so far, in characters
+        self.part_start = 0  # where its latest part begins
         self._others: dict[Any, int] = {}  # open items that only the provider understands
 
     @property
     def kind(self) -> str:
         return self.item["type"] if self.item else ""
+
+    @property
+    def has_open_text(self) -> bool:
+        return self.part is not None and self.part["type"] == "output_text"
 
     def open_item(self, kind: str, own: Json | None = None) -> None:
         if kind == "message":
@@ -87,6 +93,7 @@ class Output:
         part: Json = {"type": kind, _field(kind): ""}
         if kind == "output_text":
             part.update(annotations=[], logprobs=[])
+            self.part_start = self.text_size
         parts = self.item.setdefault(holder, [])
         self._place[f"{holder}_index"] = len(parts)
         parts.append(part)
@@ -100,6 +107,7 @@ class Output:
         self._pieces.append(text)
         event = {**self._place, "delta": text}
         if kind == "output_text":
+            self.text_size += len(text)
             event["logprobs"] = logprobs or []
             self.part["logprobs"] += logprobs or []
         self._send(f"{PARTS[kind][3]}.delta", event)
@@ -150,6 +158,14 @@ class Output:
     def add_whole(self, item: Json) -> None:
         self._add(item)
         self.close_item()
+
+    def add_finished(self, item: Json) -> None:
+        """Adds the item of a provider-run tool that has ended."""
+        self.open_other(item["id"], {**without(item, "result"), "status": "in_progress"})
+        place = {"item_id": item["id"], "output_index": len(self.items) - 1}
+        for step in ("in_progress", "completed"):
+            self._send(f"{item['type']}.{step}", place)
+        self.close_other(item["id"], item)
 
     def open_other(self, key: Any, item: Json) -> None:
         self.close_item()

@@ -3,11 +3,12 @@
 from gateway.core.fields import objects, string, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import Call, Media, Message, Opaque, Part, Prompt, Result, Text, Thought
-from gateway.wires.openai_responses import built_in, shapes
+from gateway.wires.openai_responses import built_in, hosted, shapes
 from gateway.wires.openai_responses.ids import is_minted
 from gateway.wires.openai_responses.read_tools import TOOL_SEARCH, read_tools
 from gateway.wires.shared import fields, media
 from gateway.wires.shared.fields import each, required
+from gateway.wires.shared.search import trace_as_text
 
 _ROLES = ("user", "assistant", "system", "developer")
 _CIPHERTEXT = "gAAAAA"  # how the text that OpenAI has encrypted begins
@@ -38,7 +39,11 @@ class _Reader:
         raw = without(given, "id") if is_minted(given.get("id")) else given
         if kind == "message":
             role = fields.one_of(raw, "role", _ROLES)
-            return Message(role, fields.content(raw, "content", self._part), raw)
+            parts = fields.content(raw, "content", self._part)
+            return Message(role, parts, raw, name=string(raw.get("name")))
+        if kind == hosted.IMAGE_ITEM and (image := hosted.read_image_item(raw)):
+            shown = Media(image.mime, image.data)
+            return Message("assistant", [Opaque(kind, raw, essential=False, stand_in=shown)], raw)
         if kind in ("function_call", "custom_tool_call"):
             return Message("assistant", [_call(raw, kind == "custom_tool_call")], raw)
         if kind in ("function_call_output", "custom_tool_call_output"):
@@ -74,6 +79,9 @@ class _Reader:
             history = Opaque("a history that OpenAI compacted", raw, sealed=sealed)
             return Message("user", [history], raw)
         if kind in shapes.TRACES:
+            text, is_search = trace_as_text(kind, raw), kind == hosted.SEARCH_ITEM
+            part = Opaque(kind, raw, essential=False, stand_in=text, is_search=is_search)
+        elif kind in shapes.DROPPED_ITEMS:
             part = Opaque(kind, raw, essential=False)
         else:
             part = Opaque(f"an item of type '{kind[:64]}'", raw)

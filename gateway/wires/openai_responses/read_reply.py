@@ -1,5 +1,6 @@
 """Reads a provider's Responses reply into events."""
 
+from itertools import accumulate
 from typing import Any
 
 from gateway.core.errors import Fault, GatewayError, bad_reply, broken_call
@@ -10,6 +11,8 @@ from gateway.core.events import (
     FinishReason,
     Fragment,
     FragmentsEnd,
+    Logprobs,
+    MediaOutput,
     ProviderEvent,
     ReasoningDelta,
     RefusalDelta,
@@ -18,15 +21,16 @@ from gateway.core.events import (
     TextDelta,
     WireSpecific,
 )
-from gateway.core.fields import mapping, string, without
+from gateway.core.fields import mapping, objects, string, without
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
 from gateway.wires.errors.read import provider_error
+from gateway.wires.openai_responses import hosted
 from gateway.wires.openai_responses.reply_items import (
     CALLS,
-    DROPPED_ITEMS,
     PROSE,
+    TRACES,
     Item,
     arguments_of,
     delta_of,
@@ -36,6 +40,7 @@ from gateway.wires.reader import Reader, Saw, refuse_conflicting_keys, second_re
 from gateway.wires.shared import openai_usage
 from gateway.wires.shared.bills import read_bill
 from gateway.wires.shared.finishes import read_finish
+from gateway.wires.shared.openai_extras import read_citations, read_tokens
 from gateway.wires.shared.reply_values import (
     ARGUMENT_KEYS,
     argument_text,
@@ -80,6 +85,9 @@ class ResponsesReader(Reader):
         self._awaits_signature = False
         self._had_object = False  # this document holds arguments as an object
         self._call_was_cut = False
+        self._wants_json = context.wants_json
+        self._answer_size = 0  # in characters
+        self._speaking: Item | None = None  # the latest message, unless its text ended in a space
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if "type" not in document and "output" not in document and not document.get("error"):
@@ -140,6 +148,7 @@ class ResponsesReader(Reader):
     def _open(self, event: Json, item: Json, out: list[ProviderEvent]) -> Item:
         kind = string(item.get("type"))
         opened = self._latest[kind] = Item(kind, f"item {len(self._items)}")
+        opened.is_commentary = item.get("phase") == "commentary"
         self.budget.hold(128)
         self._items.append(opened)
         if type(event.get("output_index")) is int:
@@ -153,10 +162,11 @@ class ResponsesReader(Reader):
             name = "item" if kind in PROSE else "other_added"
             out.append(WireSpecific(name, item, opened.key, content=kind not in PROSE))
         elif kind not in PROSE:
-            is_trace = kind in DROPPED_ITEMS or kind.endswith("_call_output")
+            is_trace = kind in TRACES or kind.endswith("_call_output")
             if not is_trace or item.get("execution") == "client":
                 raise unreadable("an item", kind)
-            self.ledger.lose(Loss.OUTPUT_DROPPED, kind)
+            if kind not in (hosted.SEARCH_ITEM, hosted.IMAGE_ITEM):
+                self.ledger.lose(Loss.OUTPUT_DROPPED, kind)
         return opened
 
     def _fragment(self, call: Item, item: Json) -> Fragment:
@@ -202,6 +212,9 @@ class ResponsesReader(Reader):
             self._emit(item, part, token(delta_of(event)), out)
             if self.same_wire and event.get("logprobs"):
                 out.append(WireSpecific("logprobs", {"logprobs": event["logprobs"]}))
+            elif event.get("logprobs"):
+                item.has_logprobs = True
+                out.append(Logprobs(read_tokens(event["logprobs"])))
         elif step == "done":
             if not item.part_sent and not item.done:
                 self._emit(item, part, token(event.get("text", event.get("refusal"))), out)
@@ -211,13 +224,27 @@ class ResponsesReader(Reader):
         if not text:
             return
         item.sent += len(text)
-        if item.kind == "reasoning" or part == "reasoning_text":
+        # Other wires have no phases, and commentary would spoil a JSON answer there.
+        is_aside = item.is_commentary and self._wants_json and not self.same_wire
+        if item.kind == "reasoning" or part == "reasoning_text" or is_aside:
             new_paragraph = self._thought and not item.part_sent and not self.same_wire
             out.append(ReasoningDelta("\n\n" + text if new_paragraph else text))
             self._thought = True
+        elif part == "refusal":
+            out.append(RefusalDelta(text))
         else:
-            out.append(RefusalDelta(text) if part == "refusal" else TextDelta(text))
+            out.append(TextDelta(text if self.same_wire else self._in_answer(item, text)))
         item.part_sent = True
+
+    def _in_answer(self, item: Item, text: str) -> str:
+        """Other wires have one text, in which each message begins a new paragraph."""
+        runs_on = self._speaking not in (None, item) and not text[0].isspace()
+        gap = "\n\n" if runs_on and not self._wants_json else ""
+        if not item.part_sent:
+            item.part_start = self._answer_size + len(gap)
+        self._answer_size += len(gap) + len(text)
+        self._speaking = None if text[-1].isspace() else item
+        return gap + text
 
     def _part_event(self, event: Json, step: str, out: list[ProviderEvent]) -> None:
         if self.same_wire and (part := mapping(event.get("part"))):
@@ -241,13 +268,18 @@ class ResponsesReader(Reader):
         item = self._find(event)
         # A provider-run tool streams its input under names of its own, and so does audio.
         family = event["type"].removeprefix("response.")
-        is_trace = family.startswith((*DROPPED_ITEMS, "audio"))
+        is_trace = family.startswith((*TRACES, "audio"))
         is_ours = item.kind in (*PROSE, *CALLS) if item else not self.same_wire
         if is_ours and not is_trace and any(filled(event.get(n)) for n in ("delta", "arguments")):
             raise unreadable("an event", event["type"])
         if not self.same_wire:
-            return
-        if event["type"] == "response.output_text.annotation.added":
+            message = item or self._latest.get("message")
+            if family == "output_text.annotation.added" and message:
+                message.citations += 1
+                out += read_citations([event.get("annotation")], message.part_start, self.ledger)
+            elif family == "audio.delta":
+                out.append(MediaOutput("audio/pcm", string(event.get("delta"))))
+        elif family == "output_text.annotation.added":
             out.append(WireSpecific("annotation", mapping(event.get("annotation"))))
         elif item is None or item.kind not in (*PROSE, *CALLS):
             out.append(WireSpecific("other_event", event, item and item.key))
@@ -259,6 +291,8 @@ class ResponsesReader(Reader):
         elif opened.kind not in PROSE:
             if self.same_wire and first:
                 out.append(WireSpecific("other_done", item, opened.key))
+            elif not self.same_wire and not opened.sent:
+                self._close_trace(opened, item, out)
         else:
             if first or not opened.sent:
                 self._fill_in(opened, item, out)
@@ -266,6 +300,14 @@ class ResponsesReader(Reader):
                 self._sign(opened, item, out)
             if first:
                 out.append(Break(item if self.same_wire else None))
+
+    def _close_trace(self, opened: Item, item: Json, out: list[ProviderEvent]) -> None:
+        if opened.kind == hosted.SEARCH_ITEM:
+            opened.sent = 1
+            out.append(hosted.read_search_item(item))
+        elif opened.kind == hosted.IMAGE_ITEM and (image := hosted.read_image_item(item)):
+            opened.sent = 1
+            out.append(image)
 
     def _close_call(self, call: Item, item: Json, first: bool, out: list[ProviderEvent]) -> None:
         fragment = self._fragment(call, item)
@@ -293,14 +335,33 @@ class ResponsesReader(Reader):
             raise unreadable("a tool call under a field", "tool_calls")
         parts = summary + content if self.same_wire else summary or content
         texts = [text_of_part(part, self.same_wire) for part in parts]
+        starts = []  # of the parts, in the answer
         if not opened.sent:
             for part, text in zip(parts, texts, strict=True):
                 opened.part_sent = False
                 out += [WireSpecific("part", part)] if self.same_wire and text else []
                 self._emit(opened, string(part.get("type")), text, out)
                 out += [Break(part)] if self.same_wire and text else []
+                starts.append(opened.part_start)
         elif opened.kind == "message":
             self._emit(opened, "output_text", "".join(texts)[opened.sent :], out)
+            starts = list(accumulate(map(len, texts), initial=self._answer_size - opened.sent))
+        if opened.kind == "message" and not self.same_wire:
+            self._fill_in_extras(opened, list(zip(parts, starts, strict=False)), out)
+
+    def _fill_in_extras(
+        self, message: Item, parts: list[tuple[Json, int]], out: list[ProviderEvent]
+    ) -> None:
+        """The citations and log probabilities that were never streamed."""
+        notes = [
+            (note, start) for part, start in parts for note in objects(part.get("annotations"))
+        ]
+        for note, start in notes[message.citations :]:
+            out += read_citations([note], start, self.ledger)
+        tokens = [token for part, _ in parts for token in read_tokens(part.get("logprobs"))]
+        if tokens and not message.has_logprobs:
+            out.append(Logprobs(tokens))
+        message.citations, message.has_logprobs = len(notes), True
 
     def _sign(self, opened: Item, item: Json, out: list[ProviderEvent]) -> None:
         blob = string(item.get("encrypted_content"))

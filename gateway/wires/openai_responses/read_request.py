@@ -1,6 +1,6 @@
 """Reads a client's Responses request into a prompt."""
 
-from gateway.core.fields import mapping
+from gateway.core.fields import count, mapping
 from gateway.core.jsontext import Json
 from gateway.core.prompt import Message, Prompt, Text
 from gateway.wires.openai_responses import shapes
@@ -10,6 +10,9 @@ from gateway.wires.shared import fields, openai_reading
 from gateway.wires.shared.fields import FieldError, inside, optional
 
 SETTINGS = {"temperature": "temperature", "top_p": "top_p"}
+LOGPROBS = "message.output_text.logprobs"  # in `include`
+# Other servers of this wire take these too.
+_NUMBERS = SETTINGS | {n: n for n in ("top_k", "seed", "frequency_penalty", "presence_penalty")}
 
 _HELD_BY_THE_PROVIDER = ("previous_response_id", "conversation", "prompt")
 _UNSERVED = {
@@ -38,16 +41,19 @@ def read_request(body: Json) -> Prompt:
         )
     prompt.tool_choice = openai_reading.read_tool_choice(body, prompt.essential)
     prompt.parallel_calls = optional(body, "parallel_tool_calls", bool)
-    prompt.max_tokens = fields.positive(body, "max_output_tokens")
-    prompt.settings = fields.numbers(body, SETTINGS)
+    prompt.max_tokens = (
+        fields.positive(body, "max_output_tokens") or count(body.get("max_tokens")) or None
+    )
+    prompt.settings = fields.numbers(body, _NUMBERS)
+    if stop := fields.strings(body, "stop"):
+        prompt.settings["stop"] = stop
     inside(body, "text", lambda text: _read_text_settings(text, prompt))
     prompt.effort = inside(body, "reasoning", lambda r: fields.text(r, "effort")) or None
     prompt.wants_reasoning = bool(mapping(body.get("reasoning")).get("summary"))
     others = fields.unread(mapping(body.get("reasoning")), ("effort", "summary"))
     prompt.untranslated += [f"reasoning.{name}" for name in others]
-    fields.strings(body, "include")
-    prompt.user = fields.text(body, "safety_identifier") or fields.text(body, "user")
-    prompt.cache_key = fields.text(body, "prompt_cache_key")
+    prompt.logprobs = 0 if LOGPROBS in fields.strings(body, "include") else None
+    openai_reading.read_shared_settings(prompt)
     return prompt
 
 

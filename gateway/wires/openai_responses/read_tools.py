@@ -1,5 +1,6 @@
 """Reads the tools of a Responses request, or of an item that declares more."""
 
+from gateway.core.fields import mapping
 from gateway.core.jsontext import Json
 from gateway.core.prompt import Prompt, Tool
 from gateway.wires.openai_responses import built_in, shapes
@@ -31,8 +32,10 @@ def _group(raw: Json, prompt: Prompt) -> list[Tool]:
     elif kind in openai_reading.BUILT_IN_KINDS:
         tool = built_in.read_tool(raw)
         shapes.BUILT_IN.check(raw, prompt)
+        if mapping(raw.get("environment")).get("type") == "container_reference":
+            prompt.essential.append(f"tools.{kind}")
     else:
-        tool = openai_reading.hosted_tool(kind, prompt)
+        tool = openai_reading.hosted_tool(kind, raw, prompt)
     tool.raw = raw
     return [tool]
 

@@ -15,8 +15,8 @@ from gateway.wires.shared.reply_values import (
 
 CALLS = ("function_call", "custom_tool_call")
 PROSE = ("message", "reasoning")
-# The items that another wire does without: the traces of provider-run tools, and metadata.
-DROPPED_ITEMS = (
+# The traces of provider-run tools, and metadata. Only searches and images reach another wire.
+TRACES = (
     *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
     *("mcp_call", "mcp_list_tools", "tool_search_call", "tool_search_output", "additional_tools"),
     *("x_search_call", "clock_call", "video_metadata_call", "video_read_call", "program"),
@@ -43,6 +43,10 @@ class Item:
         self.part_sent = False
         self.done = False
         self.signed = False
+        self.is_commentary = False
+        self.part_start = 0  # where its latest part begins in the answer
+        self.citations = 0  # how many have been read
+        self.has_logprobs = False
         self.call_id = self.name = self.arguments = ""
 
     def could_be(self, item: Json) -> bool:

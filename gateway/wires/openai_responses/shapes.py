@@ -1,25 +1,30 @@
 """The fields and items of a Responses request: what is read, and what another wire can go without."""
 
-from gateway.wires.shared.openai_reading import SETTINGS_OF_BOTH, TOOL_SETTINGS
+from gateway.wires.shared.openai_reading import READ_BY_BOTH, SETTINGS_OF_BOTH, TOOL_SETTINGS
 from gateway.wires.shared.shapes import Shape
 
 BODY = Shape(
     "",
-    """model input instructions stream stream_options store include tools tool_choice
+    f"""model input instructions stream stream_options store include tools tool_choice
     parallel_tool_calls max_output_tokens reasoning text user safety_identifier prompt_cache_key
-    metadata client_metadata temperature top_p""",
+    client_metadata temperature top_p top_k seed frequency_penalty presence_penalty max_tokens stop
+    {READ_BY_BOTH}""",
     settings=f"""{SETTINGS_OF_BOTH} access_programs background_options context_management image
-    max_tool_calls storage_routing truncation top_k seed frequency_penalty presence_penalty
-    max_tokens stop logit_bias cache_control""",
+    max_tool_calls storage_routing truncation logit_bias cache_control""",
 )
 
-# What provider-run tools leave in a history, and items that only hold settings.
+# What provider-run tools leave in a history. Other wires get it as text.
 TRACES = frozenset(
     {
-        *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
-        *("mcp_call", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response"),
-        *("tool_search_call", "x_search_call", "program", "program_output"),
-        *("clock_call", "clock_call_output", "reasoning_deadline", "configuration_update"),
+        *("web_search_call", "file_search_call", "code_interpreter_call", "mcp_call"),
+        *("x_search_call", "program", "program_output", "clock_call", "clock_call_output"),
+    }
+)
+# Items that only hold settings, or tell of tools that other wires do not get.
+DROPPED_ITEMS = frozenset(
+    {
+        *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "tool_search_call"),
+        *("reasoning_deadline", "configuration_update", "image_generation_call"),
     }
 )
 
@@ -37,7 +42,7 @@ def _item(kind: str, read: str, settings: str = "") -> tuple[str, Shape]:
 # A result's name repeats its call's, and `parsed_arguments` repeats `arguments`.
 ITEMS = dict(
     [
-        _item("message", "role content"),
+        _item("message", "role content name"),
         _item("agent_message", "author recipient content"),
         _item("current_time_reminder", "current_time"),
         _item("reasoning", "summary content encrypted_content"),

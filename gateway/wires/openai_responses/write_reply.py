@@ -11,10 +11,14 @@ from gateway.core.events import (
     CallOpen,
     CallText,
     Choice,
+    Citation,
     ClientEvent,
+    Extra,
     Finish,
+    MediaOutput,
     ReasoningDelta,
     RefusalDelta,
+    Search,
     Signature,
     Start,
     State,
@@ -25,11 +29,12 @@ from gateway.core.events import (
 )
 from gateway.core.fields import mapping, objects, string, without
 from gateway.core.jsontext import Json, dumps
-from gateway.core.prompt import Prompt
-from gateway.wires.openai_responses import echo
+from gateway.core.prompt import Prompt, Tool
+from gateway.wires.openai_responses import echo, hosted
 from gateway.wires.openai_responses.ids import mint
 from gateway.wires.openai_responses.output import PARTS, Output
 from gateway.wires.shared import openai, openai_usage
+from gateway.wires.shared.openai_extras import write_citation, write_tokens
 from gateway.wires.writer import Writer
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -64,6 +69,10 @@ class ResponsesWriter(Writer):
         self._output = Output(self._send)
         self._usage: Usage | None = None
         self._reasoning_part = "summary_text"
+        self._citations: list[Citation] = []  # they wait for a text to go on
+
+    def begin_attempt(self, left_out: list[Tool], input_tokens: Callable[[], int]) -> None:
+        self._prompt.left_out = {string(mapping(tool.raw).get("type")) for tool in left_out}
 
     def _send(self, name: str, fields: Json) -> None:
         self._send_event({"type": f"response.{name}", **fields})
@@ -136,6 +145,8 @@ class ResponsesWriter(Writer):
         output = self._output
         if type(event) is TextDelta:
             output.add_text("output_text", event.text)
+            if self._citations:
+                self._cite()
         elif type(event) is ReasoningDelta:
             output.add_text(self._reasoning_part, event.text)
         elif type(event) is RefusalDelta:
@@ -157,12 +168,33 @@ class ResponsesWriter(Writer):
             self._sign(event)
         elif type(event) is WireSpecific:
             self._write_specific(event)
+        elif isinstance(event, Extra):
+            self._write_extra(event)
         elif type(event) is Usage:
             self._usage = event
         elif type(event) is Finish:
             self._finish(event)
         elif not isinstance(event, Start | Choice | State):  # its own state is in a Break's item
             assert_never(event)
+
+    def _write_extra(self, extra: Extra) -> None:
+        output = self._output
+        if isinstance(extra, MediaOutput):
+            output.add_finished(hosted.write_image_item(extra))
+        elif isinstance(extra, Search):
+            output.add_finished(hosted.write_search_item(extra))
+        elif isinstance(extra, Citation):
+            self._citations.append(extra)
+            if output.has_open_text:
+                self._cite()
+        elif output.has_open_text:  # and not those of reasoning or of a call
+            output.add_text("output_text", "", write_tokens(extra.tokens))
+
+    def _cite(self) -> None:
+        for citation in self._citations:
+            cited = write_citation(citation, self._output.part_start)
+            self._output.annotate({"type": "url_citation", **cited})
+        self._citations = []
 
     def _sign(self, signature: Signature) -> None:
         sealed = {"encrypted_content": signature.envelope}
@@ -197,6 +229,9 @@ class ResponsesWriter(Writer):
     def _finish(self, finish: Finish) -> None:
         own, cause = finish.raw or {}, _INCOMPLETE.get(finish.reason)
         status = "incomplete" if cause else "completed"
+        if self._citations:
+            self._output.open_part("output_text")
+            self._cite()
         self._output.close_all(status, own)
         self._adopt(own)
         response = self.response

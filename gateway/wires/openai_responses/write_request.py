@@ -16,9 +16,12 @@ from gateway.core.prompt import (
     Prompt,
     Result,
     Text,
+    Tool,
     ToolChoice,
 )
-from gateway.wires.openai_responses.read_request import SETTINGS
+from gateway.wires.openai_responses import hosted
+from gateway.wires.openai_responses.foreign_items import without_foreign_parts
+from gateway.wires.openai_responses.read_request import LOGPROBS, SETTINGS
 from gateway.wires.shared import media, openai_reading, openai_writing, settings
 from gateway.wires.shared.edits import put_inside
 
@@ -38,14 +41,16 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
         body.pop("stream_options", None)
     if not context.same_wire or type(body.get("input")) is list:
         body["input"] = _input(prompt, body, context)
-    settings.put(
-        body, "max_output_tokens", settings.fit_cap(prompt.max_tokens, context, _LEAST_CAP)
-    )
+    cap = settings.fit_cap(prompt.max_tokens, context, _LEAST_CAP)
+    if cap != prompt.max_tokens or "max_tokens" not in body:  # as some other servers call it
+        settings.put(body, "max_output_tokens", cap)
     effort = settings.fit_effort(prompt, context, openai_writing.USUAL_EFFORTS)
     _write_reasoning(body, effort, prompt, context)
     _write_tools(body, prompt, context)
     reasoning = settings.is_reasoning(effort, context)
     _write_settings(body, prompt, context, reasoning)
+    if not context.same_wire:
+        _write_includes(body, prompt, context, reasoning)
     return settings.drop_refused(body, context)
 
 
@@ -59,15 +64,28 @@ def _write_settings(body: Json, prompt: Prompt, context: AttemptContext, reasoni
     put_inside(body, "text", "verbosity", body.pop("verbosity", None))
 
 
+def _write_includes(body: Json, prompt: Prompt, context: AttemptContext, reasoning: bool) -> None:
+    alternatives = settings.fit_logprobs(prompt, context, reasoning)
+    wanted = {
+        "reasoning.encrypted_content": context.quirks.efforts,
+        hosted.SOURCES: any(tool.search for tool in prompt.tools),
+        LOGPROBS: alternatives is not None,
+    }
+    include = [name for name, is_wanted in wanted.items() if is_wanted]
+    body.update(present(include=include or None, top_logprobs=alternatives or None))
+
+
 def count_request(body: Json) -> Json:
     return {name: body[name] for name in _COUNTED if name in body}
 
 
 def _translated(prompt: Prompt, context: AttemptContext) -> Json:
     # The conversation carries its own reasoning, so the provider need keep nothing.
-    body: Json = {"store": False, **openai_writing.identifiers(prompt)}
-    if context.quirks.efforts:
-        body["include"] = ["reasoning.encrypted_content"]
+    body: Json = {
+        "store": False,
+        **openai_writing.identifiers(prompt),
+        **openai_writing.labels(prompt),
+    }
     if prompt.output:
         body["text"] = {"format": write_output(prompt.output, context.ledger)}
     settings.drop_cache_marks(prompt, context)
@@ -97,16 +115,19 @@ def _write_tools(body: Json, prompt: Prompt, context: AttemptContext) -> None:
         if body.get("tools"):
             body["tools"] = settings.renamed_tools(body["tools"], prompt.tools)
         if choice and prompt.tools and choice != openai_reading.read_tool_choice(body, []):
-            body["tool_choice"] = write_tool_choice(choice)
+            body["tool_choice"] = write_tool_choice(choice, prompt.tools)
     elif prompt.tools:
-        # Left out, `strict` would be on wherever the schema allows it.
-        body["tools"] = [
-            {"type": "function", "strict": False, **openai_writing.write_function(tool, context)}
-            for tool in prompt.tools
-        ]
+        body["tools"] = [_tool(tool, context) for tool in prompt.tools]
         body.update(present(parallel_tool_calls=prompt.parallel_calls))
         if choice:
-            body["tool_choice"] = write_tool_choice(choice)
+            body["tool_choice"] = write_tool_choice(choice, prompt.tools)
+
+
+def _tool(tool: Tool, context: AttemptContext) -> Json:
+    if tool.search:
+        return hosted.write_search_tool(tool.search, context.ledger)
+    # Left out, `strict` would be on wherever the schema allows it.
+    return {"type": "function", "strict": False, **openai_writing.write_function(tool, context)}
 
 
 def write_output(output: OutputFormat, ledger: Ledger) -> Json:
@@ -115,9 +136,15 @@ def write_output(output: OutputFormat, ledger: Ledger) -> Json:
     return {"type": "json_schema", **openai_writing.write_output_schema(output, ledger)}
 
 
-def write_tool_choice(choice: ToolChoice) -> Any:
-    named = [{"type": "function", "name": name} for name in choice.names]
-    if choice.only:
+def write_tool_choice(choice: ToolChoice, tools: list[Tool]) -> Any:
+    searches = {tool.name for tool in tools if tool.search}
+    named = [
+        {"type": "web_search"} if name in searches else {"type": "function", "name": name}
+        for name in choice.names
+    ]
+    if choice.only in searches and len(tools) == 1:
+        return "required"
+    if choice.only and choice.only not in searches:
         return named[0]
     return {"type": "allowed_tools", "mode": choice.mode, "tools": named} if named else choice.mode
 
@@ -136,10 +163,12 @@ def _input(prompt: Prompt, body: Json, context: AttemptContext) -> list[Json]:
         else:
             _items(message, context, items)
     if context.without_reasoning:  # an item's id is refused without the reasoning that led to it
-        kinds = ("message", "function_call", "custom_tool_call")
+        kinds = ("message", "function_call", "custom_tool_call", hosted.SEARCH_ITEM)
         items = [without(item, "id") if item.get("type") in kinds else item for item in items]
     if same_wire:
         items = [{"summary": [], **i} if i.get("type") == "reasoning" else i for i in items]
+        if context.quirks.checks_items:
+            items = without_foreign_parts(items, context.ledger)
     elif context.quirks.message_phases:
         _label_commentary(items)
     return items

@@ -1,18 +1,21 @@
 """OpenAI's embeddings, as a client asks for them and gets them from a provider of another API."""
 
 import base64
+import string
 import struct
 from collections.abc import Callable
 
 import msgspec
 from msgspec import Struct
 
-from gateway.core.errors import bad_reply, bad_request, unsupported
+from gateway.core.errors import GatewayError, bad_reply, bad_request, unsupported
+from gateway.core.fields import objects
 from gateway.core.jsontext import Json, Written, dumps
 from gateway.wires.shared import fields
 from gateway.wires.shared.fields import FieldError
 
 _MOST_TEXTS = 2048
+_WITHOUT_LETTERS = str.maketrans("", "", string.ascii_letters)
 _KNOWN = ("model", "input", "dimensions", "encoding_format", "user", "input_type", "task_type")
 
 
@@ -25,12 +28,34 @@ class EmbeddingRequest(Struct, frozen=True):
     as_base64: bool = False
 
 
+class LengthCheck(Struct, frozen=True):
+    """How to count a text's tokens at a provider that would cut a long one without a word."""
+
+    most_tokens: int
+    write: Callable[[str, str], tuple[str, Json]]  # the path and the body, for a model and a text
+    field: str  # of the answer, which holds the count
+
+    def may_exceed(self, text: str) -> bool:
+        """Goes by a generous guess: a token for two Latin letters, and for each other character."""
+        if len(text) <= self.most_tokens:
+            return False
+        letters = len(text) - len(text.translate(_WITHOUT_LETTERS))
+        return len(text) - text.count(" ") - letters // 2 > self.most_tokens
+
+
 class Embedder(Struct, frozen=True):
     """How one family of models takes texts, and gives vectors."""
 
     most_texts: int  # in one request
     write: Callable[[str, EmbeddingRequest], tuple[str, Json]]  # the path and the body, for a model
     read: Callable[[Json], tuple[list[object], int]]  # the vectors, and the tokens or else 0
+    tokens_header: str = ""  # of the reply, if its body has no count
+    length_check: LengthCheck | None = None
+
+
+def text_too_long() -> GatewayError:
+    message = "A text of 'input' is longer than this model takes. Split it."
+    return bad_request(message, "input", code="input_too_long")
 
 
 def read_request(body: Json) -> EmbeddingRequest:
@@ -59,7 +84,7 @@ def written_vectors(vectors: list[object], batch: EmbeddingRequest) -> list[byte
     """Checks a provider's vectors for a batch, and writes each as the client asked."""
     try:
         checked = msgspec.convert(vectors, list[list[float]])
-        packed = [struct.pack(f"<{len(vector)}f", *vector) for vector in checked]
+        packed = list(map(_packed, checked))
     except (msgspec.ValidationError, OverflowError):
         raise bad_reply("The provider's embeddings are not lists of numbers.") from None
     if len(checked) != len(batch.texts) or not all(checked):
@@ -80,3 +105,21 @@ def write_reply(model: str, vectors: list[bytes], tokens: int) -> Json:
     ]
     usage = {"prompt_tokens": tokens, "total_tokens": tokens}
     return {"object": "list", "data": data, "model": model, "usage": usage}
+
+
+def reencode(reply: Json, as_base64: bool) -> None:
+    """Puts the vectors of an OpenAI-compatible reply into this encoding."""
+    try:
+        for entry in objects(reply.get("data")):
+            vector = entry.get("embedding")
+            if as_base64 and type(vector) is list:
+                entry["embedding"] = base64.b64encode(_packed(list(map(float, vector)))).decode()
+            elif not as_base64 and type(vector) is str:
+                data = base64.b64decode(vector, validate=True)
+                entry["embedding"] = [number for (number,) in struct.iter_unpack("<f", data)]
+    except (ValueError, TypeError, OverflowError, struct.error):
+        raise bad_reply("The provider's embeddings are not lists of numbers.") from None
+
+
+def _packed(vector: list[float]) -> bytes:
+    return struct.pack(f"<{len(vector)}f", *vector)

@@ -7,6 +7,7 @@ from urllib.parse import unquote_to_bytes
 
 from gateway.core import files
 from gateway.core.errors import GatewayError, unsupported
+from gateway.core.events import MediaOutput
 from gateway.core.prompt import Media, Part, Result, Text
 
 _BY_EXTENSION = {
@@ -46,6 +47,12 @@ def inline(content_type: str, data: str) -> Media:
     mime = content_type.partition(";")[0].strip().lower().replace("image/jpg", "image/jpeg")
     charset = _CHARSET.search(content_type)
     return Media(mime, data, charset=charset[1] if charset else "")
+
+
+def output_at(url: str) -> MediaOutput:
+    """An image in an answer, by its URL or data URL."""
+    found = from_url(url, "image/png")
+    return MediaOutput(found.mime, found.data, found.url)
 
 
 def from_file(data: str, name: str) -> Media:

@@ -58,3 +58,11 @@ def identifiers(prompt: Prompt) -> Json:
         return hashlib.sha256(value.encode(errors="replace")).hexdigest()
 
     return present(user=short(prompt.user), prompt_cache_key=short(prompt.cache_key))
+
+
+def labels(prompt: Prompt) -> Json:
+    return present(
+        service_tier=prompt.service_tier,
+        metadata=prompt.metadata or None,
+        store=prompt.store or None,
+    )

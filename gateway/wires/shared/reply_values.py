@@ -4,7 +4,8 @@ from collections.abc import Collection
 from typing import Any
 
 from gateway.core.errors import GatewayError, bad_reply, broken_call
-from gateway.core.fields import mapping
+from gateway.core.events import Token
+from gateway.core.fields import mapping, string
 from gateway.core.jsontext import Json, loads, text_of
 from gateway.wires.errors.read import provider_error
 
@@ -42,6 +43,14 @@ def token(value: Any) -> str:
     if others := unknown_keys(value, ("text", "type", "annotations", "signature")):
         raise unreadable("text with a field", others[0])
     return token(value.get("text"))
+
+
+def token_of(text: Any, logprob: Any, alternatives: list[Token], utf8: Any = None) -> Token:
+    """A token with its log probability. Protobuf's JSON leaves out one of zero."""
+    if type(utf8) is not list:
+        utf8 = list(string(text).encode(errors="replace"))
+    number = float(logprob) if isinstance(logprob, int | float) and abs(logprob) < 1e308 else 0.0
+    return Token(string(text), number, utf8, alternatives)
 
 
 def every_object(value: Any, what: str) -> list[Json]:

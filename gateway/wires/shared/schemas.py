@@ -2,12 +2,21 @@
 
 import re
 from collections.abc import Callable
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from gateway.core.fields import objects, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Ledger, Loss, Repair
-from gateway.core.schema.walk import BRANCHES, properties_of, required_of, resolved, transform
+from gateway.core.prompt import Tool
+from gateway.core.schema.walk import (
+    BRANCHES,
+    pointed_at,
+    properties_of,
+    required_of,
+    resolved,
+    transform,
+)
 
 _BOUNDS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
@@ -22,6 +31,8 @@ _FORMATS = (
     *("date-time", "time", "date", "duration", "email"),
     *("hostname", "uri", "ipv4", "ipv6", "uuid"),
 )
+_MOST_REFERENCES = 100
+_MOST_STRICT_TOOLS = 20
 _LOOKAROUND_OR_BACKREFERENCE = re.compile(r"\(\?<?[=!]|\\[1-9bBk]")
 
 
@@ -68,8 +79,10 @@ class _Unenforceable(Exception):
 def closed(schema: Json, ledger: Ledger) -> Json | None:
     """For Claude's constrained output: closed objects, with other rules moved into descriptions.
 
-    None if it has no such form, as a map has none. It can then be asked for with `in_words`.
+    None if it has no such form, as a map has none. Nor has one that refers to itself.
     """
+    if _is_recursive(schema):
+        return None
     try:
         adapted: Json = transform(schema, _close)
     except _Unenforceable:
@@ -79,11 +92,56 @@ def closed(schema: Json, ledger: Ledger) -> Json | None:
     return adapted
 
 
-def in_words(schema: Json, ledger: Ledger) -> str:
-    """System text that asks for output of this schema."""
-    ledger.repair(Repair.SCHEMA_IN_PROMPT)
-    ledger.lose(Loss.SCHEMA_NOT_ENFORCED)
-    return f"Answer with JSON that fits this schema, and nothing else:\n{text_of(schema)}"
+def can_be_closed(schema: Json) -> bool:
+    return closed(schema, Ledger()) is not None
+
+
+def _is_recursive(schema: Json) -> bool:
+    """Whether its references form a loop. Too many of them to follow count as one."""
+    leads_to: dict[str, set[str]] = {}
+    waiting = ["#"]
+    while waiting:
+        reference = waiting.pop()
+        if reference not in leads_to:
+            if len(leads_to) == _MOST_REFERENCES:
+                return True
+            leads_to[reference] = _references_in(pointed_at(reference, schema))
+            waiting += leads_to[reference]
+    try:
+        TopologicalSorter(leads_to).prepare()
+    except CycleError:
+        return True
+    return False
+
+
+def _references_in(schema: Any) -> set[str]:
+    found: set[str] = set()
+
+    def note(node: Json) -> Json:
+        if isinstance(node.get("$ref"), str):
+            found.add(node["$ref"])
+        return without(node, "$defs", "definitions")
+
+    transform(schema, note)
+    return found
+
+
+class StrictSchemas:
+    """Gives tools the schemas for Claude's strict mode, within what one request may ask of it."""
+
+    def __init__(self, is_offered: bool, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._tools_left = _MOST_STRICT_TOOLS if is_offered else 0
+
+    def of(self, tool: Tool) -> tuple[Json, bool]:
+        """A tool's schema, and whether it is to be enforced. If not, the gateway still checks it."""
+        schema = object_root(tool.schema, self._ledger)
+        if tool.strict and self._tools_left and (enforced := closed(schema, self._ledger)):
+            self._tools_left -= 1
+            return enforced, True
+        if tool.strict:
+            self._ledger.lose(Loss.SETTING_DROPPED, "strict")
+        return schema, False
 
 
 def _close(node: Json) -> Json:

@@ -107,6 +107,23 @@ def apply_settings(
             ledger.lose(Loss.SETTING_DROPPED, name)
 
 
+def service_tier(prompt: Prompt, context: AttemptContext, names: dict[str, str]) -> str | None:
+    """A wire's name for the tier that was asked for. One that it lacks is counted."""
+    if prompt.service_tier and prompt.service_tier not in names:
+        context.ledger.lose(Loss.SETTING_DROPPED, "service_tier")
+    return names.get(prompt.service_tier)
+
+
+def fit_logprobs(prompt: Prompt, context: AttemptContext, reasoning: bool) -> int | None:
+    """How many alternatives another wire is asked for. None if the model gives no log probabilities."""
+    quirks = context.quirks
+    refused = quirks.refused_fields + (quirks.refused_while_reasoning if reasoning else ())
+    if prompt.logprobs is not None and "logprobs" in refused:
+        context.ledger.lose(Loss.SETTING_DROPPED, "logprobs")
+        return None
+    return prompt.logprobs
+
+
 def drop_refused(body: Json, context: AttemptContext) -> Json:
     """Takes the refused top-level fields out of a finished body, whoever put them there."""
     for name in context.quirks.refused_fields:

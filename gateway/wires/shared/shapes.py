@@ -13,17 +13,21 @@ from gateway.core.prompt import Prompt
 class Shape:
     """The fields of one kind of object. Each list is a string of names."""
 
-    __slots__ = ("_annotations", "_prefix", "_read", "_settings")
+    __slots__ = ("_annotations", "_prefix", "_read", "_refused", "_settings")
 
-    def __init__(self, kind: str, read: str, *, settings: str = "", annotations: str = "") -> None:
+    def __init__(
+        self, kind: str, read: str, *, settings: str = "", annotations: str = "", refused: str = ""
+    ) -> None:
         """`read` is translated, or is bookkeeping, such as an item's id and status.
 
         Another wire goes without `settings`, and without `annotations` on a turn. Both are counted.
+        `refused` names the numbers and switches that are no mere settings, as they shape the reply.
         """
         self._prefix = f"{kind}." if kind else ""
         self._read = frozenset(read.split())
         self._settings = frozenset(settings.split())
         self._annotations = frozenset(annotations.split())
+        self._refused = frozenset(refused.split())
 
     def check(self, raw: Json, prompt: Prompt) -> None:
         """Notes on the prompt which of an object's fields were not read."""
@@ -36,7 +40,7 @@ class Shape:
                 prompt.untranslated.append(self._prefix + name)
             elif name in self._annotations:
                 prompt.untranslated_fields.append(self._prefix + name)
-            elif not self._prefix and _is_setting(name, value):
+            elif not self._prefix and name not in self._refused and _is_setting(name, value):
                 prompt.untranslated.append(name[:64])
             else:
                 prompt.essential.append(self._prefix + name[:64])

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from gateway.core.errors import broken_call
 from gateway.core.events import (
+    ASIDES,
     CUT_REASONS,
     Break,
     BrokenCall,
@@ -18,7 +19,6 @@ from gateway.core.events import (
     ProviderEvent,
     ReconciledEvent,
     ToolCall,
-    WireSpecific,
 )
 from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import is_object
@@ -96,7 +96,7 @@ class Calls:
         elif type(event) is Finish:
             self._finish(event, out)
         else:
-            if self._drafts.all and type(event) not in (Break, WireSpecific):
+            if self._drafts.all and type(event) is not Break and type(event) not in ASIDES:
                 self._advance(out, moved_on=True)
             if self._live and self._rules.serial:
                 self._budget.hold(len(getattr(event, "text", "")))

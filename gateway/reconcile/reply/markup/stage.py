@@ -1,6 +1,7 @@
 """Recovers tool calls that a model wrote as text."""
 
 from gateway.core.events import (
+    ASIDES,
     CUT_REASONS,
     Break,
     BrokenCall,
@@ -10,7 +11,6 @@ from gateway.core.events import (
     ReasoningDelta,
     RefusalDelta,
     TextDelta,
-    WireSpecific,
 )
 from gateway.core.held_bytes import HeldBytes
 from gateway.core.ledger import Ledger, Loss, Repair
@@ -94,7 +94,7 @@ class Markup:
         elif type(event) is Finish:
             self._finish(event, out)
         else:
-            if type(event) is not WireSpecific:
+            if type(event) not in ASIDES:
                 self._drafts.end_block(out)
             if type(event) is Break:
                 self._read("", out, last=True)

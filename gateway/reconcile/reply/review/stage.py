@@ -32,7 +32,7 @@ from gateway.core.events import (
     State,
     TextDelta,
     ToolCall,
-    WireSpecific,
+    is_other_output,
 )
 from gateway.core.fields import without
 from gateway.core.ledger import Ledger, Loss, Repair
@@ -123,7 +123,7 @@ class Review:
             out.append(type(event)(event.text) if self._continues else event)
 
     def _other(self, event: ClientEvent, out: list[ClientEvent]) -> None:
-        is_output = type(event) is WireSpecific and event.content
+        is_output = is_other_output(event)
         if type(event) is State and self._rules.may_ask_again:
             self._turn.state.append(event.data)
         elif type(event) is CallOpen:

@@ -4,11 +4,21 @@ from msgspec.structs import replace
 
 from gateway.core.jsontext import text_of
 from gateway.core.ledger import Loss, Repair
-from gateway.core.prompt import AttemptContext, OutputFormat, Prompt
+from gateway.core.prompt import AttemptContext, HistoryRules, OutputFormat, Prompt
 from gateway.core.quirks import Quirks
 from gateway.reconcile.request.adapt.roles import with_system_text
 
 _ONLY_JSON = "Answer with one JSON value and nothing else: no code fence, and no explanation."
+
+
+def refuses_schema(prompt: Prompt, context: AttemptContext, rules: HistoryRules) -> bool:
+    """Whether a target that takes schemas is known not to take this request's."""
+    if prompt.output is None:
+        return False
+    if prompt.tools and not context.quirks.schema_beside_tools:
+        return True
+    schema, enforces = prompt.output.schema, rules.enforces_schema
+    return bool(schema and enforces and not context.same_wire and not enforces(schema))
 
 
 def output_mode(prompt: Prompt, quirks: Quirks) -> str:
