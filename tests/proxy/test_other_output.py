@@ -65,8 +65,9 @@ async def test_the_next_model_sees_the_picture(gateway, provider, wire):
     assert PNG.encode() in provider.last.data
     if wire == "gemini":
         assert provider.last.body["contents"][1]["parts"] == [IMAGE_PART]
-    elif wire != "openai-responses":
-        turns = [turn for turn in provider.last.body["messages"] if PNG in str(turn)]
+    else:
+        body = provider.last.body
+        turns = [turn for turn in body.get("messages") or body["input"] if PNG in str(turn)]
         assert [turn["role"] for turn in turns] == ["user"]
 
 

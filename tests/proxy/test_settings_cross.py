@@ -97,6 +97,11 @@ async def test_a_chat_body_turns_thinking_on(gateway, provider, fields, budget):
     assert provider.last.body == {"model": "some-model", "messages": QUESTION, **fields}
 
 
+async def test_a_thinking_switch_stays_as_it_is_between_equal_wires(gateway, provider):
+    await ask.response(gateway, "openai-responses/gpt-oss", extra_body={"enable_thinking": False})
+    assert provider.last.body == {"model": "gpt-oss", "input": QUESTION, "enable_thinking": False}
+
+
 async def test_thinking_can_be_switched_off_and_on(gateway, presets, provider):
     await ask.chat(
         gateway, "gemini/gemini-2.5-flash", extra_body={"thinking": {"type": "disabled"}}

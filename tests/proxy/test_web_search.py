@@ -115,6 +115,12 @@ async def test_claude_gets_no_block_that_the_gateway_made(gateway, provider):
     assert QUERY in said and URL in said and said.endswith(ANSWER)
 
 
+async def test_gpt_gets_no_item_that_the_gateway_made(gateway, provider):
+    await second_turn_of_responses(gateway, "anthropic", "openai-responses")
+    items = provider.last.body["input"]
+    assert all("role" in item for item in items) and URL in items[1]["content"][0]["text"]
+
+
 @pytest.mark.parametrize("second_turn", [second_turn_of_messages, second_turn_of_responses])
 async def test_another_model_is_told_what_was_searched_and_found(gateway, provider, second_turn):
     await second_turn(gateway, "anthropic", "gemini")

@@ -28,6 +28,7 @@ from gateway.core.prompt import (
     Thought,
 )
 from gateway.reconcile.identifiers import ToolNames
+from gateway.reconcile.request.adapt.images import noted
 from gateway.reconcile.request.attachments import fit_media
 from gateway.reconcile.request.hosted import with_runnable_tools
 from gateway.reconcile.request.needs import account_for_needs
@@ -77,7 +78,7 @@ def repair_history(prompt: Prompt, context: AttemptContext, rules: HistoryRules)
         messages = pairing.repair([m for m in messages if m.parts or not m.edited], prompt.partial)
         if not (rules.media_in_results and context.quirks.media_in_results):
             messages = history.media_after_results(messages)
-        if not (context.same_wire or rules.media_from_assistant):
+        if not rules.media_from_assistant:
             messages = history.media_after_answers(messages)
         ids, replayed = restorer.client_ids, restorer.replayed
     known.used_ids = ids
@@ -174,6 +175,8 @@ class _History:
             self._ledger.lose(Loss.HISTORY_ITEM_DROPPED, part.kind)
         elif type(part.stand_in) is Text:
             self._ledger.repair(Repair.TRACE_AS_TEXT)
+        elif not self._quirks.images:
+            return noted([part.stand_in], self._ledger)[0]
         return part.stand_in
 
     def _keeps_unsigned(self, thought: Thought) -> bool:
@@ -280,7 +283,7 @@ class _History:
             if moved and not has_results and not (message.role == out[-1].role == "assistant"):
                 out.append(Message("user", moved))
                 moved = []
-            if message.role == "assistant" and _has_media([message]):
+            if message.role == "assistant" and any(map(self._is_foreign_media, message.parts)):
                 self._ledger.repair(Repair.ANSWER_MEDIA_MOVED)
                 moved.append(Text("[Attached to the assistant's answer]"))
                 moved += [part for part in message.parts if type(part) is Media]
@@ -288,6 +291,9 @@ class _History:
                 message = Message("assistant", rest or [Text("[The answer is attached below.]")])
             out.append(message)
         return [*out, Message("user", moved)] if moved else out
+
+    def _is_foreign_media(self, part: Part) -> bool:
+        return type(part) is Media and not (self._same_wire and part.raw)
 
 
 def _has_media(messages: list[Message]) -> bool:

@@ -28,7 +28,7 @@ features:
     quirks: {strict_tools: false}
     wordings: [&too_large "grammar is too large|schemas? (is|are) too (complex|large)|too many states|contain too many (optional )?parameters",
                "strict.{0,40}(not (permitted|supported)|unsupported)", "does(n't| not) support (the )?strict",
-               "too many strict tools", "\\bVALIDATED\\b"]
+               "too many strict tools", "structured_outputs", "\\bVALIDATED\\b"]
   - needs: items
     quirks: {checks_items: true}
     wordings: ["invalid 'input\\[\\d+\\]\\.id'", "unknown parameter: 'input\\[\\d+\\]\\.(status|format|signature)'",

@@ -10,7 +10,7 @@ from gateway.core.fields import count, mapping, objects, present, string
 from gateway.core.jsontext import Json
 from gateway.wires.shared.reply_values import token_of
 
-_MOST_KEPT_BYTES = 2**18
+_MOST_KEPT_BYTES = 2**16
 _MOST_SPANS = 512  # finding one takes a pass over the text
 
 
@@ -26,7 +26,7 @@ class AnswerText:
 
     def add(self, text: str) -> None:
         if len(self._data) < _MOST_KEPT_BYTES:
-            self._data += _utf8(text[:_MOST_KEPT_BYTES])
+            self._data += _utf8(text[: _MOST_KEPT_BYTES - len(self._data)])
 
     def span_of(self, segment: Json) -> tuple[int, int]:
         """A segment's start and end in characters. Its own numbers may count from a later part."""

@@ -1,6 +1,6 @@
 """Reads a client's Chat request into a prompt."""
 
-from gateway.core.fields import count, mapping, string
+from gateway.core.fields import count, mapping, objects, string
 from gateway.core.jsontext import Json, text_of
 from gateway.core.ledger import Repair
 from gateway.core.prompt import (
@@ -164,7 +164,10 @@ class _Reader:
             signed = next((name for name in SIGNED_FIELDS if raw.get(name)), "")
             if thought or signed:
                 parts.insert(0, Thought(thought, signed, raw))
-            parts += each(raw, "images", self._part)
+            if (images := raw.get("images")) and images == objects(images):
+                parts += each(raw, "images", self._part)
+            elif images:
+                self.prompt.essential.append("message.images")
             if refusal := fields.json_text(raw, "refusal"):
                 parts.append(Text(refusal))
             legacy = optional(raw, "function_call", dict) or {}

@@ -36,14 +36,16 @@ class _Reader:
         if kind == "item_reference":
             self._prompt.partial = True
             return Message("assistant", [Opaque("an item reference", given)], given)
-        raw = without(given, "id") if is_minted(given.get("id")) else given
+        minted = is_minted(given.get("id"))
+        raw = without(given, "id") if minted else given
         if kind == "message":
             role = fields.one_of(raw, "role", _ROLES)
             parts = fields.content(raw, "content", self._part)
             return Message(role, parts, raw, name=string(raw.get("name")))
-        if kind == hosted.IMAGE_ITEM and (image := hosted.read_image_item(raw)):
-            shown = Media(image.mime, image.data)
-            return Message("assistant", [Opaque(kind, raw, essential=False, stand_in=shown)], raw)
+        if stand_in := _stand_in(kind, raw):
+            trace = Opaque(kind, raw, essential=False, stand_in=stand_in, is_minted=minted)
+            trace.is_search = kind == hosted.SEARCH_ITEM
+            return Message("assistant", [trace], raw)
         if kind in ("function_call", "custom_tool_call"):
             return Message("assistant", [_call(raw, kind == "custom_tool_call")], raw)
         if kind in ("function_call_output", "custom_tool_call_output"):
@@ -78,10 +80,7 @@ class _Reader:
             sealed = fields.text(raw, "encrypted_content")
             history = Opaque("a history that OpenAI compacted", raw, sealed=sealed)
             return Message("user", [history], raw)
-        if kind in shapes.TRACES:
-            text, is_search = trace_as_text(kind, raw), kind == hosted.SEARCH_ITEM
-            part = Opaque(kind, raw, essential=False, stand_in=text, is_search=is_search)
-        elif kind in shapes.DROPPED_ITEMS:
+        if kind in shapes.DROPPED_ITEMS:
             part = Opaque(kind, raw, essential=False)
         else:
             part = Opaque(f"an item of type '{kind[:64]}'", raw)
@@ -158,6 +157,13 @@ class _Reader:
         if text.startswith(_CIPHERTEXT):
             return Opaque("a message that OpenAI encrypted", raw)
         return Text(text)
+
+
+def _stand_in(kind: str, raw: Json) -> Text | Media | None:
+    """What other providers get for the item of a provider-run tool."""
+    if kind == hosted.IMAGE_ITEM and (image := hosted.read_image_item(raw)):
+        return Media(image.mime, image.data)
+    return trace_as_text(kind, raw) if kind in shapes.TRACES else None
 
 
 def _drop_ids_of_orphans(messages: list[Message]) -> None:

@@ -102,7 +102,7 @@ def _write_reasoning(
         settings.put(
             body, "reasoning", present(effort=effort, summary="auto" if shown else None) or None
         )
-    elif effort != prompt.effort:
+    elif effort != prompt.effort and "effort" in mapping(body.get("reasoning")):
         body["reasoning"] = {
             **without(mapping(body["reasoning"]), "effort"),
             **present(effort=effort),

@@ -20,7 +20,7 @@ def without_images(prompt: Prompt, ledger: Ledger) -> Prompt:
         if any(map(is_image, message.parts)):
             raise unsupported("images, and the last user message has one")
     messages = [
-        Message(m.role, _noted(m.parts, ledger), m.raw, edited=True)
+        Message(m.role, noted(m.parts, ledger), m.raw, edited=True)
         if any(map(holds_image, m.parts))
         else m
         for m in prompt.messages
@@ -28,14 +28,14 @@ def without_images(prompt: Prompt, ledger: Ledger) -> Prompt:
     return replace(prompt, messages=messages)
 
 
-def _noted(parts: list[Part], ledger: Ledger) -> list[Part]:
-    noted: list[Part] = []
+def noted(parts: list[Part], ledger: Ledger) -> list[Part]:
+    kept: list[Part] = []
     for part in parts:
         if is_image(part):
             ledger.lose(Loss.IMAGE_DROPPED)
             part = Text(_NOTE)
         elif type(part) is Result and holds_image(part):
             raw = part.raw and without(part.raw, "content", "output")
-            part = replace(part, parts=_noted(part.parts, ledger), raw=raw)
-        noted.append(part)
-    return noted
+            part = replace(part, parts=noted(part.parts, ledger), raw=raw)
+        kept.append(part)
+    return kept
