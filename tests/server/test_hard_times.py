@@ -146,9 +146,11 @@ async def test_a_compressed_reply_that_is_cut_is_no_success(gateway, provider):
     provider.play(
         Raw([gzip.compress(b'{"data": [1, 2, 3]}')[:-6]], headers={"content-encoding": "gzip"})
     )
-    async with gateway.post("/v1/embeddings", {"model": "openai-chat", "input": "a"}) as reply:
+    async with gateway.post("/v1/moderations", {"model": "openai-chat", "input": "a"}) as reply:
         with pytest.raises(aiohttp.ClientPayloadError):
             await reply.read()
+    async with gateway.post("/v1/embeddings", {"model": "openai-chat", "input": "a"}) as reply:
+        assert reply.status == 502  # these are read up to their first vector before they leave
 
 
 async def test_a_stream_that_its_client_leaves_counts_estimated_tokens(gateway, provider):
