@@ -138,11 +138,12 @@ huggingface:
 
 # Local servers. Their chat templates often allow one system message, at the start.
 ollama:
-  base_url: http://localhost:11434/v1
+  wires: [ollama]
+  base_url: http://localhost:11434
   host_variables: [OLLAMA_HOST]
   key: [OLLAMA_API_KEY]
   local: true
-  quirks:
+  quirks: # for `wire: openai-chat`
     <<: *compatible
     late_system: false
     choices: false

@@ -21,7 +21,7 @@ from gateway.config.schema import ExtraBody, ProviderSpec
 from gateway.core.jsontext import Json
 from gateway.core.quirks import Quirks, WireName
 from gateway.wires import WIRES
-from gateway.wires.interface import Wire
+from gateway.wires.interface import ModelServer, Wire
 
 DEMO_URL = "demo:"
 
@@ -48,6 +48,7 @@ class Provider(Struct, eq=False):
     name: str
     preset: Preset
     base_urls: dict[str, str]  # by wire, the preferred one first
+    wire_is_assumed: bool = False  # no preset or `wire` names it, and the server has yet to show it
     keys: tuple[str, ...] = ()
     secrets: list[str] = []  # its keys, and those in its headers
     possible_secrets: list[str] = []  # removed only from errors, as they may be ordinary words
@@ -75,6 +76,16 @@ class Provider(Struct, eq=False):
     def wire_for_other_routes(self) -> Wire | None:
         """The wire on which it takes embeddings, audio, files and so on."""
         return next((WIRES[name] for name in self.base_urls if WIRES[name].has_other_routes), None)
+
+    @property
+    def model_server(self) -> ModelServer | None:
+        """How to ask it about its models, if the gateway sizes their context windows."""
+        return next(filter(None, (WIRES[name].server for name in self.base_urls)), None)
+
+    def move_to(self, wire: Wire) -> None:
+        """Speaks only this wire from now on, to the same server."""
+        url = urlsplit(next(iter(self.base_urls.values())))
+        self.base_urls = {wire.name: url._replace(path=wire.base_path(url.path)).geturl()}
 
 
 def discover(environ: Mapping[str, str]) -> dict[str, ProviderSpec | None]:
@@ -135,6 +146,7 @@ class ProviderBuilder:
             self._locate(provider, spec)
             wires = [spec.wire] if isinstance(spec.wire, str) else spec.wire or _wires_of(provider)
             provider.base_urls = {wire: self._base_url(provider, spec, wire) for wire in wires}
+            provider.wire_is_assumed = not (preset.name or spec.wire)
         return provider
 
     def _preset(self, spec: ProviderSpec) -> Preset:

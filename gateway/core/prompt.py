@@ -120,6 +120,19 @@ class Message(Struct, gc=False):
     edited: bool = False  # the parts no longer agree with `raw`
 
 
+def joined_assistant_runs(messages: list[Message]) -> list[Message]:
+    """The conversation with one message for each of the assistant's turns."""
+    joined: list[Message] = []
+    for message in messages:
+        if message.role != "assistant":
+            joined.append(message)
+        elif joined and joined[-1].role == "assistant":
+            joined[-1].parts += message.parts
+        else:
+            joined.append(Message("assistant", list(message.parts)))
+    return joined
+
+
 class Tool(Struct, gc=False):
     """A tool that the client declares."""
 
@@ -193,6 +206,8 @@ class Prompt(Struct):
     compacting: bool = False  # the client wants the history summed up as one opaque item
     needs_summary: bool = False  # and not even a provider of its own wire does that by itself
     results_by_name: bool = False  # call ids are optional, and a result names its tool
+    window: int = 0  # the context window that the client asks a local server for
+    only_loads: bool = False  # it has no turns, and only asks for the model to be loaded
     as_read: "Prompt | None" = None  # a copy from before any edit
 
     @property
@@ -212,6 +227,7 @@ class HistoryRules(Struct, frozen=True):
     refuses_blanks: bool = False
     object_arguments: bool = False  # arguments are sent as JSON, not as a string
     unsigned_reasoning: bool = False
+    wants_reasoning_back: bool = False  # from any provider, for its models' templates
     late_system: bool = False
     media_in_results: bool = True
     user_first: bool = False
@@ -234,6 +250,8 @@ class AttemptContext(Struct, kw_only=True):
     without_reasoning: bool = False  # it has rejected replayed reasoning once
     needs_providers_history: bool = False  # it names a response that the gateway does not have
     api_version: str = ""  # the client's, between equal wires
+    window: int = 0  # the context window to ask for, on a wire that takes one
+    outgrown_at: int = 0  # an answer that is cut at this many tokens in all can get a larger one
     # With `signatures: store`, envelopes by call id: those of the history, and those of the reply.
     stored_state: dict[str, str] = {}
     state_to_store: dict[str, str] | None = None

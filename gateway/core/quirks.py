@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-WireName = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
+WireName = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock", "ollama"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
@@ -26,7 +26,10 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
         _about("Chat's name for the output cap. Unset keeps the client's, else `max_tokens`."),
     ] = None
     max_output_tokens: Annotated[int | None, _about("A larger output cap is lowered to it.")] = None
-    context_window: Annotated[int | None, _about("In tokens, for the list of models.")] = None
+    context_window: Annotated[
+        int | None,
+        _about("In tokens: for the list of models, and how far Ollama's window may grow."),
+    ] = None
     max_temperature: Annotated[float | None, _about("A higher one is lowered to it.")] = None
     refused_fields: Annotated[
         tuple[str, ...], _about("Settings to drop, by their Chat name or top-level field name.")

@@ -1,9 +1,15 @@
 """The endpoints at which a client asks what it may use: the models, and its quotas."""
 
+from collections.abc import Callable
+
+from gateway.core.errors import bad_request
+from gateway.core.jsontext import Json
 from gateway.policy.keys import permit_model
 from gateway.proxy.answers import answer
+from gateway.proxy.bodies import parse_json
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.runtime import Setup
+from gateway.wires.interface import ModelInfo
 
 
 async def list_models(name: str, exchange: Exchange, setup: Setup) -> None:
@@ -15,6 +21,20 @@ async def list_models(name: str, exchange: Exchange, setup: Setup) -> None:
     else:
         models = await setup.model_lists.all(exchange)
         await answer(exchange, dialect.write_models(list(map(dialect.write_model, models))))
+
+
+async def show_model(write: Callable[[ModelInfo], Json], exchange: Exchange, setup: Setup) -> None:
+    """Answers with the details of the model that the body names."""
+    body = await parse_json(await exchange.request.read_body(exchange.memory), exchange)
+    name = body.get("model") or body.get("name")
+    if not isinstance(name, str) or not name:
+        raise bad_request("'model' is required, and must be a string.", "model")
+    permit_model(exchange.caller.client, name, status=404)
+    await answer(exchange, write(await setup.model_lists.one(name, exchange)))
+
+
+async def show_fixed(body: Json, exchange: Exchange, setup: Setup) -> None:
+    await answer(exchange, body)
 
 
 async def show_quota(exchange: Exchange, setup: Setup) -> None:

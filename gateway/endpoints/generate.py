@@ -12,6 +12,7 @@ from gateway.core.fields import merged
 from gateway.core.jsontext import dumps
 from gateway.core.ledger import Loss, Repair
 from gateway.endpoints.capabilities import ask_capabilities
+from gateway.endpoints.load_model import LoadModel
 from gateway.endpoints.prompts import (
     Routed,
     account_name,
@@ -21,14 +22,16 @@ from gateway.endpoints.prompts import (
     traits_of_prompt,
 )
 from gateway.endpoints.stream import ReplyStream
+from gateway.endpoints.window import Size, Window
 from gateway.pipeline.client_prompt import ClientPrompt, WrittenPrompt
 from gateway.pipeline.endings import Complete, Defer, Failed, Tally
-from gateway.pipeline.estimate import BYTES_PER_TOKEN
+from gateway.pipeline.estimate import BYTES_PER_TOKEN, estimate_tokens
 from gateway.pipeline.params import with_params
 from gateway.pipeline.translator import Translator
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import send
+from gateway.proxy.servers import settle_wire
 from gateway.routing.learned import Traits
 from gateway.store.interface import Store
 from gateway.store.response_entry import ProviderCopy
@@ -44,9 +47,11 @@ from gateway.wires.writer import Writer
 _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT = 1024, 4096
 
 
-async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> "Generate":
+async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> Operation:
     """The endpoint."""
     asked, routed = await read_client_prompt(exchange, setup, path)
+    if asked.prompt.only_loads:
+        return LoadModel(asked.prompt, routed, exchange)
     writer = exchange.request.dialect.writer(asked.prompt, routed.model)
     if routed.stored:
         claim = partial(setup.issued_ids.claim, leaves_early=asked.prompt.stream)
@@ -75,6 +80,7 @@ class Generate(Operation):
         self._store = store
         self._translator = Translator(asked, writer)
         self._stream = ReplyStream(self._translator, exchange, routed.signatures)
+        self._window = Window(exchange)
         self._cache: CacheEntry | None = None  # the latest attempt's
         self._sent_size = 0  # of the latest attempt's body
         self._new_response = None
@@ -88,6 +94,7 @@ class Generate(Operation):
     async def _run(self, attempt: Attempt) -> Complete | Failed:
         translator = self._translator
         translator.next_attempt(asks_again=attempt.asks_again)
+        await settle_wire(self.exchange, attempt.target.provider)
         await ask_capabilities(attempt, translator.asked().prompt, self.exchange)
         is_blind = not attempt.target.quirks.images and not attempt.is_last_resort()
         if is_blind and translator.asked().prompt.has_images:
@@ -99,6 +106,8 @@ class Generate(Operation):
         except GatewayError as error:
             interruption = error.changed()
         ending = translator.close(interruption, partial(self._find_remedy, attempt))
+        is_unseen = not (translator.has_tokens and (translator.has_content or attempt.asks_again))
+        ending = self._window.review(ending, may_repeat=is_unseen)
         await self._stream.save_state(attempt)
         if self._cache:
             is_sound = isinstance(ending, Complete) and not attempt.ledger.failed_a_check
@@ -139,6 +148,9 @@ class Generate(Operation):
         """Translates and sends the request. Its bytes are freed before the reply streams."""
         exchange, target = self.exchange, attempt.target
         to = destination_of(attempt, exchange, self._routed)
+        if target.provider.model_server:
+            size = await self._choose_window(attempt)
+            to = replace(to, window=size.window, outgrown_at=size.outgrown_at)
         self._use_cache(None)
         written = self._translator.begin(to, exchange.observer.watch)
         wire, attempt.same_wire = WIRES[written.context.wire], written.context.same_wire
@@ -149,6 +161,11 @@ class Generate(Operation):
         if not written.prompt.partial:  # else what the provider holds may have changed
             self._use_cache(self._cache_entry(attempt))
         return await send(exchange, attempt, wire, path, data, cache=self._cache, runs_model=True)
+
+    async def _choose_window(self, attempt: Attempt) -> Size:
+        prompt = self._translator.asked().whole()
+        tokens = estimate_tokens(prompt)
+        return await self._window.choose(attempt, tokens, prompt.max_tokens, prompt.window)
 
     def _put_prompt_away(self) -> int:
         """Content has left, so only a re-ask can need the prompt. Returns the bytes still held."""

@@ -85,6 +85,8 @@ class Destination(Struct, frozen=True, kw_only=True):
     client_headers: Mapping[str, str] = {}
     without_reasoning: bool = False  # it has rejected replayed reasoning
     has_retries: bool = False
+    window: int = 0  # see AttemptContext
+    outgrown_at: int = 0
     # Where the reply's envelopes go, with `signatures: store`.
     state_to_store: dict[str, str] | None = None
 
@@ -116,11 +118,14 @@ def write_prompt(
     wants_stream = prompt.stream or to.options.max_reasoning_tokens is not None
     versioned = same_wire and wire.version_header
     names_previous = references is not None and bool(references.previous_id(prompt.body))
+    quirks = to.quirks
+    if wire.output_rules_out_calls and prompt.output and prompt.tools and not same_wire:
+        quirks = replace(quirks, output_schema="prompt")
     context = AttemptContext(
         wire=wire.name,
         model=to.model,
         issuer=f"{wire.name} {to.name}",
-        quirks=to.quirks,
+        quirks=quirks,
         ledger=to.ledger,
         budget=HeldBytes(to.limits.held_bytes),
         same_wire=same_wire,
@@ -129,6 +134,8 @@ def write_prompt(
         without_reasoning=has_foreign_state or to.without_reasoning,
         needs_providers_history=names_previous and filled is None,
         api_version=to.client_headers.get(wire.version_header, "") if versioned else "",
+        window=to.window,
+        outgrown_at=to.outgrown_at,
         stored_state=asked.stored_state,
         state_to_store=to.state_to_store if to.options.signatures == "store" else None,
     )

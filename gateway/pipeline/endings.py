@@ -2,7 +2,7 @@
 
 Complete    the client gets the last bytes
 Failed      another key, another target or a retry, if the client has had no content
-├ Adapt     the same target, without what it refused
+├ Adapt     the same target, without what it refused, or with another context window
 ├ AskAgain  the same target, told what its model got wrong
 └ Defer     the other targets, and only then this one
 """
@@ -49,7 +49,7 @@ class Failed(Ending, frozen=True, kw_only=True):
 
 
 class Adapt(Failed, frozen=True, kw_only=True):
-    """The provider refused something that the request can do without."""
+    """The provider refused something that the request can do without, or its window was too small."""
 
     remedy: Remedy
 

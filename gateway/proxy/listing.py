@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Iterable
 from functools import partial
 
 from gateway.config.providers import Provider
@@ -14,6 +15,8 @@ from gateway.pipeline.endings import Complete
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.internal_requests import InternalRequest, one_try
 from gateway.proxy.sending import send
+from gateway.proxy.servers import settle_wire, window_limit
+from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import Route, RouteTable, Target
 from gateway.upstream.transport import read_all
 from gateway.wires import WIRES
@@ -45,21 +48,32 @@ class ModelLists:
             for model in self._lists.get(provider.name, ()):
                 spellings = filter(may_ask_for, (prefix + model, f"{provider.name}/{model}"))
                 names += [n for n in spellings if table.leads_to(n, provider, model)][:1]
-        return [self._described(name, table.find(name)) for name in dict.fromkeys(names)]
+        routes = {name: table.find(name) for name in names}
+        limits = await _window_limits(routes.values(), exchange)
+        return [
+            self._described(name, route, limits, exchange.learned) for name, route in routes.items()
+        ]
 
     async def one(self, name: str, exchange: Exchange) -> ModelInfo:
         route = self._table.find(name, exchange.caller.client)
         await self._refresh_stale([target.provider for target in route.targets], exchange)
-        return self._described(name, route)
+        limits = await _window_limits([route], exchange)
+        return self._described(name, route, limits, exchange.learned)
 
-    def _described(self, name: str, route: Route) -> ModelInfo:
+    def _described(
+        self, name: str, route: Route, limits: dict[Target, int | None], learned: LearnedQuirks
+    ) -> ModelInfo:
         """A route's limits are the smallest that are known, so that its fallbacks fit too."""
         windows, caps = [], []
         for target in route.targets:
             listed = self._lists.get(target.provider.name, {}).get(target.model, ModelInfo(name))
-            windows.append(target.quirks.context_window or listed.context_window)
+            windows.append(
+                limits.get(target) or target.quirks.context_window or listed.context_window
+            )
             caps.append(target.quirks.max_output_tokens or listed.max_output_tokens)
-        return ModelInfo(name, *(min(filter(None, each), default=None) for each in (windows, caps)))
+        window, cap = (min(filter(None, each), default=None) for each in (windows, caps))
+        sees, reasons = zip(*map(partial(_abilities, learned), route.targets), strict=True)
+        return ModelInfo(name, window, cap, sees=any(sees), reasons=any(reasons))
 
     async def _refresh_stale(self, providers: list[Provider], exchange: Exchange) -> None:
         async with self._refreshing:
@@ -70,6 +84,7 @@ class ModelLists:
     async def _refresh(self, provider: Provider, exchange: Exchange) -> None:
         """Asks one provider. If it is down, its last list stays."""
         wait, found = _RETRY_SECONDS, dict[str, ModelInfo]()
+        await settle_wire(exchange, provider)
         asking = InternalRequest(exchange.config, exchange.transport, exchange.via)
         with contextlib.suppress(GatewayError):
             await asking.run(partial(ListModels, provider, found), _TIMEOUT_SECONDS)
@@ -81,6 +96,21 @@ def _has_list(provider: Provider) -> bool:
     # Clouds list their catalogues, not what this account can call.
     wire = WIRES[next(iter(provider.base_urls))]
     return bool(wire.models_path) and not provider.preset.cloud and not provider.forward_client_key
+
+
+async def _window_limits(routes: Iterable[Route], exchange: Exchange) -> dict[Target, int | None]:
+    """For the targets whose windows the gateway sizes."""
+    targets = [t for route in routes for t in route.targets if t.provider.model_server]
+    limits = await asyncio.gather(*(window_limit(exchange, target) for target in targets))
+    return dict(zip(targets, limits, strict=True))
+
+
+def _abilities(learned: LearnedQuirks, target: Target) -> tuple[bool, bool]:
+    """Whether a model sees images, and whether it reasons: by its server's word, or its quirks."""
+    facts = learned.served(target).facts if target.provider.model_server else None
+    if facts and facts.abilities is not None:
+        return "vision" in facts.abilities, "thinking" in facts.abilities
+    return target.quirks.images, bool(target.quirks.efforts or target.quirks.thinking)
 
 
 class ListModels(Operation):

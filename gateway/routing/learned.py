@@ -6,6 +6,7 @@ refused one had of what the remedy removes. Unless the refusal is known to be ab
 request must also continue the same conversation. Any other request is sent as it is.
 """
 
+import asyncio
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -17,9 +18,11 @@ from gateway.core.fields import without
 from gateway.core.jsontext import Json, dumps
 from gateway.core.prompt import Call, Media, Message, Part, Prompt, Result
 from gateway.routing.table import Target
+from gateway.routing.windows import ServedModel
 from gateway.wires.errors.refusals import Remedy
 
 _SECONDS = 3600
+_UNSURE_SECONDS = 60
 _MOST_TARGETS = 4096  # clients choose the model names behind a wildcard
 _MOST_DETAILS = 2**14  # in all lessons together
 _MOST_LESSONS = 64  # for one target and one set of settings
@@ -107,6 +110,10 @@ class LearnedQuirks:
         )
         self._taught = TTLCache[str, bool](_MOST_TARGETS, _SECONDS, clock)  # they have lessons
         self._stated = TTLCache[str, Json](_MOST_TARGETS, _SECONDS, clock)
+        self._served = TTLCache[str, ServedModel](_MOST_TARGETS, _SECONDS, clock)
+        # By provider: the running checks of an assumed wire, and those that lately showed nothing.
+        self.wire_checks: dict[str, asyncio.Task[None]] = {}
+        self.unsure_of = TTLCache[str, bool](_MOST_TARGETS, _UNSURE_SECONDS, clock)
 
     def of(self, target: Target, account: str, traits: Callable[[], Traits | None]) -> Json:
         """The quirks for one request. `traits` is called only if the target has any lesson."""
@@ -135,6 +142,10 @@ class LearnedQuirks:
             for lesson in lessons:
                 learned[name] = _joined(learned.get(name, {}), lesson.quirks)
         return learned
+
+    def served(self, target: Target) -> ServedModel:
+        """What is known of how a local server runs this model."""
+        return self._served.setdefault(target.name, ServedModel())
 
     def was_asked(self, target: Target) -> bool:
         """Whether the target's server has lately been asked what the model can do."""

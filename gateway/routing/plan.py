@@ -116,6 +116,8 @@ class Plan:
 
     def adapt(self, remedy: Remedy) -> bool:
         """Picks the same target again, with a change. False if it has had enough of those."""
+        if not remedy.quirks:  # the operation makes the change, and limits how often
+            return True
         if len(self.remedies) == _MOST_REMEDIES:
             return False
         self.remedies.append(remedy)

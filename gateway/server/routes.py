@@ -8,9 +8,10 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from gateway.core.errors import GatewayError, bad_request
-from gateway.endpoints.about import list_models, show_quota
+from gateway.endpoints.about import list_models, show_fixed, show_model, show_quota
 from gateway.endpoints.compact import compact
 from gateway.endpoints.count import count_tokens
+from gateway.endpoints.forward.embeddings import embed
 from gateway.endpoints.forward.operation import forward
 from gateway.endpoints.generate import generate
 from gateway.endpoints.stored import serve_stored
@@ -34,8 +35,25 @@ def _endpoint(path: PathRequest) -> Endpoint:
     return partial(_ACTIONS[path.action], path)
 
 
+def _own_routes(dialect: Dialect) -> dict[tuple[str, str], Endpoint]:
+    """By method and path."""
+    if (own := dialect.own_routes) is None:
+        return {}
+    return {
+        ("GET", own.models): partial(list_models, ""),
+        ("POST", own.model): partial(show_model, own.write_details),
+        ("POST", own.embed): partial(embed, own.embedding_form),
+        **{("GET", path): partial(show_fixed, body) for path, body in own.fixed.items()},
+    }
+
+
+_OWN_ROUTES = {
+    place: (dialect, endpoint)
+    for dialect in DIALECTS.values()
+    for place, endpoint in _own_routes(dialect).items()
+}
 _POSTS = {
-    version + path: (dialect, _endpoint(PathRequest(action)))
+    version + path: (dialect, _endpoint(PathRequest(action, unwrap=dialect.unwrap.get(path))))
     for dialect in DIALECTS.values()
     for path, action in dialect.paths.items()
     for version in ("", "/v1")
@@ -92,6 +110,8 @@ def _other(request: web.BaseRequest, path: str) -> tuple[Dialect, Endpoint]:
         return _dialect_of(request), partial(refuse, bad_request(message, status=404))
     if path in _POSTS and not (request.method == "GET" and path.endswith("/completions")):
         return _POSTS[path][0], partial(refuse, bad_request("This route takes POST.", status=405))
+    if own := _OWN_ROUTES.get((request.method, path)):
+        return own
     if request.method == "GET" and path in ("/quota", "/v1/quota"):
         return DEFAULT_DIALECT, show_quota
     stored = _STORED.fullmatch(path)

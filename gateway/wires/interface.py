@@ -17,7 +17,7 @@ from gateway.core.prompt import AttemptContext, HistoryRules, Prompt
 from gateway.core.quirks import WireName
 from gateway.wires.reader import Reader
 from gateway.wires.shared.edits import Edits
-from gateway.wires.shared.embeddings import Embedder
+from gateway.wires.shared.embeddings import Embedder, EmbeddingForm
 from gateway.wires.writer import Writer
 
 # From the body of a request to generate: the path to post to, and the body to post there.
@@ -31,6 +31,52 @@ class ModelInfo(Struct, frozen=True):
     name: str
     context_window: int | None = None
     max_output_tokens: int | None = None
+    sees: bool = True  # images, as far as is known
+    reasons: bool = False  # likewise
+
+
+class Question(Struct, frozen=True):
+    """A request for a path below a server's root: a POST if it has a body, and else a GET."""
+
+    path: str
+    body: Json | None = None
+
+
+class ModelFacts(Struct, frozen=True, kw_only=True):
+    """What a server says of one of its models. Windows are in tokens, and 0 if it does not say."""
+
+    abilities: frozenset[str] | None = None  # such as tools, vision and thinking
+    trained_window: int = 0
+    own_window: int = 0  # what the model is set to be loaded with
+    is_remote: bool = False  # the server only passes its requests on
+
+
+class ModelServer(Protocol):
+    """How to ask a server that loads each model with the context window that a request names."""
+
+    loaded_models: Question
+
+    def is_one(self, loaded_models: Json) -> bool:
+        """Whether an answer to `loaded_models` is such a server's."""
+
+    def is_imitation(self, front_page: bytes) -> bool:
+        """Whether another program gave that answer, to please this server's clients."""
+
+    def describe(self, model: str) -> Question: ...
+
+    def read_facts(self, description: Json) -> ModelFacts: ...
+
+    def loaded_window(self, loaded_models: Json, model: str) -> int:
+        """0 if the model is not loaded."""
+
+    def load(self, model: str, window: int = 0, request: Json | None = None) -> Question:
+        """Loads a model and generates nothing. `request` is a client's own, which asks for that."""
+
+    def loaded_reply(self, request: Json, model: str) -> Json:
+        """What the server would answer to such a request."""
+
+    def fixed_window(self, extra_body: Json) -> int:
+        """The window that a config sends with every request, or else 0."""
 
 
 class Endpoints(Struct, frozen=True, kw_only=True):
@@ -67,6 +113,9 @@ class Wire(Struct, frozen=True, kw_only=True):
     has_choices: bool = False
     thinking_tag_is_text: bool = False  # its applications expect <thinking> in the text
     has_other_routes: bool = False  # embeddings, audio, files and so on, as OpenAI has them
+    other_routes_root: str = ""  # what precedes their paths
+    output_rules_out_calls: bool = False  # under an output format, its models cannot write a call
+    server: ModelServer | None = None
 
 
 class PathRequest(Struct, frozen=True):
@@ -169,6 +218,17 @@ class SocketRules(Protocol):
         """The frame for what would have been an HTTP error."""
 
 
+class OwnRoutes(Struct, frozen=True, kw_only=True):
+    """The paths of a dialect that has its own for what the others share."""
+
+    models: str  # GET
+    model: str  # POST, with the name in the body
+    write_details: Callable[[ModelInfo], Json]  # the answer there
+    embed: str  # POST
+    embedding_form: EmbeddingForm
+    fixed: Mapping[str, Json]  # GET, each with its answer
+
+
 class Dialect(Struct, frozen=True, kw_only=True):
     """An API as the gateway serves it to clients."""
 
@@ -180,6 +240,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     write_model: Callable[[ModelInfo], Json]
     write_models: Callable[[list[Json]], Json]
     paths: Mapping[str, Action] = {}
+    unwrap: Mapping[str, Callable[[Json], Json]] = {}  # by path: checks and finds the request
+    own_routes: OwnRoutes | None = None
     # Reads what follows /models/ in a POST, with the query.
     read_model_path: Callable[[str, Mapping[str, str]], PathRequest] | None = None
     # Knows its clients on a path that all dialects share, by path, headers and query.

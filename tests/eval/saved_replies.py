@@ -17,7 +17,9 @@ PATIENT = aiohttp.ClientTimeout(total=None)
 
 def file_name(body, setup):
     """The order of a request's own fields means nothing. The order inside them reaches the model."""
-    fields = sorted(json.loads(body).items())
+    request = json.loads(body)
+    request.get("options", {}).pop("num_ctx", None)  # it is named only once the model is loaded
+    fields = sorted(request.items())
     return hashlib.sha256(json.dumps([setup, fields]).encode()).hexdigest() + ".json"
 
 
@@ -27,7 +29,7 @@ async def saving_replies(server_url, folder, setup):
 
     async def relay(request):
         body = await request.read()
-        is_question = request.path.endswith("/chat/completions")
+        is_question = request.path.endswith(("/chat/completions", "/api/chat"))
         saved = folder / file_name(body, setup) if is_question else None
         if saved and saved.exists():
             return web.json_response(json.loads(saved.read_text())["reply"])

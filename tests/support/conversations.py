@@ -7,12 +7,13 @@ import json
 from dataclasses import dataclass, field
 
 import anthropic
+import ollama
 import openai
 from google import genai
 
 CLIENT_KEY = "client-key-4567"
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
-SDK_ERRORS = (openai.APIError, anthropic.APIError, genai.errors.APIError)
+SDK_ERRORS = (openai.APIError, anthropic.APIError, genai.errors.APIError, ollama.ResponseError)
 QUESTION = "What is the weather?"
 
 
@@ -35,6 +36,10 @@ def anthropic_client(url):
 
 def gemini_client(url, **options):
     return genai.Client(api_key=CLIENT_KEY, http_options={"base_url": url, **options})
+
+
+def ollama_client(url):
+    return ollama.AsyncClient(url, headers={"authorization": f"Bearer {CLIENT_KEY}"})
 
 
 class Chat:
@@ -191,9 +196,41 @@ class Gemini:
         )
 
 
+class Ollama:
+    """Its library keeps no call ids, and reads no count of cached or reasoning tokens."""
+
+    def __init__(self):
+        self.history = [{"role": "user", "content": QUESTION}]
+
+    async def turn(self, url, model, stream):
+        tools = [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}]
+        async with ollama_client(url) as client:
+            reply = await client.chat(model, self.history, tools=tools, stream=stream)
+            chunks = [chunk async for chunk in reply] if stream else [reply]
+        text = "".join(chunk.message.content for chunk in chunks)
+        thinking = "".join(chunk.message.thinking or "" for chunk in chunks)
+        calls = [call for chunk in chunks for call in chunk.message.tool_calls or ()]
+        self.history.append(
+            {"role": "assistant", "content": text, "thinking": thinking, "tool_calls": calls}
+        )
+        self.history += [
+            {"role": "tool", "tool_name": call.function.name, "content": "Sunny."} for call in calls
+        ]
+        last = chunks[-1]
+        assert last.done
+        return Got(
+            text,
+            thinking,
+            [(call.function.name, call.function.arguments) for call in calls],
+            last.done_reason == "length",
+            (last.prompt_eval_count, 0, last.eval_count, 0),
+        )
+
+
 CONVERSATIONS = {
     "openai-chat": Chat,
     "openai-responses": Responses,
     "anthropic": Messages,
     "gemini": Gemini,
+    "ollama": Ollama,
 }

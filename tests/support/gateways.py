@@ -14,7 +14,7 @@ from gateway.config.load import load
 from gateway.server.listeners import Listeners
 from gateway.server.run import new_runtime
 from tests.support.installs import ROOT, clean_environment
-from tests.support.replies import WIRES
+from tests.support.replies import EVERY_WIRE
 
 PROVIDER_KEY = "provider-key-0123"
 MODELS = {
@@ -23,6 +23,7 @@ MODELS = {
     "anthropic": "claude-sonnet-4-5",
     "gemini": "gemini-3-pro-preview",
     "bedrock": "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+    "ollama": "local-model",
 }
 QUESTION = [{"role": "user", "content": "Hi."}]
 
@@ -30,7 +31,7 @@ QUESTION = [{"role": "user", "content": "Hi."}]
 def every_wire(url, **more):
     """A config with a provider and a model for each wire, both named after it."""
     return {
-        "providers": {w: {"wire": w, "base_url": url, "api_key": PROVIDER_KEY} for w in WIRES},
+        "providers": {w: {"wire": w, "base_url": url, "api_key": PROVIDER_KEY} for w in EVERY_WIRE},
         "models": {wire: f"{wire}/{model}" for wire, model in MODELS.items()},
         **more,
         "defaults": {"retries": 0, "max_retry_wait": "50ms", **more.get("defaults", {})},

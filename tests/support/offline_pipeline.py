@@ -151,6 +151,8 @@ class Run:
         if not self.options.stream:
             return [json.loads(self.sent)]
         lines = self.sent.replace(b"\r", b"").split(b"\n")
+        if self.sent.startswith(b"{"):
+            return [json.loads(line) for line in lines if line]
         return [json.loads(line[6:]) for line in lines if line.startswith(b"data: {")]
 
 

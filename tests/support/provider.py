@@ -42,7 +42,7 @@ class Received:
     @property
     def wire(self):
         signs = {"/messages": "anthropic", "rawpredict": "anthropic", "generatecontent": "gemini"}
-        signs |= {"/converse": "bedrock", "/responses": "openai-responses"}
+        signs |= {"/converse": "bedrock", "/responses": "openai-responses", "/api/chat": "ollama"}
         return next((w for sign, w in signs.items() if sign in self.path.lower()), "openai-chat")
 
     @property
@@ -77,10 +77,19 @@ class Provider:
     async def stop(self):
         await self._runner.cleanup()
 
+    def answer_for_itself(self, received):
+        """Questions that only a running Ollama could answer are no part of a script."""
+        is_load = received.path == "/api/generate" and received.body.get("prompt") == ""
+        if is_load or received.path.endswith(("/api/ps", "/api/show")):
+            return web.Response(status=404)
+        return None
+
     async def _answer(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}
         received = Received(request.method, request.raw_path, headers, await request.content.read())
         received.peer = request.transport.get_extra_info("peername")
+        if own_answer := self.answer_for_itself(received):
+            return own_answer
         self.requests.append(received)
         reply = self._script.pop(0) if len(self._script) > 1 else self._script[0]
         reply = reply(received) if callable(reply) else reply

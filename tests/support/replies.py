@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 WIRES = ("openai-chat", "openai-responses", "anthropic", "gemini", "bedrock")
 DIALECTS = WIRES[:4]
+# Ollama has no signed state and takes no documents, so tests that need those use the lists above.
+EVERY_WIRE, EVERY_DIALECT = (*WIRES, "ollama"), (*DIALECTS, "ollama")
 
 
 @dataclass
@@ -258,7 +260,27 @@ def bedrock(turn, stream):
     return [*out, aws_frame("messageStop", stop), aws_frame("metadata", usage)]
 
 
-_MAKERS = dict(zip(WIRES, (chat, responses, anthropic, gemini, bedrock), strict=True))
+def ollama_line(done=False, top=None, **message):
+    said = {"role": "assistant", "content": "", **message}
+    return {"model": "m", "created_at": "2026-01-01T00:00:00Z", "message": said, "done": done, **(top or {})}
+
+
+def ollama(turn, stream):
+    calls = [
+        {"id": id, "function": {"index": index, "name": name, "arguments": given}}
+        for index, (id, name, given) in enumerate(turn.calls)
+    ]
+    usage = {"prompt_eval_count": 100, "prompt_eval_cached_count": 60, "eval_count": 30}
+    last = {"done_reason": turn.finish("stop", "stop", "length"), "total_duration": 9, **usage}
+    if not stream:
+        return ollama_line(True, last, content=turn.text, thinking=turn.reasoning, tool_calls=calls)
+    lines = [ollama_line(thinking=piece) for piece in turn.pieces(turn.reasoning)]
+    lines += [ollama_line(content=piece) for piece in turn.pieces(turn.text)]
+    lines += [ollama_line(tool_calls=[call]) for call in calls]
+    return [json.dumps(line).encode() + b"\n" for line in (*lines, ollama_line(True, last))]
+
+
+_MAKERS = dict(zip(EVERY_WIRE, (chat, responses, anthropic, gemini, bedrock, ollama), strict=True))
 
 
 def frames(wire, turn, stream=True):

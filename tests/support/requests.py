@@ -1,5 +1,7 @@
 """One request in each dialect that uses most of what the dialect has."""
 
+import json
+
 PNG, PDF = "iVBORw0KGgo=", "JVBERi0xLjQK"
 MARK = {"type": "ephemeral"}
 SCHEMA = {
@@ -147,9 +149,37 @@ GEMINI = {
     },
 }
 
+OLLAMA = {
+    "messages": [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "Look.", "images": [PNG]},
+        {
+            "role": "assistant",
+            "content": "Asking.",
+            "thinking": "Hm.",
+            "tool_calls": [{"function": {"name": "weather", "arguments": {"city": "Oslo"}}}],
+        },
+        {"role": "tool", "tool_name": "weather", "content": "Sunny."},
+    ],
+    "tools": [{"type": "function", "function": FUNCTION}],
+    "format": SCHEMA,
+    "think": "low",
+    "keep_alive": "1h",
+    "options": {"num_predict": 5000, "temperature": 0.5, "stop": ["END"], "num_ctx": 8192},
+}
+
 FULL_REQUESTS = {
     "openai-chat": CHAT,
     "openai-responses": RESPONSES,
     "anthropic": MESSAGES,
     "gemini": GEMINI,
+    "ollama": OLLAMA,
 }
+
+
+def for_wire(body, wire):
+    """A copy of a request. For Ollama, which takes no PDF, the same bytes are a text file."""
+    text = json.dumps(body)
+    if wire == "ollama":
+        text = text.replace("a.pdf", "a.txt").replace("application/pdf", "text/plain")
+    return json.loads(text)

@@ -1,41 +1,100 @@
-"""Gets OpenAI's embeddings from a provider that has another API for them."""
+"""Gets embeddings from a provider whose API for them is not the client's."""
 
 import asyncio
+import secrets
 
 from msgspec.structs import replace
 
-from gateway.core.errors import unsupported
+from gateway.core.errors import GatewayError, unsupported
 from gateway.core.events import Usage
 from gateway.core.jsontext import Json, dumps
-from gateway.pipeline.endings import Complete, Tally
+from gateway.endpoints.prompts import find_route
+from gateway.endpoints.window import Window
+from gateway.pipeline.endings import Complete, Failed, Tally
 from gateway.pipeline.estimate import BYTES_PER_TOKEN, utf8_size
-from gateway.proxy.exchange import Attempt, Exchange
+from gateway.policy.keys import fields_of, permit_other_models
+from gateway.proxy.bodies import parse_json
+from gateway.proxy.exchange import Attempt, Exchange, Operation
+from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import read_json, send
-from gateway.routing.table import Target
+from gateway.proxy.servers import settle_wire
+from gateway.routing.balance import Conversation
+from gateway.routing.table import Route, Target
 from gateway.upstream.urls import endpoints_of
 from gateway.wires import WIRES
 from gateway.wires.interface import Wire
 from gateway.wires.shared import embeddings
-from gateway.wires.shared.embeddings import Embedder, EmbeddingRequest
+from gateway.wires.shared.embeddings import Embedder, EmbeddingForm, EmbeddingRequest
 
 _MOST_AT_ONCE = 8
 _COPIES_OF_A_VECTOR = 2  # by itself, and in the reply
 
 
+async def embed(form: EmbeddingForm, exchange: Exchange, setup: Setup) -> "Embed":
+    """The endpoint of a dialect that has its own form for embeddings."""
+    body = await parse_json(await exchange.request.read_body(exchange.memory), exchange)
+    route = find_route(exchange, setup, body.get("model"))
+    if exchange.caller.client.models is not None:
+        permit_other_models(exchange.caller.client, fields_of(body, "model"), route.providers)
+    tokens = sum(map(_estimate, form.read_request(body).texts))
+    return Embed(Embedding(body, form, exchange), tokens, route, exchange)
+
+
+class Embed(Operation):
+    """The operation that has every attempt's target embed the texts, whichever API it has."""
+
+    name = "embeddings"
+
+    def __init__(
+        self, embedding: "Embedding", tokens: int, route: Route, exchange: Exchange
+    ) -> None:
+        super().__init__(exchange, route, Conversation(secrets.token_bytes(8)))
+        self._embedding = embedding
+        self._tokens = tokens
+
+    async def _run(self, attempt: Attempt) -> Complete | Failed:
+        self._embedding.tally = Tally()
+        await settle_wire(self.exchange, attempt.target.provider)
+        return await self._embedding.run(attempt)
+
+    def tally(self) -> Tally:
+        return self._embedding.tally
+
+    def expected_usage(self) -> Usage:
+        return Usage(self._tokens)
+
+
 class Embedding:
     """One request's texts, sent in batches. A retry at the same target sends only what is missing."""
 
-    def __init__(self, body: Json, exchange: Exchange) -> None:
+    def __init__(self, body: Json, form: EmbeddingForm, exchange: Exchange) -> None:
         self._body = body
+        self._form = form
+        self._window = Window(exchange)
         self._exchange = exchange
         self._target = ""
         self._vectors: dict[int, list[bytes]] = {}  # by the index of their batch's first text
         self._tokens = 0
         self.tally = Tally()  # of the latest attempt
 
-    async def run(self, attempt: Attempt) -> Complete:
+    async def run(self, attempt: Attempt) -> Complete | Failed:
         wire, embedder = _embedder_of(attempt.target)
-        asked, size = embeddings.read_request(self._body), embedder.most_texts
+        asked = self._form.read_request(self._body)
+        if wire.server:
+            longest = max(map(_estimate, asked.texts), default=0)
+            wish = wire.server.fixed_window(asked.server_fields)
+            size = await self._window.choose(attempt, longest, 0, wish)
+            fixed = wire.server.fixed_window(attempt.target.extra_body)
+            asked = replace(asked, window=fixed or size.window)
+        try:
+            return await self._embed(attempt, wire, embedder, asked)
+        except GatewayError as error:
+            return self._window.review(Failed(error=error.changed(), tally=self.tally))
+
+    async def _embed(
+        self, attempt: Attempt, wire: Wire, embedder: Embedder, asked: EmbeddingRequest
+    ) -> Complete:
+        size = embedder.most_texts
         if self._target != attempt.target.name:  # two models' vectors cannot be compared
             self._target, self._vectors, self._tokens = attempt.target.name, {}, 0
         starts = range(0, len(asked.texts), size)
@@ -50,7 +109,7 @@ class Embedding:
                 if failure:
                     raise failure
         vectors = [vector for start in starts for vector in self._vectors[start]]
-        reply = embeddings.write_reply(str(self._body["model"]), vectors, self._tokens)
+        reply = self._form.write_reply(str(self._body["model"]), vectors, self._tokens)
         return Complete(last=dumps(reply), tally=self.tally)
 
     async def _fetch(
@@ -71,9 +130,15 @@ class Embedding:
         await memory.grow_to(memory.size + _COPIES_OF_A_VECTOR * sum(map(len, written)))
 
 
+def _estimate(text: str) -> int:
+    return utf8_size(text) // BYTES_PER_TOKEN
+
+
 def _embedder_of(target: Target) -> tuple[Wire, Embedder]:
     for name in target.provider.base_urls:
         find = endpoints_of(target.provider, WIRES[name]).embedder
         if find and (embedder := find(target.model)):
             return WIRES[name], embedder
+    if wire := target.provider.wire_for_other_routes:
+        return wire, embeddings.OPENAI_EMBEDDER
     raise unsupported("/embeddings for this model: the gateway knows no API for that")

@@ -12,13 +12,14 @@ from gateway.endpoints.forward.body import OpaqueBody, find_model, form_fields
 from gateway.endpoints.forward.embeddings import Embedding
 from gateway.endpoints.forward.usage import UsageFinder
 from gateway.endpoints.prompts import find_route
-from gateway.pipeline.endings import Complete, Tally
+from gateway.pipeline.endings import Complete, Failed, Tally
 from gateway.pipeline.estimate import BYTES_PER_TOKEN
 from gateway.policy.keys import fields_of, permit_other_models, permit_passthrough
 from gateway.proxy.downstream import Head
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
+from gateway.proxy.servers import settle_wire
 from gateway.routing.balance import Conversation
 from gateway.routing.table import Route
 from gateway.store.owners import Owners
@@ -27,6 +28,7 @@ from gateway.upstream.headers import is_header_text
 from gateway.upstream.redact import StreamRedactor
 from gateway.upstream.transport import UpstreamResponse, read_all
 from gateway.wires.errors.read import http_error
+from gateway.wires.shared.embeddings import OPENAI_FORM
 
 _BY_MODEL = re.compile(r"/(embeddings|completions|moderations|rerank|(audio|images)/\w+)")
 # However the rest of a path is spelled, one that ends so would run a model with no route.
@@ -140,12 +142,14 @@ class Forward(Operation):
         self._input_tokens = 0  # an estimate, for a text completion
         self._embedding = None
         if name == "embeddings" and body.model and body.parsed is not None:
-            self._embedding = Embedding(body.parsed, exchange)
+            self._embedding = Embedding(body.parsed, OPENAI_FORM, exchange)
 
-    async def _run(self, attempt: Attempt) -> Complete:
+    async def _run(self, attempt: Attempt) -> Complete | Failed:
         if self._embedding:
             self._embedding.tally = Tally()
-            if attempt.target.provider.wire_for_other_routes is None:
+            await settle_wire(self.exchange, attempt.target.provider)
+            wire = attempt.target.provider.wire_for_other_routes
+            if wire is None or wire.endpoints.embedder:
                 return await self._embedding.run(attempt)
         with contextlib.closing(await self._ask(attempt)) as response:
             return Complete(last=await self._copy(response, attempt), tally=self.tally())
@@ -185,7 +189,7 @@ class Forward(Operation):
             self.exchange,
             attempt,
             wire,
-            self._path + ("?" + "&".join(query) if query else ""),
+            wire.other_routes_root + self._path + ("?" + "&".join(query) if query else ""),
             self._body.for_model(attempt.target.model),
             method=request.method,
             repeatable=self.name != _PASSTHROUGH or request.method == "GET",

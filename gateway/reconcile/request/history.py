@@ -164,7 +164,8 @@ class _History:
         return part
 
     def _keeps_unsigned(self, thought: Thought) -> bool:
-        if self._quirks.replays_reasoning is not None and self._rules.unsigned_reasoning:
+        is_wanted = self._rules.wants_reasoning_back or self._quirks.replays_reasoning is not None
+        if is_wanted and self._rules.unsigned_reasoning:
             return bool(thought.text)
         return self._same_wire and thought.raw is not None and self._rules.unsigned_reasoning
 

@@ -125,6 +125,11 @@ def _fault(status: int, error: Json, signs: Signs) -> Fault:
     return Fault.UPSTREAM
 
 
+def is_load_failure(error: GatewayError) -> bool:
+    """Whether a local server could not load its model, as when memory is short."""
+    return error.fault is Fault.UPSTREAM and signs_of({}, error.message, "").show("not_loaded")
+
+
 def _is_daily_limit(error: Json) -> bool:
     return any(
         "PerDay" in string(violation.get("quotaId"))

@@ -95,7 +95,7 @@ fields:
   max_tokens: {max_tokens_field: max_completion_tokens}
   max_completion_tokens: {max_tokens_field: max_tokens}
   response_format: {output_schema: prompt}
-reasoning_fields: [reasoning_effort, reasoningEffort, reasoning, thinking, thinkingConfig, effort]
+reasoning_fields: [reasoning_effort, reasoningEffort, reasoning, thinking, thinkingConfig, effort, think]
 message_fields: [refusal, annotations, audio, name, reasoning, reasoning_content, reasoning_details,
                  cache_control, provider_specific_fields, parsed]
 

@@ -16,6 +16,7 @@ from gateway.core.prompt import (
     Result,
     Text,
     Thought,
+    joined_assistant_runs,
 )
 from gateway.wires.openai_chat.shapes import SIGNED_FIELDS
 from gateway.wires.shared import media
@@ -80,7 +81,7 @@ class _Messages:
             or quirks.signed_calls
             or not quirks.takes_reasoning
         )
-        for message in messages if self._same_wire else _joined_assistant_runs(messages):
+        for message in messages if self._same_wire else joined_assistant_runs(messages):
             raw = message.raw if self._same_wire else None
             if message.role == "assistant":
                 written = raw if raw and not message.edited else self._assistant(message, raw)
@@ -195,18 +196,6 @@ def _is_document(part: Part) -> bool:
         and part.mime.startswith("application/")
         and not part.mime.startswith("application/json")
     )
-
-
-def _joined_assistant_runs(messages: list[Message]) -> list[Message]:
-    joined: list[Message] = []
-    for message in messages:
-        if message.role != "assistant":
-            joined.append(message)
-        elif joined and joined[-1].role == "assistant":
-            joined[-1].parts += message.parts
-        else:
-            joined.append(Message("assistant", list(message.parts)))
-    return joined
 
 
 def _media(part: Media) -> Json:

@@ -1,4 +1,4 @@
-"""OpenAI's embeddings, as a client asks for them and gets them from a provider of another API."""
+"""Embeddings between a client and a provider of another API, and OpenAI's form for each side."""
 
 import base64
 import struct
@@ -8,11 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from gateway.core.errors import bad_reply, bad_request, unsupported
+from gateway.core.fields import count, mapping, objects, present
 from gateway.core.jsontext import Json, Written, dumps
 from gateway.wires.shared import fields
 from gateway.wires.shared.fields import FieldError
 
-_MOST_TEXTS = 2048
+MOST_TEXTS = 2048
 _KNOWN = ("model", "input", "dimensions", "encoding_format", "user", "input_type", "task_type")
 
 
@@ -23,6 +24,8 @@ class EmbeddingRequest(Struct, frozen=True):
     dimensions: int | None = None
     purpose: str = ""  # in the provider's own words, such as search_query
     as_base64: bool = False
+    server_fields: Json = {}  # how a local server is to run its model; no other provider gets them
+    window: int = 0  # the context window to ask such a server for
 
 
 class Embedder(Struct, frozen=True):
@@ -33,11 +36,18 @@ class Embedder(Struct, frozen=True):
     read: Callable[[Json], tuple[list[object], int]]  # the vectors, and the tokens or else 0
 
 
-def read_request(body: Json) -> EmbeddingRequest:
+class EmbeddingForm(Struct, frozen=True):
+    """How one dialect's clients ask for vectors, and get them."""
+
+    read_request: Callable[[Json], EmbeddingRequest]
+    write_reply: Callable[[str, list[bytes], int], Json]  # the model, the vectors and the tokens
+
+
+def _read_request(body: Json) -> EmbeddingRequest:
     given = body.get("input")
     texts = [given] if type(given) is str else given
-    if type(texts) is not list or not 0 < len(texts) <= _MOST_TEXTS:
-        raise bad_request(f"'input' must be a string, or 1 to {_MOST_TEXTS} of them.", "input")
+    if type(texts) is not list or not 0 < len(texts) <= MOST_TEXTS:
+        raise bad_request(f"'input' must be a string, or 1 to {MOST_TEXTS} of them.", "input")
     if not all(type(text) is str for text in texts):
         hint = "In LangChain, set check_embedding_ctx_length=False"
         raise unsupported(f"token numbers as 'input', only text. {hint}", "input")
@@ -73,10 +83,24 @@ def written_vectors(vectors: list[object], batch: EmbeddingRequest) -> list[byte
     return list(map(dumps, checked))
 
 
-def write_reply(model: str, vectors: list[bytes], tokens: int) -> Json:
+def _write_reply(model: str, vectors: list[bytes], tokens: int) -> Json:
     data = [
         {"object": "embedding", "index": index, "embedding": Written(vector)}
         for index, vector in enumerate(vectors)
     ]
     usage = {"prompt_tokens": tokens, "total_tokens": tokens}
     return {"object": "list", "data": data, "model": model, "usage": usage}
+
+
+def _write_request(model: str, asked: EmbeddingRequest) -> tuple[str, Json]:
+    return "/embeddings", present(model=model, input=asked.texts, dimensions=asked.dimensions)
+
+
+def _read_reply(reply: Json) -> tuple[list[object], int]:
+    data = sorted(objects(reply.get("data")), key=lambda item: count(item.get("index")))
+    tokens = count(mapping(reply.get("usage")).get("prompt_tokens"))
+    return [item.get("embedding") for item in data], tokens
+
+
+OPENAI_FORM = EmbeddingForm(_read_request, _write_reply)
+OPENAI_EMBEDDER = Embedder(256, _write_request, _read_reply)

@@ -1,0 +1,141 @@
+"""Asks a provider's server about itself: whether it runs its own models, and how it runs one."""
+
+import asyncio
+import contextlib
+from functools import partial
+
+from msgspec.structs import replace
+
+from gateway.config.providers import Provider
+from gateway.config.schema import Options
+from gateway.core.errors import Fault, GatewayError
+from gateway.core.fields import mapping
+from gateway.core.jsontext import Json, dumps, loads
+from gateway.core.quirks import Quirks
+from gateway.pipeline.endings import Complete
+from gateway.proxy.exchange import Attempt, Exchange, Operation
+from gateway.proxy.internal_requests import InternalRequest, one_try
+from gateway.proxy.sending import NO_SUCH_ROUTE, send
+from gateway.routing.table import Target
+from gateway.routing.windows import ServedModel
+from gateway.upstream.transport import read_all
+from gateway.wires import SERVER_WIRE, WIRES
+from gateway.wires.interface import ModelServer, Question
+
+_TIMEOUT_SECONDS = 3
+_LONGEST_ANSWER = 2**22
+_STARTING = (502, 503)  # a proxy answers so while its server is down
+
+
+async def ask_server(
+    exchange: Exchange, target: Target, question: Question, seconds: float = _TIMEOUT_SECONDS
+) -> Json:
+    """The answer from below the server's root, or {} if that is no JSON object. Raises if it fails."""
+    with contextlib.suppress(ValueError):
+        return mapping(loads(await _fetch(exchange, target, question, seconds)))
+    return {}
+
+
+async def _fetch(exchange: Exchange, target: Target, question: Question, seconds: float) -> bytes:
+    answers: list[bytes] = []
+    asking = InternalRequest(exchange.config, exchange.transport, exchange.via)
+    key = exchange.caller.key if target.provider.forward_client_key else ""
+    await asking.run(partial(_Ask, question, target, key, answers), seconds)
+    return answers[0]
+
+
+async def settle_wire(exchange: Exchange, provider: Provider) -> None:
+    """Moves a provider with no preset and no `wire` to Ollama's own wire, if that is what it is."""
+    if not provider.wire_is_assumed or provider.name in exchange.learned.unsure_of:
+        return
+    checks = exchange.learned.wire_checks
+    if provider.name not in checks:  # requests that arrive together share one check
+        checks[provider.name] = asyncio.create_task(_check_wire(exchange, provider))
+        checks[provider.name].add_done_callback(lambda _: checks.pop(provider.name))
+    await asyncio.shield(checks[provider.name])
+
+
+async def _check_wire(exchange: Exchange, provider: Provider) -> None:
+    server, target = SERVER_WIRE.server, Target(provider, "", provider.name, Quirks())
+    assert server is not None
+    try:
+        is_one = server.is_one(await ask_server(exchange, target, server.loaded_models))
+    except GatewayError as error:
+        if error.upstream_status in (400, *NO_SUCH_ROUTE):
+            provider.wire_is_assumed = False
+        elif error.fault is not Fault.CONNECTION and error.upstream_status not in _STARTING:
+            exchange.learned.unsure_of[provider.name] = True
+        return
+    if is_one:
+        with contextlib.suppress(GatewayError):
+            front_page = await _fetch(exchange, target, Question("/"), _TIMEOUT_SECONDS)
+            is_one = not server.is_imitation(front_page)
+    if is_one:
+        provider.move_to(SERVER_WIRE)
+    provider.wire_is_assumed = False
+
+
+async def served_model(exchange: Exchange, target: Target, server: ModelServer) -> ServedModel:
+    """What is known of a model. Its server is asked once an hour, or until it has answered."""
+    model = exchange.learned.served(target)
+    if model.facts is None:
+        with contextlib.suppress(GatewayError):
+            description = await ask_server(exchange, target, server.describe(target.model))
+            model.facts = server.read_facts(description)
+            model.default = model.facts.own_window or model.default
+    return model
+
+
+async def loaded_window(
+    exchange: Exchange, target: Target, server: ModelServer, model: ServedModel
+) -> int:
+    """0 if the model is not loaded. If the server does not say, it is the latest known size."""
+    with contextlib.suppress(GatewayError):
+        loaded_models = await ask_server(exchange, target, server.loaded_models)
+        if server.is_one(loaded_models):
+            model.note_loaded(server.loaded_window(loaded_models, target.model))
+    return model.latest
+
+
+async def window_limit(exchange: Exchange, target: Target) -> int | None:
+    """How large a target's window can get. None unless the gateway sizes it."""
+    server = target.provider.model_server
+    if server is None:
+        return None
+    if fixed := server.fixed_window(target.extra_body):
+        return fixed
+    model = await served_model(exchange, target, server)
+    if model.facts is None:
+        return None
+    if model.facts.is_remote:
+        return target.quirks.context_window or model.facts.trained_window
+    await loaded_window(exchange, target, server, model)
+    return model.limit(target.quirks.context_window)
+
+
+class _Ask(Operation):
+    name = "ask_server"
+
+    def __init__(
+        self,
+        question: Question,
+        target: Target,
+        client_key: str,
+        answers: list[bytes],
+        exchange: Exchange,
+    ) -> None:
+        provider = target.provider
+        roots = {wire: url.removesuffix("/v1") for wire, url in provider.base_urls.items()}
+        keys = (client_key,) if client_key else provider.keys
+        at_root = replace(provider, base_urls=roots, keys=keys, forward_client_key=False)
+        super().__init__(exchange, one_try(replace(target, provider=at_root), Options()))
+        self._question = question
+        self._answers = answers
+
+    async def _run(self, attempt: Attempt) -> Complete:
+        wire, asked = WIRES[next(iter(attempt.target.provider.base_urls))], self._question
+        method, body = ("GET", b"") if asked.body is None else ("POST", dumps(asked.body))
+        response = await send(self.exchange, attempt, wire, asked.path, body, method=method)
+        with contextlib.closing(response):
+            self._answers.append(await read_all(response, _LONGEST_ANSWER))
+        return Complete()

@@ -1,0 +1,70 @@
+"""Asks an Ollama server about its models, and reads what it says."""
+
+import re
+
+from gateway.core.fields import count, mapping, objects, string
+from gateway.core.jsontext import Json
+from gateway.wires.interface import ModelFacts, Question
+from gateway.wires.ollama import shapes
+
+_OWN_WINDOW = re.compile(r"^num_ctx\s+(\d{1,9})\s*$", re.MULTILINE)
+_GREETING = b"Ollama is running"
+
+
+def base_path(path: str) -> str:
+    """The server's root, also from the URL of its OpenAI-compatible API."""
+    return re.sub(r"/(v1|api(/chat|/generate)?)$", "", path)
+
+
+class OllamaServer:
+    """See `ModelServer`."""
+
+    loaded_models = Question("/api/ps")
+
+    def is_one(self, loaded_models: Json) -> bool:
+        return type(loaded_models.get("models")) is list
+
+    def is_imitation(self, front_page: bytes) -> bool:
+        return _GREETING not in front_page
+
+    def describe(self, model: str) -> Question:
+        return Question("/api/show", {"model": model})
+
+    def read_facts(self, description: Json) -> ModelFacts:
+        info, listed = mapping(description.get("model_info")), description.get("capabilities")
+        lengths = [count(info[name]) for name in info if name.endswith(".context_length")]
+        own = _OWN_WINDOW.search(string(description.get("parameters")))
+        return ModelFacts(
+            abilities=frozenset(map(string, listed)) if type(listed) is list else None,
+            trained_window=count(info.get(f"{info.get('general.architecture')}.context_length"))
+            or max(lengths, default=0),
+            own_window=int(own[1]) if own else 0,
+            is_remote=bool(description.get("remote_host")),
+        )
+
+    def loaded_window(self, loaded_models: Json, model: str) -> int:
+        for entry in objects(loaded_models.get("models")):
+            if _full_name(model) in (_full_name(string(entry.get(n))) for n in ("name", "model")):
+                return count(entry.get("context_length"))
+        return 0
+
+    def load(self, model: str, window: int = 0, request: Json | None = None) -> Question:
+        body = {**(request or {"prompt": ""}), "model": model, "stream": False}
+        if window:
+            body["options"] = {**mapping(body.get("options")), "num_ctx": window}
+        return Question(shapes.path_of(body), body)
+
+    def fixed_window(self, extra_body: Json) -> int:
+        return count(mapping(extra_body.get("options")).get("num_ctx"))
+
+    def loaded_reply(self, request: Json, model: str) -> Json:
+        said = {"message": {"role": "assistant", "content": ""}}
+        reason = "unload" if request.get("keep_alive") in (0, "0", "0s") else "load"
+        nothing = said if shapes.is_chat(request) else {"response": ""}
+        return {"model": model, **nothing, "done": True, "done_reason": reason}
+
+
+def _full_name(model: str) -> str:
+    """A name's case, its tag `latest` and the default registry make no difference."""
+    short = model.lower().removeprefix("registry.ollama.ai/").removeprefix("library/")
+    return short.removesuffix(":latest")
