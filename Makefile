@@ -37,6 +37,7 @@ rules:
 
 test-local-model: .venv/installed-dev
 	$(BIN)/python -m tests.local_model.install
+	$(BIN)/python -m tests.eval.install
 	$(BIN)/python -m tests.support.offline $(BIN)/python -m pytest -q -s tests/local_model $(ARGS)
 
 test-agents: .venv/installed-dev

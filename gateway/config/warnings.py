@@ -8,6 +8,7 @@ from pathlib import Path
 from gateway.config import catalog
 from gateway.config.settings import Config
 from gateway.config.store import NEEDS_A_FILE, StoreAddress
+from gateway.core.jsontext import Json
 
 _SHORTEST_SAFE_KEY = 16
 _LEAST_LIKELY_PRICE = 0.001  # dollars for a million tokens
@@ -51,6 +52,22 @@ def _quirks_for_routes(config: Config) -> Findings:
         if route and not any(catalog.matches(pattern, model) for model in models):
             problem = f"quirks go by a target's model, and '{route}' is a route."
             yield ("model_quirks", pattern), f"{problem} Write '{served[route][0]}'."
+
+
+def _extra_fields_for_another_api(config: Config) -> Findings:
+    """Ollama ignores a field that it does not know, such as one that was written for its /v1."""
+    places: list[tuple[tuple[str, ...], str, Json]] = [
+        (("providers", name, "extra_body"), name, provider.extra_body)
+        for name, provider in config.providers.items()
+    ]
+    for name, route in config.routes.items():
+        for target in (target for target in route.targets if not target.is_route):
+            extra = route.extra_body | target.extra_body
+            places.append((("models", name), target.to.partition("/")[0], extra))
+    for place, name, extra in places:
+        server = config.providers[name].model_server if name in config.providers else None
+        for advice in server.misplaced_fields(extra) if server else ():
+            yield place, advice
 
 
 def _parts_of_no_pattern(config: Config) -> Findings:
@@ -154,6 +171,7 @@ _CHECKS = (
     _unused_weights,
     _hidden_patterns,
     _quirks_for_routes,
+    _extra_fields_for_another_api,
     _parts_of_no_pattern,
     _budgets_that_a_restart_forgets,
     _doubtful_prices,

@@ -44,7 +44,9 @@ class Window:
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
-        self._refused: dict[str, int] = {}  # by target, the largest size that was too small
+        self._refused: dict[
+            str, int
+        ] = {}  # for each target tried, the largest size that was too small
         self._trial: _Trial | None = None
 
     async def choose(self, attempt: Attempt, tokens: int, cap: int | None, wish: int = 0) -> Size:
@@ -62,11 +64,12 @@ class Window:
             return Size()
         loaded = await loaded_window(exchange, target, server, model)
         is_known = loaded or model.pending or model.default or wish
-        if not is_known and not has_room(USUAL_DEFAULT, tokens, cap):
+        is_first = target.name not in self._refused
+        if is_first and not is_known and not has_room(USUAL_DEFAULT, tokens, cap):
             loaded = await self._learn_default(attempt, server, model)
         limit, refused = (
             model.limit(target.quirks.context_window),
-            self._refused.get(target.name, 0),
+            self._refused.setdefault(target.name, 0),
         )
         least = max(loaded, min(max(model.pending, wish), limit)) or min(model.default, limit)
         window = start = least or min(USUAL_DEFAULT, limit)
@@ -100,7 +103,7 @@ class Window:
         else:
             model.forget_too_large()  # the size was not the cause
             return ending
-        refused = self._refused.get(name, 0)
+        refused = self._refused[name]
         if may_repeat and refused < model.limit(configured):
             return Adapt(error=ending.error, tally=ending.tally, remedy=Remedy({}))
         message = f"The input exceeds the context length of {refused or trial.window} tokens."

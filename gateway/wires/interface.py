@@ -78,6 +78,9 @@ class ModelServer(Protocol):
     def fixed_window(self, extra_body: Json) -> int:
         """The window that a config sends with every request, or else 0."""
 
+    def misplaced_fields(self, extra_body: Json) -> list[str]:
+        """Advice on each field that a config sends where the server would ignore it."""
+
 
 class Endpoints(Struct, frozen=True, kw_only=True):
     """Where a provider takes each kind of request."""

@@ -18,6 +18,7 @@ NPM_PACKAGES = [
 ]
 PYTHON_PACKAGES = [
     "anthropic==2.25.0",
+    "ollama==0.6.5",
     "openai-agents==0.28.0",
     "langchain==1.7.1",
     "langchain-openai==1.8.11",

@@ -10,7 +10,7 @@ from gateway.config.load import load
 from tests.support.gateways import free_port
 from tests.support.installs import ROOT
 from tests.support.provider import Raw, failure
-from tests.support.replies import WIRES, Turn, completion, frames
+from tests.support.replies import EVERY_WIRE, Turn, completion, frames
 
 PARIS, ROME = ("a", "get_weather", {"city": "Paris"}), ("b", "get_weather", {"city": "Rome"})
 
@@ -39,7 +39,7 @@ async def test_check_prints_the_route_table_and_no_key(run, monkeypatch):
 
 
 @pytest.mark.parametrize("stream", [True, False])
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 async def test_replay_works_out_the_wire_of_a_bare_body(run, tmp_path, wire, stream):
     (tmp_path / "body").write_bytes(b"".join(frames(wire, Turn("Hi.", calls=[PARIS]), stream)))
     status, out = await run("replay", tmp_path / "body", "--as", "anthropic")

@@ -214,12 +214,12 @@ async def test_an_inherited_otel_endpoint_without_the_extra_is_a_warning(serve, 
 )
 def test_ollama_host_moves_the_ollama_preset(host, origin):
     config = load(environ={"OLLAMA_HOST": host})
-    assert config.providers["ollama"].base_urls == {"openai-chat": f"{origin}/v1"}
+    assert config.providers["ollama"].base_urls == {"ollama": origin}
 
 
 def test_a_base_url_wins_over_ollama_host(file):
     config = load(file("providers: {ollama: {base_url: 'http://h'}}"), None, {"OLLAMA_HOST": "gpu"})
-    assert config.providers["ollama"].base_urls == {"openai-chat": "http://h/v1"}
+    assert config.providers["ollama"].base_urls == {"ollama": "http://h"}
 
 
 @pytest.mark.parametrize("host", ["gpu:port", "two words", "ftp://gpu", "http://me:secret@gpu"])

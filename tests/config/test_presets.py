@@ -68,7 +68,6 @@ COMPATIBLE = {
     "zai": ("ZAI_API_KEY", "https://api.z.ai/api/paas/v4", chat_body(assistant={"reasoning_content": ""})),
     "dashscope": ("DASHSCOPE_API_KEY", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1", chat_body()),
     "huggingface": ("HF_TOKEN", "https://router.huggingface.co/v1", chat_body()),
-    "ollama": (None, "http://localhost:11434/v1", chat_body(late=False)),
     "vllm": (None, "http://localhost:8000/v1", chat_body(late=False)),
     "llamacpp": (None, "http://localhost:8080/v1", chat_body(late=False)),
     "lmstudio": (None, "http://localhost:1234/v1", chat_body(late=False)),
@@ -116,6 +115,19 @@ CONVERSE = {
     "toolConfig": {"tools": [{"toolSpec": {"name": "now", "inputSchema": {"json": FUNCTION["parameters"]}}}]},
     "inferenceConfig": {"maxTokens": 50},
 }  # fmt: skip
+OLLAMA = {
+    "model": "m", "stream": True, "truncate": False, "shift": False,
+    "messages": [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "Time?"},
+        {"role": "assistant", "content": "",
+         "tool_calls": [{"id": "call_1", "function": {"name": "now", "arguments": {}}}]},
+        {"role": "tool", "content": "Noon.", "tool_name": "now", "tool_call_id": "call_1"},
+        {"role": "user", "content": HUSH},
+    ],
+    "tools": REQUEST["tools"],
+    "options": {"num_predict": 50, "seed": 1},
+}  # fmt: skip
 BEARER = {"authorization": "Bearer key"}
 STREAM = "models/m:streamGenerateContent?alt=sse"
 # The environment, the provider's entry, the URL, the headers and the body.
@@ -124,6 +136,7 @@ EXPECTED = {
         name: ({key: "key"} if key else {}, {}, f"{url}/chat/completions", BEARER if key else {}, body)
         for name, (key, url, body) in COMPATIBLE.items()
     },
+    "ollama": ({}, {}, "http://localhost:11434/api/chat", {}, OLLAMA),
     "anthropic": (
         {"ANTHROPIC_API_KEY": "key"}, {}, "https://api.anthropic.com/v1/messages",
         {"x-api-key": "key", "anthropic-version": "2023-06-01"}, MESSAGES),

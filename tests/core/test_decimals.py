@@ -9,7 +9,14 @@ from gateway.pipeline.request import parse_body, read_prompt, translate
 from gateway.reconcile.reply.calls.arguments import fingerprint
 from gateway.wires import DIALECTS as READERS
 from tests.support.offline_pipeline import Run, context_for
-from tests.support.replies import DIALECTS, WIRES, Turn, candidate, completion, frames
+from tests.support.replies import (
+    EVERY_DIALECT,
+    EVERY_WIRE,
+    Turn,
+    candidate,
+    completion,
+    frames,
+)
 
 LONG = "0.12345678901234567890123"
 STAND_IN = 0.5625
@@ -51,7 +58,7 @@ def replies_with_objects():
 
 
 @pytest.mark.parametrize(("wire", "reply"), list(replies_with_objects()))
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", EVERY_DIALECT)
 @pytest.mark.parametrize("stream", [True, False])
 def test_it_arrives_from_a_reply(wire, reply, dialect, stream):
     assert LONG.encode() in Run(wire, dialect, stream=stream).finish(with_long(reply)).sent
@@ -80,7 +87,7 @@ HISTORIES = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 @pytest.mark.parametrize("dialect", HISTORIES)
 def test_it_stays_in_the_history_while_settings_and_schemas_get_floats(wire, dialect):
     prompt = read_prompt(READERS[dialect], parse_body(with_long(HISTORIES[dialect])))

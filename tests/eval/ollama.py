@@ -12,10 +12,10 @@ from tests.support.gateways import free_port
 from tests.support.installs import clean_environment
 
 NATIVE, NO_TOOLS = "native", "no-tools"
+CONTEXT = "4096"  # fixed, as the default depends on the machine
 PROGRAM = OLLAMA / "env/bin/ollama"
 SETTINGS = {
     "OLLAMA_NO_CLOUD": "1",
-    "OLLAMA_CONTEXT_LENGTH": "4096",
     "OLLAMA_NUM_PARALLEL": "1",
     "OLLAMA_KEEP_ALIVE": "1h",
     "OLLAMA_LOAD_TIMEOUT": "30m",
@@ -56,8 +56,7 @@ def native_template():
 
 def model_setup():
     """What decides a reply, besides the request."""
-    context = SETTINGS["OLLAMA_CONTEXT_LENGTH"]
-    return [OLLAMA_PACKAGE, REPOSITORY, context, native_template(), NO_TOOLS_TEMPLATE]
+    return [OLLAMA_PACKAGE, REPOSITORY, CONTEXT, native_template(), NO_TOOLS_TEMPLATE]
 
 
 def wait_until_listening(server, port, log_file):
@@ -82,10 +81,11 @@ def create_model(name, template, home, environment):
 
 
 @contextlib.contextmanager
-def running_ollama(home):
-    """Yields the server's URL."""
+def running_ollama(home, context=CONTEXT):
+    """Yields the server's URL. With no `context`, it has its own default."""
     port, log_file = free_port(), home / "ollama.log"
     environment = clean_environment(home, OLLAMA_HOST=f"127.0.0.1:{port}", **SETTINGS)
+    environment |= {"OLLAMA_CONTEXT_LENGTH": context} if context else {}
     with log_file.open("w") as log:
         server = subprocess.Popen([PROGRAM, "serve"], env=environment, stdout=log, stderr=log)
     try:

@@ -6,7 +6,14 @@ import json
 import pytest
 
 from tests.support.offline_pipeline import Run
-from tests.support.replies import DONE, WIRES, Turn, aws_frame, event, frames
+from tests.support.replies import (
+    DONE,
+    EVERY_WIRE,
+    Turn,
+    aws_frame,
+    event,
+    frames,
+)
 
 MARK = 7654321
 TURN = Turn("PROSE", "THOUGHT", calls=[("a", "now", {"k": "VALUE"})], piece=99)
@@ -74,7 +81,7 @@ def marked_replies(documents):
 
 
 @pytest.mark.parametrize("stream", [True, False])
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 def test_a_marked_value_arrives_or_fails_the_reply(wire, stream):
     dialect = "anthropic" if wire == "openai-chat" else "openai-chat"
     documents = documents_of(wire, stream)

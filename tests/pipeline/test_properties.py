@@ -11,8 +11,8 @@ from gateway.core.jsontext import dumps
 from gateway.pipeline.request import read_prompt, translate
 from gateway.wires import DIALECTS as READERS
 from tests.support.offline_pipeline import Run, context_for, cut_at
-from tests.support.replies import DIALECTS, WIRES, Turn, frames
-from tests.support.requests import FULL_REQUESTS
+from tests.support.replies import EVERY_DIALECT, EVERY_WIRE, Turn, frames
+from tests.support.requests import FULL_REQUESTS, for_wire
 
 texts = st.text('ab \n"\\é🌿\u2028<', max_size=20)
 arguments = st.dictionaries(st.sampled_from(["city", "days"]), texts | st.integers() | st.none())
@@ -28,7 +28,7 @@ turns = st.builds(
 )
 cuts = st.lists(st.integers(0, 10**6), max_size=12)
 every_pair = pytest.mark.parametrize(
-    ("wire", "dialect"), [(wire, dialect) for wire in WIRES for dialect in DIALECTS]
+    ("wire", "dialect"), [(wire, dialect) for wire in EVERY_WIRE for dialect in EVERY_DIALECT]
 )
 
 
@@ -57,7 +57,7 @@ def test_the_result_depends_on_no_cut_and_on_neither_side_streaming(
         assert (got.usage.input, got.usage.output) == (100, 30)
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 @pytest.mark.parametrize("stream", [True, False])
 def test_a_reply_cut_at_any_byte_is_whole_or_an_error(wire, stream):
     turn = Turn("Hi.", "Hm.", "c2ln", [("a", "weather", {"city": "Oslo"})], piece=9)
@@ -70,7 +70,7 @@ def test_a_reply_cut_at_any_byte_is_whole_or_an_error(wire, stream):
     assert (whole.error, whole.text, whole.calls) == (None, "Hi.", [("weather", {"city": "Oslo"})])
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 @given(data=st.binary(max_size=200), start=st.sampled_from([b"", b"data: ", b"{", b"[", b"\0"]))
 def test_arbitrary_bytes_give_a_typed_error(wire, data, start):
     assert isinstance(Run(wire).finish(start + data).error, GatewayError)
@@ -90,7 +90,9 @@ def with_odd_values(value, random, chance):
     return value
 
 
-@pytest.mark.parametrize(("wire", "dialect"), [(w, d) for w in DIALECTS for d in DIALECTS])
+@pytest.mark.parametrize(
+    ("wire", "dialect"), [(w, d) for w in EVERY_DIALECT for d in EVERY_DIALECT]
+)
 @given(random=st.randoms(use_true_random=True), streams=st.tuples(*[st.booleans()] * 3))
 def test_a_reply_of_any_shape_ends_in_a_finish_or_a_typed_error(wire, dialect, random, streams):
     turn = Turn("Hi.", "Hm.", "c2ln", [("a", "weather", {"city": "Oslo"})] * 2, piece=9)
@@ -116,8 +118,9 @@ def test_a_request_of_any_shape_is_translated_or_refused_with_a_400(wire, dialec
         prompt = read_prompt(READERS[dialect], body if isinstance(body, dict) else {})
         return dumps(translate(prompt, context_for(wire, dialect)).body)
 
-    assert translated(FULL_REQUESTS[dialect])
+    full = for_wire(FULL_REQUESTS[dialect], wire)
+    assert translated(full)
     try:
-        assert translated(with_odd_values(FULL_REQUESTS[dialect], random, 0.02))
+        assert translated(with_odd_values(full, random, 0.02))
     except GatewayError as error:
         assert error.status == 400

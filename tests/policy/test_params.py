@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.gateways import MODELS, PROVIDER_KEY, QUESTION
 from tests.support.provider import failure
-from tests.support.replies import DIALECTS, WIRES, Turn
+from tests.support.replies import DIALECTS, EVERY_DIALECT, EVERY_WIRE, Turn
 
 REQUESTS = {
     "openai-chat": (
@@ -28,20 +28,33 @@ REQUESTS = {
             "generationConfig": {"temperature": 0.9, "maxOutputTokens": 500},
         },
     ),
+    "ollama": (
+        "/api/chat",
+        {"model": "r", "messages": QUESTION, "options": {"temperature": 0.9, "num_predict": 500}},
+    ),
 }
-CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
+CAPS = (
+    "num_predict",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "maxOutputTokens",
+    "maxTokens",
+)
 
 
 def settings_of(request):
     """The temperature, top_p and output cap that a provider got, whatever its wire calls them."""
     body = request.body
-    fields = body.get("generationConfig") or body.get("inferenceConfig") or body
+    fields = (
+        body.get("generationConfig") or body.get("inferenceConfig") or body.get("options") or body
+    )
     caps = [fields[name] for name in CAPS if name in fields]
     return fields.get("temperature"), fields.get("top_p", fields.get("topP")), caps
 
 
-@pytest.mark.parametrize("wire", WIRES)
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
+@pytest.mark.parametrize("dialect", EVERY_DIALECT)
 async def test_a_default_fills_a_gap_and_a_forced_value_wins(serve, provider, dialect, wire):
     params = {"default": {"temperature": 0.1, "top_p": 0.5}, "force": {"max_tokens": 77}}
     route = {"targets": [f"{wire}/plain-model"], "params": params, "extra_body": {"x": {"y": 1}}}
@@ -60,6 +73,7 @@ async def test_a_default_fills_a_gap_and_a_forced_value_wins(serve, provider, di
         ("openai-responses", '"effort": "low"'),
         ("anthropic", '"budget_tokens": 2048'),
         ("gemini", '"thinkinglevel": "low"'),
+        ("ollama", '"think": "low"'),
     ],
 )
 async def test_a_forced_effort_takes_each_wires_form(serve, provider, dialect, wire, sign):

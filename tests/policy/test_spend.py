@@ -15,7 +15,7 @@ from tests.support.provider import HANG, Raw, failure
 from tests.support.replies import (
     CHAT_USAGE,
     DONE,
-    WIRES,
+    EVERY_WIRE,
     Turn,
     chunk,
     completion,
@@ -50,7 +50,7 @@ async def settled(gateway):
     return (await limits_of(gateway))[0]["used"]
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 async def test_cost_follows_the_configured_price_of_each_kind_of_token(serve, wire):
     gateway = await serve(prices={"*": {"input": 1000, "cache_read": 100, "output": 2000}})
     reply = await gateway.ask(wire)

@@ -9,7 +9,7 @@ import yaml
 from gateway.core.fields import without
 from tests.support.conversations import CONVERSATIONS, SCHEMA
 from tests.support.provider import Raw, failure
-from tests.support.replies import DIALECTS, WIRES, Turn
+from tests.support.replies import EVERY_DIALECT, EVERY_WIRE, Turn
 
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}]
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}
@@ -32,8 +32,8 @@ def refusing(word, message, status=400, reply=None, **more):
     )
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("dialect", EVERY_DIALECT)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 async def test_a_tool_loop_on_a_server_with_no_tools(gateway, provider, wire, dialect):
     def answer(request):
         if any(word in request.data for word in TOOL_WORDS):
@@ -305,7 +305,7 @@ async def test_a_lesson_serves_the_later_turns_of_a_conversation(gateway, provid
     assert (later.status, later.headers["x-gateway-attempts"]) == (200, "1")
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 async def test_emulated_results_stand_in_the_order_of_their_calls(serve, provider, wire):
     gateway = await serve(model_quirks={"*": {"tools": "emulated"}})
     function = {"name": "weather", "arguments": "{}"}
@@ -383,19 +383,13 @@ async def test_an_answer_to_a_schema_in_the_prompt_loses_its_fence(serve, provid
     assert "city" in provider.last.body["messages"][0]["content"]
 
 
-@pytest.mark.parametrize(
-    ("preset", "path", "answer"),
-    [
-        ("ollama", "/api/show", {"capabilities": ["completion"]}),
-        ("llamacpp", "/props?model=m", {"chat_template_caps": {"supports_tools": False}}),
-    ],
-)
-async def test_a_local_server_is_asked_once_what_its_model_can_do(
-    serve, provider, preset, path, answer
-):
-    gateway = await serve(providers={preset: {"base_url": provider.url}}, models={})
-    provider.play(Raw([answer]), Turn(call("Oslo")))
+async def test_llama_cpp_is_asked_once_what_its_model_can_do(serve, provider):
+    gateway = await serve(providers={"llamacpp": {"base_url": provider.url}}, models={})
+    provider.play(Raw([{"chat_template_caps": {"supports_tools": False}}]), Turn(call("Oslo")))
     for _ in range(2):
-        assert "tool_calls" in (await gateway.ask(f"{preset}/m", tools=TOOLS)).data
-    assert [request.path for request in provider.requests] == [path, *["/v1/chat/completions"] * 2]
+        assert "tool_calls" in (await gateway.ask("llamacpp/m", tools=TOOLS)).data
+    assert [request.path for request in provider.requests] == [
+        "/props?model=m",
+        *["/v1/chat/completions"] * 2,
+    ]
     assert "tools" not in provider.last.body

@@ -20,7 +20,7 @@ from tests.support.conversations import (
 )
 from tests.support.gateways import QUESTION
 from tests.support.provider import RESET, Raw, failure
-from tests.support.replies import DIALECTS, WIRES, Turn, frames
+from tests.support.replies import DIALECTS, EVERY_DIALECT, WIRES, Turn, frames
 
 OSLO = {"city": "Oslo"}
 PLACEHOLDER = "c2tpcF90aG91Z2h0"
@@ -71,7 +71,7 @@ async def test_a_conversation_moves_across_wires_and_restarts(serve, provider, d
         assert (PLACEHOLDER in sent) == (wire == "gemini")
 
 
-@pytest.mark.parametrize("wire", DIALECTS)
+@pytest.mark.parametrize("wire", EVERY_DIALECT)
 @each_dialect
 async def test_adding_a_turn_leaves_earlier_messages_byte_identical(
     gateway, provider, wire, dialect

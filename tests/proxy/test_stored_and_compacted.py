@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.conversations import CLIENT_KEY, SCHEMA, openai_client
 from tests.support.provider import Raw, failure
-from tests.support.replies import WIRES, Turn, response_of
+from tests.support.replies import EVERY_WIRE, Turn, response_of
 
 AUTH = {"keys": {"ana": CLIENT_KEY, "bo": "key-of-bo"}}
 HISTORY = [
@@ -65,7 +65,7 @@ async def test_the_provider_that_keeps_a_response_polls_and_deletes_it(serve, pr
     assert [request.method for request in provider.requests] == ["POST", "GET", "DELETE"]
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 async def test_a_history_is_compacted_on_every_wire(gateway, provider, wire):
     summary = Turn("The code word is slate.", "Hm.", "c2ln")
     provider.play(lambda request: failure(404) if "compact" in request.path else summary)

@@ -11,7 +11,16 @@ from tests.support.clock import fake_clock
 from tests.support.conversations import CONVERSATIONS
 from tests.support.gateways import eventually
 from tests.support.provider import HANG, RESET, Raw, failure
-from tests.support.replies import DIALECTS, DONE, WIRES, Turn, chunk, fragment, frames, typed
+from tests.support.replies import (
+    DONE,
+    EVERY_DIALECT,
+    EVERY_WIRE,
+    Turn,
+    chunk,
+    fragment,
+    frames,
+    typed,
+)
 
 TEXT = chunk(content="Hi")
 TOOLS = [{"type": "function", "function": {"name": "now"}}]
@@ -22,7 +31,7 @@ def short_linger(monkeypatch):
     monkeypatch.setattr(reply_stream, "LINGER_SECONDS", 0.1)
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 async def test_text_is_live(gateway, provider, wire):
     events, seen = frames(wire, Turn("FirstLater")), asyncio.Event()
     at = next(n for n, frame in enumerate(events) if b"First" in frame) + 1
@@ -64,7 +73,7 @@ async def test_a_connection_that_never_stands_times_out(serve):
     assert (reply.status, json.loads(reply.data)["error"]["code"]) == (504, "connect_timeout")
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", EVERY_DIALECT)
 async def test_the_sdks_take_keepalives_and_a_failover_after_them(serve, provider, dialect):
     gateway = await serve(defaults={"keepalive": "20ms", "retries": 1})
     good = frames("anthropic", Turn("Hi.", calls=[("a", "weather", {"city": "Oslo"})]))

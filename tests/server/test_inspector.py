@@ -14,7 +14,7 @@ from gateway.config.load import load
 from tests.support.gateways import PROVIDER_KEY, QUESTION, eventually
 from tests.support.installs import ROOT
 from tests.support.provider import Raw, failure
-from tests.support.replies import WIRES, Turn, frames
+from tests.support.replies import EVERY_WIRE, Turn, frames
 
 CLIENT_KEY, INSPECTOR_KEY = "client-key-4567", "inspector-key-89ab"
 LOCKED = {"auth": {"keys": {"app": CLIENT_KEY}}, "inspector": {"key": INSPECTOR_KEY}}
@@ -33,7 +33,7 @@ async def api(gateway, path):
     return json.loads((await fetch(gateway, f"/api/{path}")).data)
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 async def test_no_key_is_in_anything_that_it_serves(serve, provider, wire):
     gateway = await serve(**LOCKED, defaults={"retries": 1})
     keys = (PROVIDER_KEY, CLIENT_KEY, INSPECTOR_KEY, "cookie-value")

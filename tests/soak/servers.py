@@ -105,7 +105,7 @@ def storm_routes():
     """Behind a `*`, each new name is a new target, whose breaker is closed."""
     fallback = "sound-openai-chat/m"
     return {
-        **{f"sound-{wire}": f"sound-{wire}/{model}" for wire, model in MODELS.items()},
+        **{f"sound-{wire}": f"sound-{wire}/{MODELS[wire]}" for wire in WIRES},
         "long": "long/m",
         "unsteady": "unsteady/m",
         "covered-*": ["unsteady/*", fallback],

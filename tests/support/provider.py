@@ -84,17 +84,21 @@ class Provider:
             return web.Response(status=404)
         return None
 
-    async def _answer(self, request):
-        headers = {name.lower(): value for name, value in request.headers.items()}
-        received = Received(request.method, request.raw_path, headers, await request.content.read())
-        received.peer = request.transport.get_extra_info("peername")
-        if own_answer := self.answer_for_itself(received):
-            return own_answer
-        self.requests.append(received)
+    def next_reply(self, received):
         reply = self._script.pop(0) if len(self._script) > 1 else self._script[0]
         reply = reply(received) if callable(reply) else reply
         if isinstance(reply, Turn):
             reply = Raw(frames(received.wire, reply, received.streams))
+        return reply
+
+    async def _answer(self, request):
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        received = Received(request.method, request.raw_path, headers, await request.content.read())
+        received.peer = request.transport.get_extra_info("peername")
+        if (own_answer := self.answer_for_itself(received)) is not None:
+            return own_answer
+        self.requests.append(received)
+        reply = self.next_reply(received)
         response = web.StreamResponse(status=reply.status, headers=reply.headers)
         try:
             await self._step(reply.before, request, response, received)

@@ -262,7 +262,13 @@ def bedrock(turn, stream):
 
 def ollama_line(done=False, top=None, **message):
     said = {"role": "assistant", "content": "", **message}
-    return {"model": "m", "created_at": "2026-01-01T00:00:00Z", "message": said, "done": done, **(top or {})}
+    return {
+        "model": "m",
+        "created_at": "2026-01-01T00:00:00Z",
+        "message": said,
+        "done": done,
+        **(top or {}),
+    }
 
 
 def ollama(turn, stream):

@@ -108,7 +108,8 @@ class ScriptedGateway:
         config = {
             "store": "memory",  # the fake clock does not wait for a thread
             "providers": {
-                name: {"base_url": f"http://{name}", "api_key": keys} for name in scripts
+                name: {"wire": "openai-chat", "base_url": f"http://{name}", "api_key": keys}
+                for name in scripts
             },
             "models": {"m": {"targets": [f"{name}/x" for name in scripts], **options}},
         }

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from tests.support.conversations import anthropic_client, openai_client
 from tests.support.offline_pipeline import sent_to
-from tests.support.replies import WIRES, Turn
+from tests.support.replies import EVERY_WIRE, Turn
 
 ASKED = {"role": "user", "content": "Go."}
 PATCH = {"type": "update_file", "path": "a.txt", "diff": "@@\n-a\n+b\n"}
@@ -116,7 +116,7 @@ def test_a_responses_tool_and_its_history_stay_as_they_are_on_their_own_wire(kin
     assert sent.repairs == set()
 
 
-@pytest.mark.parametrize("wire", [wire for wire in WIRES if wire != "openai-responses"])
+@pytest.mark.parametrize("wire", [wire for wire in EVERY_WIRE if wire != "openai-responses"])
 def test_a_function_may_share_a_built_in_tools_name(wire):
     tools = [{"type": "shell"}, {"type": "function", "name": "shell", "description": "Mine."}]
     sent = str(sent_to(wire, {"input": "Go.", "tools": tools}, "openai-responses").body)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from gateway.core.errors import GatewayError
 from tests.support.offline_pipeline import sent_to
-from tests.support.replies import DIALECTS, WIRES
-from tests.support.requests import FULL_REQUESTS, PDF
+from tests.support.replies import DIALECTS, EVERY_DIALECT, EVERY_WIRE
+from tests.support.requests import FULL_REQUESTS, PDF, for_wire
 
 MARK = "zqmarkqz"
 CONVERSATIONS = {
@@ -18,6 +18,7 @@ CONVERSATIONS = {
     "openai-responses": "input",
     "anthropic": "messages",
     "gemini": "contents",
+    "ollama": "messages",
 }
 PDF_SOURCE = {"type": "base64", "media_type": "application/pdf", "data": PDF}
 TEXT = {"type": "text", "text": "a"}
@@ -46,6 +47,7 @@ MORE = {
         {"role": "system", "content": [TEXT]},
     ],
     "gemini": [],
+    "ollama": [{"role": "system", "content": "Hush."}],
 }  # fmt: skip
 NAMES = ("future", "text", "content", "input", "output", "arguments", "parts", "tool_calls", "data")
 VALUES = (
@@ -78,7 +80,7 @@ def objects_in(value):
 def arrives(body, dialect, wire):
     """A late system turn stays one between equal wires, where the model takes it."""
     quirks = {"late_system": True} if wire == dialect == "anthropic" else {}
-    return MARK in json.dumps(sent_to(wire, body, dialect, **quirks).body)
+    return MARK in json.dumps(sent_to(wire, for_wire(body, wire), dialect, **quirks).body)
 
 
 def arrives_or_is_refused(body, dialect, wire):
@@ -88,8 +90,8 @@ def arrives_or_is_refused(body, dialect, wire):
         return error.status == 400
 
 
-@pytest.mark.parametrize("wire", WIRES)
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
+@pytest.mark.parametrize("dialect", EVERY_DIALECT)
 class TestAMarkedValue:
     def test_is_not_in_the_plain_request_which_passes(self, dialect, wire):
         assert not arrives(request_of(dialect), dialect, wire)
@@ -102,7 +104,7 @@ class TestAMarkedValue:
         holder = holders[at % len(holders)]
         holder[name] = copy.deepcopy(value)
         if holder.get("type") == "reasoning" and name == "content" and wire != dialect:
-            assert "state_foreign" in sent_to(wire, body, dialect).losses
+            assert "state_foreign" in sent_to(wire, for_wire(body, wire), dialect).losses
         else:
             assert arrives_or_is_refused(body, dialect, wire), holder
 

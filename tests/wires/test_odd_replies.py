@@ -8,6 +8,7 @@ from tests.support.offline_pipeline import Run
 from tests.support.replies import (
     CHAT_HEAD,
     DONE,
+    EVERY_WIRE,
     WIRES,
     Turn,
     candidate,
@@ -63,7 +64,7 @@ def test_a_last_message_completes_the_streamed_call(call_id, streamed):
     assert Run().finish(fragment(0, "a", "weather", streamed), last, DONE).calls == ONE
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 def test_a_reply_inside_a_relays_wrapper_is_read(wire):
     reply = json.loads(frames(wire, TURN, stream=False)[0])
     assert Run(wire).finish({"success": True, "data": reply}).calls == ONE

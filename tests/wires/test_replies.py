@@ -12,7 +12,7 @@ from tests.support.offline_pipeline import Run
 from tests.support.replies import (
     CHAT_HEAD,
     DONE,
-    WIRES,
+    EVERY_WIRE,
     Turn,
     candidate,
     chunk,
@@ -155,7 +155,7 @@ class TestChat:
 
 
 class TestResponses:
-    @pytest.mark.parametrize("wire", [wire for wire in WIRES if wire != "openai-responses"])
+    @pytest.mark.parametrize("wire", [wire for wire in EVERY_WIRE if wire != "openai-responses"])
     def test_every_event_fits_the_sdks_strict_types(self, wire):
         body = {"include": ["reasoning.encrypted_content"]}
         events = Run(wire, "openai-responses", body=body).finish(*frames(wire, TURN)).documents
@@ -305,7 +305,7 @@ class TestResponses:
 
 
 class TestMessages:
-    @pytest.mark.parametrize("wire", WIRES)
+    @pytest.mark.parametrize("wire", EVERY_WIRE)
     def test_one_block_is_open_at_a_time(self, wire):
         events = Run(wire, "anthropic").finish(*frames(wire, TURN)).documents
         edges = [

@@ -8,7 +8,7 @@ from gateway.pipeline.request import read_prompt, translate
 from gateway.wires import DIALECTS
 from tests.support.gateways import QUESTION
 from tests.support.offline_pipeline import context_for, sent_to
-from tests.support.replies import WIRES
+from tests.support.replies import EVERY_DIALECT, EVERY_WIRE
 from tests.support.requests import CHAT, FULL_REQUESTS, FUNCTION, MARK, PDF, PNG, SCHEMA
 
 TOOLS = [{"type": "function", "function": FUNCTION}]
@@ -112,7 +112,7 @@ def test_a_full_chat_request_for_responses():
     assert sent.losses == {"setting_dropped", "cache_mark_dropped", "history_item_dropped"}
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", EVERY_DIALECT)
 def test_converse_requests_fit_botocores_model(dialect):
     from botocore.session import get_session
     from botocore.validate import validate_parameters
@@ -126,7 +126,7 @@ def test_converse_requests_fit_botocores_model(dialect):
     assert "cachePoint" in str(body) and body["inferenceConfig"]["maxTokens"] == 5000
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", EVERY_DIALECT)
 def test_an_equal_wire_is_sent_the_request_as_it_came(dialect):
     def with_unknown(value, key=""):
         if isinstance(value, list):
@@ -145,6 +145,7 @@ def test_an_equal_wire_is_sent_the_request_as_it_came(dialect):
 
     body = with_unknown({k: v for k, v in FULL_REQUESTS[dialect].items() if k != "stream_options"})
     model = {} if dialect == "gemini" else {"model": "unknown-model"}
+    model |= {"stream": False, "truncate": False, "shift": False} if dialect == "ollama" else {}
     sent = sent_to(dialect, body, dialect, "unknown-model")
     assert (sent.body, sent.repairs, sent.losses) == ({**body, **model}, set(), set())
 
@@ -317,7 +318,7 @@ def test_geminis_schemas_become_json_schema_without_touching_property_names():
     assert sent == {"type": "object", "properties": {"any_of": converted}}
 
 
-@pytest.mark.parametrize("wire", [wire for wire in WIRES if wire != "anthropic"])
+@pytest.mark.parametrize("wire", [wire for wire in EVERY_WIRE if wire != "anthropic"])
 def test_claude_codes_billing_line_goes_to_no_other_vendor(wire):
     system = [{"type": "text", "text": t} for t in ("x-anthropic-billing-header: 1", "Be brief.")]
     sent = str(sent_to(wire, {"messages": QUESTION, "system": system}, "anthropic").body)

@@ -11,7 +11,7 @@ from gateway.core.events import Finish, Start, TextDelta
 from gateway.core.prompt import Prompt
 from gateway.wires import DIALECTS
 from tests.support.conversations import SCHEMA, openai_client
-from tests.support.replies import WIRES, Turn
+from tests.support.replies import EVERY_WIRE, Turn
 
 TOOL = {"type": "function", "name": "weather", "parameters": SCHEMA}
 # What the Open Responses schema requires of a response, by whether it may be null.
@@ -37,7 +37,7 @@ def ending(writer, finish=None):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 async def test_every_response_has_each_required_field_and_the_requests_words(
     gateway, provider, wire, stream
 ):

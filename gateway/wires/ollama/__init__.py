@@ -24,7 +24,7 @@ WIRE = Wire(
     ),
     write_request=write_request,
     reader=OllamaReader,
-    reply_signs=frozenset({"done", "done_reason", "prompt_eval_count", "eval_count"}),
+    reply_signs=frozenset({"created_at", "done", "done_reason", "prompt_eval_count", "eval_count"}),
     endpoints=Endpoints(
         generate=lambda body, context: (shapes.path_of(body), body),
         embedder=lambda model: embeddings.EMBEDDER,

@@ -29,6 +29,7 @@ from gateway.wires.shared.reply_values import (
     token,
     unknown_keys,
     unreadable,
+    unwrapped,
 )
 
 _COUNTS = ("prompt_eval_count", "prompt_eval_cached_count", "eval_count")
@@ -51,6 +52,8 @@ class OllamaReader(Reader):
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if document.get("error"):
             raise provider_error(document)
+        if "done" not in document:
+            document = unwrapped(document, "done")
         first, done = not self._started, document.get("done") is True
         if first:
             self._started, self.single_document = True, done

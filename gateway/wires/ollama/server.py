@@ -8,6 +8,13 @@ from gateway.wires.interface import ModelFacts, Question
 from gateway.wires.ollama import shapes
 
 _OWN_WINDOW = re.compile(r"^num_ctx\s+(\d{1,9})\s*$", re.MULTILINE)
+_OWN_PLACES = {
+    **{name: f"options.{name}" for name in (*shapes.SETTINGS, "num_ctx", "min_p")},
+    "max_tokens": "options.num_predict",
+    "reasoning_effort": "think",
+    "reasoning": "think",
+    "response_format": "format",
+}
 _GREETING = b"Ollama is running"
 
 
@@ -56,6 +63,13 @@ class OllamaServer:
 
     def fixed_window(self, extra_body: Json) -> int:
         return count(mapping(extra_body.get("options")).get("num_ctx"))
+
+    def misplaced_fields(self, extra_body: Json) -> list[str]:
+        return [
+            f"Ollama's own API ignores '{name}' in extra_body. Write '{_OWN_PLACES[name]}'."
+            for name in extra_body
+            if name in _OWN_PLACES
+        ]
 
     def loaded_reply(self, request: Json, model: str) -> Json:
         said = {"message": {"role": "assistant", "content": ""}}

@@ -18,7 +18,15 @@ from tests.reconcile.reply.markup_samples import (
     said,
 )
 from tests.support.offline_pipeline import Run, cut_at
-from tests.support.replies import DONE, WIRES, Turn, chunk, completion, fragment, frames
+from tests.support.replies import (
+    DONE,
+    EVERY_WIRE,
+    Turn,
+    chunk,
+    completion,
+    fragment,
+    frames,
+)
 
 cuts = st.lists(st.integers(0, 10**6), max_size=25)
 prose = st.text("ab <[|]\n.é", max_size=12)
@@ -154,7 +162,7 @@ def test_text_is_untouched_without_tools_or_with_recovery_off():
     assert said(HERMES, tools={}).text == said(HERMES, markup=False).text == HERMES
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 @pytest.mark.parametrize("stream", [True, False])
 def test_it_works_on_every_wire(wire, stream):
     run = Run(wire).finish(*frames(wire, Turn(f"Now.{HERMES}"), stream))

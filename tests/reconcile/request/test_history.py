@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.offline_pipeline import sent_to
-from tests.support.replies import DIALECTS, WIRES
+from tests.support.replies import DIALECTS, EVERY_WIRE, WIRES
 from tests.support.requests import FULL_REQUESTS, PNG
 
 TOOLS = [{"type": "function", "function": {"name": "read"}}]
@@ -75,7 +75,7 @@ def test_an_edited_message_keeps_its_unknown_fields_on_an_equal_wire():
     assert [message.get("future") for message in sent.body["messages"]] == [None, 1, 2]
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 def test_a_refused_tool_name_is_rewritten_everywhere_alike(wire):
     name = "1 read/file" + "x" * 130
     tools = [{"type": "function", "function": {"name": name}}]
@@ -191,7 +191,7 @@ strays = (st.builds(user, texts) | st.builds(result, call_ids) | st.builds(calls
 )
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", EVERY_WIRE)
 @settings(max_examples=300)
 @given(steps=st.lists(whole_steps | whole_steps | strays, max_size=3))
 def test_the_fast_path_agrees_with_the_full_repair(wire, steps):
