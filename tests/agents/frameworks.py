@@ -42,6 +42,26 @@ def tool_runner():
     return runner.until_done().content[-1].text
 
 
+def ollama_library(stream):
+    import ollama
+
+    messages = [{"role": "user", "content": "Get it."}]
+    while True:
+        reply = ollama.chat("other-model", messages, tools=[get_token], think=True, stream=stream)
+        parts = [chunk.message for chunk in reply] if stream else [reply.message]
+        text = "".join(part.content for part in parts)
+        calls = [call for part in parts for call in part.tool_calls or ()]
+        if not calls:
+            return text
+        thinking = "".join(part.thinking or "" for part in parts)
+        messages.append(
+            {"role": "assistant", "content": text, "thinking": thinking, "tool_calls": calls}
+        )
+        for call in calls:
+            result = get_token(**call.function.arguments)
+            messages.append({"role": "tool", "tool_name": call.function.name, "content": result})
+
+
 async def consume(_, events):
     async for _ in events:
         pass
@@ -50,6 +70,8 @@ async def consume(_, events):
 name, _, variant = sys.argv[1].partition(":")
 if name == "pydantic-ai":
     print(pydantic_ai(variant))
+elif name == "ollama":
+    print(ollama_library(stream=bool(variant)))
 elif name == "tool-runner":
     print(tool_runner())
 else:

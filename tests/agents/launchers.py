@@ -113,6 +113,7 @@ def framework(name):
             "ANTHROPIC_BASE_URL": url,
             "GOOGLE_GEMINI_BASE_URL": url,
         }
+        environ["OLLAMA_HOST"] = url
         environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
         return [PYTHON / "bin/python", HERE / "frameworks.py", name], environ
 
