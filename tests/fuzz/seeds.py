@@ -13,7 +13,7 @@ from tests.reconcile.reply.test_calls import END, READINGS
 from tests.support.chunked import http_chunk
 from tests.support.installs import ROOT
 from tests.support.offline_pipeline import Run
-from tests.support.replies import DIALECTS, WIRES, Turn, frames
+from tests.support.replies import EVERY_DIALECT, EVERY_WIRE, WIRES, Turn, frames
 from tests.support.requests import FULL_REQUESTS
 from tests.wires.framing.test_framing import BODIES
 
@@ -68,7 +68,7 @@ def envelopes():
 SEEDS = {
     "framers": [*(body.encode() for body in BODIES.values()), b"".join(frames("bedrock", TURN))],
     "readers": [
-        *(bytes([n]) + b"".join(frames(WIRES[n % 5], TURN, n % 3 > 0)) for n in range(80)),
+        *(bytes([n]) + b"".join(frames(EVERY_WIRE[n % 6], TURN, n % 7 > 1)) for n in range(120)),
         *(b"\0" + b"".join([*case[0], *END]) for case in READINGS.values()),
     ],
     "markup": [(form % sample).encode() for sample in SAMPLES.values() for form in QUOTED],
@@ -81,7 +81,7 @@ SEEDS = {
         b'```json\n"{}"\n```',
     ],
     "schemas": [written(SCHEMA) + b'\n{"a": "2", "b": "[{\\"a\\": 1}]", "c": "true"}'],
-    "requests": [bytes([n]) + written(FULL_REQUESTS[DIALECTS[n % 4]]) for n in range(40)],
+    "requests": [bytes([n]) + written(FULL_REQUESTS[EVERY_DIALECT[n % 5]]) for n in range(60)],
     "refusals": [written({"error": error}) for error in REFUSALS],
     "socket_frames": [
         written({"type": "response.create", "stream_id": "a", **FULL_REQUESTS["openai-responses"]}),

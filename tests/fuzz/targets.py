@@ -31,7 +31,7 @@ from gateway.wires.model_lists import read_models
 from gateway.wires.shared.embeddings import EmbeddingRequest, read_request, written_vectors
 from tests.support.chunked import LAST_CHUNK, read_body
 from tests.support.offline_pipeline import Run, cut_at, sent_to
-from tests.support.replies import DIALECTS, DONE, WIRES, Turn, chunk, frames
+from tests.support.replies import DONE, EVERY_DIALECT, EVERY_WIRE, WIRES, Turn, chunk, frames
 from tests.support.requests import FULL_REQUESTS
 
 EMBEDDERS = [
@@ -66,8 +66,8 @@ def framers(data):
 def readers(data):
     """The first byte chooses the wire, the dialect and the options."""
     choice, body = int.from_bytes(data[:1]), data[1:]
-    wire, dialect = WIRES[choice % 5], DIALECTS[choice // 5 % 4]
-    options = {"stream": choice // 20 % 2 == 0, "live_calls": choice // 40 % 2 == 1}
+    wire, dialect = EVERY_WIRE[choice % 6], EVERY_DIALECT[choice // 6 % 5]
+    options = {"stream": choice // 30 % 2 == 0, "live_calls": choice // 60 % 2 == 1}
     run = Run(wire, dialect, choices=1 + (choice >= 240 and dialect == "gemini"), **options)
     run.finish(*pieces_of(body))
     assert run.error or (run.reason and run.documents)
@@ -131,9 +131,9 @@ def requests(data):
     """The first byte chooses the dialect, the wire and the adaptations."""
     choice = int.from_bytes(data[:1])
     weak = {"tools": "emulated", "images": False, "alternating_roles": True, "system_role": False}
-    dialect, wire = DIALECTS[choice % 4], WIRES[choice // 4 % 5]
+    dialect, wire = EVERY_DIALECT[choice % 5], EVERY_WIRE[choice // 5 % 6]
     try:
-        sent_to(wire, parse_body(data[1:]), dialect, **(weak if choice // 20 % 2 else {}))
+        sent_to(wire, parse_body(data[1:]), dialect, **(weak if choice // 30 % 2 else {}))
     except GatewayError as error:
         assert error.status == 400
 

@@ -79,7 +79,7 @@ def objects_in(value):
 
 def arrives(body, dialect, wire):
     """A late system turn stays one between equal wires, where the model takes it."""
-    quirks = {"late_system": True} if wire == dialect == "anthropic" else {}
+    quirks = {"late_system": True} if wire == dialect in ("anthropic", "ollama") else {}
     return MARK in json.dumps(sent_to(wire, for_wire(body, wire), dialect, **quirks).body)
 
 

@@ -43,7 +43,7 @@ class EmbeddingForm(Struct, frozen=True):
     write_reply: Callable[[str, list[bytes], int], Json]  # the model, the vectors and the tokens
 
 
-def _read_request(body: Json) -> EmbeddingRequest:
+def read_request(body: Json) -> EmbeddingRequest:
     given = body.get("input")
     texts = [given] if type(given) is str else given
     if type(texts) is not list or not 0 < len(texts) <= MOST_TEXTS:
@@ -83,7 +83,7 @@ def written_vectors(vectors: list[object], batch: EmbeddingRequest) -> list[byte
     return list(map(dumps, checked))
 
 
-def _write_reply(model: str, vectors: list[bytes], tokens: int) -> Json:
+def write_reply(model: str, vectors: list[bytes], tokens: int) -> Json:
     data = [
         {"object": "embedding", "index": index, "embedding": Written(vector)}
         for index, vector in enumerate(vectors)
@@ -102,5 +102,5 @@ def _read_reply(reply: Json) -> tuple[list[object], int]:
     return [item.get("embedding") for item in data], tokens
 
 
-OPENAI_FORM = EmbeddingForm(_read_request, _write_reply)
+OPENAI_FORM = EmbeddingForm(read_request, write_reply)
 OPENAI_EMBEDDER = Embedder(256, _write_request, _read_reply)
