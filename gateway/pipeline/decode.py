@@ -4,6 +4,7 @@ from gateway.core.errors import Fault, GatewayError, bad_reply
 from gateway.core.events import (
     BrokenCall,
     Choice,
+    Citation,
     ClientEvent,
     Finish,
     Fragment,
@@ -11,6 +12,7 @@ from gateway.core.events import (
     ProviderEvent,
     ReasoningDelta,
     RefusalDelta,
+    Search,
     Start,
     TextDelta,
     Usage,
@@ -284,6 +286,8 @@ class ReplyDecoder:
             elif type(event) is MediaOutput and not self._dialect.holds_media(event):
                 # It fails at the end, once the provider has said what the reply cost.
                 self._unfit_media, self.generating = event.mime, True
+            elif type(event) in (Citation, Search) and not self._dialect.holds_citations:
+                self._ledger.lose(Loss.OUTPUT_DROPPED, "citation")
             else:
                 if type(event) is TextDelta or type(event) is ReasoningDelta:
                     self.generated_size += len(event.text)

@@ -203,3 +203,24 @@ async def test_a_messages_stream_opens_with_an_estimate_and_ends_with_the_count(
 
 def paused(steps):
     return [each for step in steps for each in (step, 0.002)]
+
+
+async def test_ollamas_wire_gives_pictures_and_log_probabilities(gateway, provider):
+    said = {"role": "assistant", "content": "Já", "images": [PNG]}
+    provider.play(Raw([{"message": said, "logprobs": TOKENS, "done": True}]))
+    choice = await ask.chat(gateway, "ollama", logprobs=True, top_logprobs=1)
+    assert {"logprobs": True, "top_logprobs": 1}.items() <= provider.last.body.items()
+    assert choice.logprobs.content[0].logprob == -0.25
+    assert choice.message.images[0]["image_url"]["url"] == DATA_URL
+
+
+async def test_ollamas_clients_get_pictures_and_log_probabilities(gateway, provider):
+    parts = {"text": "Já"}, IMAGE_PART
+    provider.play(Raw([candidate(*parts, finish="STOP", logprobsResult=GEMINI_TOKENS)]))
+    body = {"model": "gemini", "messages": QUESTION, "stream": False, "logprobs": True}
+    async with gateway.post("/api/chat", body) as reply:
+        got = await reply.json()
+    assert provider.last.body["generationConfig"]["responseLogprobs"] is True
+    assert (got["message"]["images"], got["logprobs"][0]["logprob"]) == ([PNG], -0.25)
+    async with gateway.post("/api/chat", {**body, "model": "anthropic"}) as reply:
+        assert reply.status == 400 and "logprobs" in await reply.text()

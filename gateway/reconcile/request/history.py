@@ -181,11 +181,8 @@ class _History:
 
     def _keeps_unsigned(self, thought: Thought) -> bool:
         takes_text = self._same_wire or "reasoning_text" in self._rules.carries
-        if (
-            self._quirks.replays_reasoning is not None
-            and self._rules.unsigned_reasoning
-            and takes_text
-        ):
+        is_replayed = takes_text and self._quirks.replays_reasoning is not None
+        if (is_replayed or self._rules.wants_reasoning_back) and self._rules.unsigned_reasoning:
             return bool(thought.text)
         return self._same_wire and thought.raw is not None and self._rules.unsigned_reasoning
 

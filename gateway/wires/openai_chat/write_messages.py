@@ -16,6 +16,7 @@ from gateway.core.prompt import (
     Result,
     Text,
     Thought,
+    joined_assistant_runs,
 )
 from gateway.wires.openai_chat.shapes import SIGNED_FIELDS
 from gateway.wires.shared import media
@@ -25,8 +26,7 @@ _GEMINI_PLACEHOLDER = {"google": {"thought_signature": "skip_thought_signature_v
 
 def write_messages(messages: list[Message], context: AttemptContext, dialect: str) -> list[Json]:
     if not context.same_wire:
-        # Gemini's clients keep each piece of a stream as a turn, where others keep whole messages.
-        messages = _joined_assistant_runs(messages, "" if dialect == "gemini" else "\n\n")
+        messages = joined_assistant_runs(messages, dialect)
     quirks, written = context.quirks, _Messages(context).write(messages)
     last = written[-1] if written else {}
     if quirks.marks_prefill and last.get("role") == "assistant" and not last.get("tool_calls"):
@@ -198,21 +198,6 @@ def _is_document(part: Part) -> bool:
         and part.mime.startswith("application/")
         and not part.mime.startswith("application/json")
     )
-
-
-def _joined_assistant_runs(messages: list[Message], separator: str) -> list[Message]:
-    joined: list[Message] = []
-    for message in messages:
-        if message.role != "assistant":
-            joined.append(message)
-        elif joined and joined[-1].role == "assistant":
-            earlier = next((p.text for p in reversed(joined[-1].parts) if type(p) is Text), "\n")
-            if any(type(part) is Text for part in message.parts) and not earlier[-1:].isspace():
-                joined[-1].parts.append(Text(separator))
-            joined[-1].parts += message.parts
-        else:
-            joined.append(Message("assistant", list(message.parts)))
-    return joined
 
 
 def _media(part: Media) -> Json:
