@@ -134,10 +134,10 @@ class WebSearch(Struct, frozen=True, kw_only=True):
     settings: Json = {}
 
 
-def joined_assistant_runs(messages: list[Message], dialect: str) -> list[Message]:
+def joined_assistant_runs(messages: list[Message], are_pieces: bool) -> list[Message]:
     """The conversation with one message for each of the assistant's turns.
 
-    Their texts become paragraphs, but for Gemini's clients, which keep each piece of a stream.
+    Their texts become paragraphs, unless they are the pieces of one stream.
     """
     joined: list[Message] = []
     for message in messages:
@@ -145,7 +145,7 @@ def joined_assistant_runs(messages: list[Message], dialect: str) -> list[Message
             joined.append(message)
         elif joined and joined[-1].role == "assistant":
             earlier = next((p.text for p in reversed(joined[-1].parts) if type(p) is Text), "\n")
-            runs_on = dialect != "gemini" and not earlier[-1:].isspace()
+            runs_on = not are_pieces and not earlier[-1:].isspace()
             if runs_on and any(type(part) is Text for part in message.parts):
                 joined[-1].parts.append(Text("\n\n"))
             joined[-1].parts += message.parts
@@ -236,6 +236,7 @@ class Prompt(Struct):
     compacting: bool = False  # the client wants the history summed up as one opaque item
     needs_summary: bool = False  # and not even a provider of its own wire does that by itself
     results_by_name: bool = False  # call ids are optional, and a result names its tool
+    keeps_pieces: bool = False  # each piece of a streamed answer comes back as a message
     window: int = 0  # the context window that the client asks a local server for
     only_loads: bool = False  # it has no turns, and only asks for the model to be loaded
     as_read: "Prompt | None" = None  # a copy from before any edit

@@ -119,7 +119,7 @@ class _Messages:
         messages = prompt.messages
         out: list[Json] = []
         for message in (
-            messages if self._same_wire else joined_assistant_runs(messages, prompt.dialect)
+            messages if self._same_wire else joined_assistant_runs(messages, prompt.keeps_pieces)
         ):
             out += [self._result(part) for part in message.parts if type(part) is Result]
             if rest := [part for part in message.parts if type(part) is not Result]:

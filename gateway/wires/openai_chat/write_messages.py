@@ -24,9 +24,11 @@ from gateway.wires.shared import media
 _GEMINI_PLACEHOLDER = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-def write_messages(messages: list[Message], context: AttemptContext, dialect: str) -> list[Json]:
+def write_messages(
+    messages: list[Message], context: AttemptContext, are_pieces: bool
+) -> list[Json]:
     if not context.same_wire:
-        messages = joined_assistant_runs(messages, dialect)
+        messages = joined_assistant_runs(messages, are_pieces)
     quirks, written = context.quirks, _Messages(context).write(messages)
     last = written[-1] if written else {}
     if quirks.marks_prefill and last.get("role") == "assistant" and not last.get("tool_calls"):

@@ -22,7 +22,9 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     quirks = context.quirks
     body = dict(prompt.body) if context.same_wire else _translated(prompt, context)
     body["model"] = context.model
-    body["messages"] = write_messages(openai_writing.messages_of(prompt), context, prompt.dialect)
+    body["messages"] = write_messages(
+        openai_writing.messages_of(prompt), context, prompt.keeps_pieces
+    )
     _write_prefill(body, prompt, context)
     _write_stream(body, context)
     _write_cap(body, prompt, context)
