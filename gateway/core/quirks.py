@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-WireName = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
+WireName = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock", "ollama"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
@@ -26,7 +26,10 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
         _about("Chat's name for the output cap. Unset keeps the client's, else `max_tokens`."),
     ] = None
     max_output_tokens: Annotated[int | None, _about("A larger output cap is lowered to it.")] = None
-    context_window: Annotated[int | None, _about("In tokens, for the list of models.")] = None
+    context_window: Annotated[
+        int | None,
+        _about("In tokens: for the list of models, and how far Ollama's window may grow."),
+    ] = None
     max_temperature: Annotated[float | None, _about("A higher one is lowered to it.")] = None
     refused_fields: Annotated[
         tuple[str, ...], _about("Settings to drop, by their Chat name or top-level field name.")
@@ -100,6 +103,19 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
         Literal["native", "json_mode", "prompt"],
         _about("How it is given an output's schema; both others put it in the prompt."),
     ] = "native"
+    schema_beside_tools: Annotated[
+        bool, _about("False puts an output's schema in the prompt if the request has tools.")
+    ] = True
+    strict_tools: Annotated[
+        bool, _about("Enforces a strict tool's schema, on a wire other than OpenAI's.")
+    ] = False
+    web_search: Annotated[
+        Literal["always", "alone", "never"],
+        _about("When it can search, on a wire that has a tool for that. `alone`: with no others."),
+    ] = "always"
+    checks_items: Annotated[
+        bool, _about("Refuses Responses items with another provider's ids or reasoning.")
+    ] = False
     refused_message_fields: Annotated[
         tuple[str, ...], _about("Fields to drop from each message.")
     ] = ()
@@ -112,6 +128,9 @@ class Quirks(Struct, frozen=True, forbid_unknown_fields=True):
     marks_prefill: Annotated[
         bool, _about("Wants `prefix: true` on a last Chat message that is the assistant's.")
     ] = False
+    prefill_fields: Annotated[
+        dict[str, bool], _about("Chat body fields that make it continue the assistant's last turn.")
+    ] = {}
     refused_beside_results: Annotated[
         tuple[Literal["text", "image", "document", "video"], ...],
         _about("Content that may not share a Converse turn with a tool's result."),

@@ -16,6 +16,7 @@ from gateway.core.prompt import (
     Result,
     Text,
     Thought,
+    joined_assistant_runs,
 )
 from gateway.wires.openai_chat.shapes import SIGNED_FIELDS
 from gateway.wires.shared import media
@@ -23,7 +24,11 @@ from gateway.wires.shared import media
 _GEMINI_PLACEHOLDER = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-def write_messages(messages: list[Message], context: AttemptContext) -> list[Json]:
+def write_messages(
+    messages: list[Message], context: AttemptContext, are_pieces: bool
+) -> list[Json]:
+    if not context.same_wire:
+        messages = joined_assistant_runs(messages, are_pieces)
     quirks, written = context.quirks, _Messages(context).write(messages)
     last = written[-1] if written else {}
     if quirks.marks_prefill and last.get("role") == "assistant" and not last.get("tool_calls"):
@@ -80,7 +85,7 @@ class _Messages:
             or quirks.signed_calls
             or not quirks.takes_reasoning
         )
-        for message in messages if self._same_wire else _joined_assistant_runs(messages):
+        for message in messages:
             raw = message.raw if self._same_wire else None
             if message.role == "assistant":
                 written = raw if raw and not message.edited else self._assistant(message, raw)
@@ -195,18 +200,6 @@ def _is_document(part: Part) -> bool:
         and part.mime.startswith("application/")
         and not part.mime.startswith("application/json")
     )
-
-
-def _joined_assistant_runs(messages: list[Message]) -> list[Message]:
-    joined: list[Message] = []
-    for message in messages:
-        if message.role != "assistant":
-            joined.append(message)
-        elif joined and joined[-1].role == "assistant":
-            joined[-1].parts += message.parts
-        else:
-            joined.append(Message("assistant", list(message.parts)))
-    return joined
 
 
 def _media(part: Media) -> Json:

@@ -3,11 +3,12 @@
 from gateway.core.fields import objects, string, without
 from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import Call, Media, Message, Opaque, Part, Prompt, Result, Text, Thought
-from gateway.wires.openai_responses import built_in, shapes
+from gateway.wires.openai_responses import built_in, hosted, shapes
 from gateway.wires.openai_responses.ids import is_minted
 from gateway.wires.openai_responses.read_tools import TOOL_SEARCH, read_tools
 from gateway.wires.shared import fields, media
 from gateway.wires.shared.fields import each, required
+from gateway.wires.shared.search import trace_as_text
 
 _ROLES = ("user", "assistant", "system", "developer")
 _CIPHERTEXT = "gAAAAA"  # how the text that OpenAI has encrypted begins
@@ -35,10 +36,16 @@ class _Reader:
         if kind == "item_reference":
             self._prompt.partial = True
             return Message("assistant", [Opaque("an item reference", given)], given)
-        raw = without(given, "id") if is_minted(given.get("id")) else given
+        minted = is_minted(given.get("id"))
+        raw = without(given, "id") if minted else given
         if kind == "message":
             role = fields.one_of(raw, "role", _ROLES)
-            return Message(role, fields.content(raw, "content", self._part), raw)
+            parts = fields.content(raw, "content", self._part)
+            return Message(role, parts, raw, name=string(raw.get("name")))
+        if stand_in := _stand_in(kind, raw):
+            trace = Opaque(kind, raw, essential=False, stand_in=stand_in, is_minted=minted)
+            trace.is_search = kind == hosted.SEARCH_ITEM
+            return Message("assistant", [trace], raw)
         if kind in ("function_call", "custom_tool_call"):
             return Message("assistant", [_call(raw, kind == "custom_tool_call")], raw)
         if kind in ("function_call_output", "custom_tool_call_output"):
@@ -73,7 +80,7 @@ class _Reader:
             sealed = fields.text(raw, "encrypted_content")
             history = Opaque("a history that OpenAI compacted", raw, sealed=sealed)
             return Message("user", [history], raw)
-        if kind in shapes.TRACES:
+        if kind in shapes.DROPPED_ITEMS:
             part = Opaque(kind, raw, essential=False)
         else:
             part = Opaque(f"an item of type '{kind[:64]}'", raw)
@@ -150,6 +157,13 @@ class _Reader:
         if text.startswith(_CIPHERTEXT):
             return Opaque("a message that OpenAI encrypted", raw)
         return Text(text)
+
+
+def _stand_in(kind: str, raw: Json) -> Text | Media | None:
+    """What other providers get for the item of a provider-run tool."""
+    if kind == hosted.IMAGE_ITEM and (image := hosted.read_image_item(raw)):
+        return Media(image.mime, image.data)
+    return trace_as_text(kind, raw) if kind in shapes.TRACES else None
 
 
 def _drop_ids_of_orphans(messages: list[Message]) -> None:
