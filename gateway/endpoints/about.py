@@ -25,7 +25,7 @@ async def list_models(name: str, exchange: Exchange, setup: Setup) -> None:
 
 async def show_model(write: Callable[[ModelInfo], Json], exchange: Exchange, setup: Setup) -> None:
     """Answers with the details of the model that the body names."""
-    body = await parse_json(await exchange.request.read_body(exchange.memory), exchange)
+    body = await parse_json(await exchange.read_body(), exchange)
     name = body.get("model") or body.get("name")
     if not isinstance(name, str) or not name:
         raise bad_request("'model' is required, and must be a string.", "model")

@@ -45,6 +45,8 @@ from gateway.wires.writer import Writer
 
 # The output that a quota holds for a request. Agents name no cap, or one far above what they use.
 _USUAL_OUTPUT, _MOST_EXPECTED_OUTPUT = 1024, 4096
+_INTERRUPTED = GatewayError(Fault.UNAVAILABLE, 499, "The client interrupted.", code="interrupted")
+_INTERRUPT_AGAIN_SECONDS = 0.05
 
 
 async def generate(path: PathRequest, exchange: Exchange, setup: Setup) -> Operation:
@@ -84,6 +86,10 @@ class Generate(Operation):
         self._history_size = asked.resolved.size if asked.resolved else 0
         self._prompt_size = exchange.memory.prompt.size  # while it is whole
         self._new_response: NewResponse | None = None  # once the input has been set aside
+        self._is_interrupted = False
+        self._awaits_provider = False
+        if exchange.request.lane:
+            exchange.downstream.interrupt = self._interrupt
         exchange.observer.record.stream = asked.prompt.stream
         if asked.prompt.stream:
             self._stream.open(writer, self.route.options.keepalive)
@@ -93,6 +99,8 @@ class Generate(Operation):
         translator.next_attempt(asks_again=attempt.asks_again)
         await self.exchange.memory.prompt.resize(self._prompt_size)  # a re-ask unpacks it
         await settle_wire(self.exchange, attempt.target.provider)
+        if self._only_warms_cache(attempt):
+            return await self._completed(translator.answer_with_nothing(), attempt)
         await ask_capabilities(attempt, translator.asked().prompt, self.exchange)
         is_blind = not attempt.target.quirks.images and not attempt.is_last_resort()
         if is_blind and translator.asked().prompt.has_images:
@@ -100,10 +108,17 @@ class Generate(Operation):
         interruption = None
         try:
             with self.exchange.deadlines:
+                self._awaits_provider = True
                 await self._stream.read(await self._send(attempt), attempt, self._put_prompt_away)
         except GatewayError as error:
             interruption = error.changed()
-        ending = translator.close(interruption, partial(self._find_remedy, attempt))
+        finally:
+            self._awaits_provider = False
+        if interruption and interruption.code == _INTERRUPTED.code and self._is_interrupted:
+            self._use_cache(None)
+            ending = translator.interrupt()
+        else:
+            ending = translator.close(interruption, partial(self._find_remedy, attempt))
         is_unseen = not (translator.has_tokens and (translator.has_content or attempt.asks_again))
         ending = self._window.review(ending, may_repeat=is_unseen)
         await self._stream.save_state(attempt)
@@ -138,11 +153,40 @@ class Generate(Operation):
         )
 
     def close(self) -> None:
+        self.exchange.downstream.interrupt = None
         self._stream.stop_keepalives()
         self._translator.forget_prompt()
         self._translator.next_attempt(asks_again=False)
         self._new_response = None
         self._use_cache(None)
+
+    def _only_warms_cache(self, attempt: Attempt) -> bool:
+        """Whether the request wants no output, which only its own wire can be told."""
+        asked = self._translator.asked()
+        if not asked.prompt.warms_cache:
+            return False
+        if attempt.target.wire_for(asked.prompt) == asked.prompt.dialect:
+            return False
+        if asked.resolved and asked.resolved.miss:
+            raise asked.resolved.miss.changed()
+        attempt.ledger.lose(Loss.SETTING_DROPPED, "cache warm-up")
+        return True
+
+    def _interrupt(self, response_id: str) -> None:
+        assert self._routed.stored is not None
+        reply, deadlines = (
+            self._routed.stored.references.storable(self._writer),
+            self.exchange.deadlines,
+        )
+        if reply.response_id != response_id:
+            return
+        self._is_interrupted = reply.is_interrupted = True
+        if deadlines.paused.active:  # a write to the client must not be cut
+            asyncio.get_running_loop().call_later(
+                _INTERRUPT_AGAIN_SECONDS, self._interrupt, response_id
+            )
+        elif self._awaits_provider:
+            deadlines.interrupt(_INTERRUPTED)
 
     async def _send(self, attempt: Attempt) -> UpstreamResponse:
         """Translates and sends the request. Its bytes are freed before the reply streams."""
@@ -153,6 +197,8 @@ class Generate(Operation):
             to = replace(to, window=size.window, outgrown_at=size.outgrown_at)
         self._use_cache(None)
         written = self._translator.begin(to, exchange.observer.watch)
+        if self._is_interrupted:  # between two attempts
+            raise _INTERRUPTED.changed()
         wire, attempt.same_wire = WIRES[written.context.wire], written.context.same_wire
         endpoint = endpoints_of(target.provider, wire).generate
         path, body = endpoint(written.outgoing.body, written.context)

@@ -93,6 +93,12 @@ class SocketTurns:
         request = replace(self._handshake, id=request_id(), lane=Lane(lane, self._history))
         await serve(request, partial(refuse, error), self._downstream_for(lane), self._runtime)
 
+    def interrupt(self, response_id: str) -> None:
+        """Ends the turn that has this response, if it is still open."""
+        for _, downstream in self._open.values():
+            if downstream.interrupt:
+                downstream.interrupt(response_id)
+
     async def until_idle(self) -> None:
         while self._open:
             await asyncio.wait(self._open)

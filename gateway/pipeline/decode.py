@@ -81,6 +81,7 @@ class ReplyDecoder:
         self._irregular = False  # a document took the slow path, so text may hold half characters
         self._reasoned = 0
         self._answered = False
+        self._was_interrupted = False
         self._unfit_media = ""  # the type of some output that the client's dialect cannot hold
 
     @property
@@ -90,7 +91,7 @@ class ReplyDecoder:
 
     @property
     def _was_stopped(self) -> bool:
-        return Loss.REASONING_CUT in self._ledger.losses
+        return self._was_interrupted or Loss.REASONING_CUT in self._ledger.losses
 
     @property
     def has_final_usage(self) -> bool:
@@ -163,6 +164,19 @@ class ReplyDecoder:
                 if not all(stages.finish for stages in self._choices.values()):
                     raise _incomplete()
             self._finish(out)
+        except GatewayError as error:
+            self._fail(error, out)
+        return out
+
+    def interrupt(self) -> list[ClientEvent]:
+        """Ends the reply where it stands, as a token limit would."""
+        out: list[ClientEvent] = []
+        ending: list[ClientEvent] = []
+        self._was_interrupted = True
+        self._stages.note_finish(cut := Finish("length"))
+        try:
+            self._stages.feed(cut, ending)
+            self._end(ending, out)
         except GatewayError as error:
             self._fail(error, out)
         return out

@@ -14,7 +14,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.errors import Fault, GatewayError
-from gateway.core.events import ClientEvent, Finish, Usage
+from gateway.core.events import ClientEvent, Finish, Start, Usage
+from gateway.core.held_bytes import HeldBytes
 from gateway.core.ledger import Ledger
 from gateway.core.prompt import AttemptContext
 from gateway.pipeline.client_prompt import (
@@ -203,6 +204,25 @@ class Translator:
         if not decoder.done:
             self.state, self._last = DONE, self._encode(decoder, decoder.close(interruption), 0)
         return self._ending(decoder)
+
+    def interrupt(self) -> Complete | Failed:
+        """Ends the attempt with what has come so far, because the client wants no more."""
+        decoder, self._written = self._decoder, None
+        assert decoder is not None
+        if not decoder.done:
+            self.state, self._last = DONE, self._encode(decoder, decoder.interrupt(), 0)
+        ending = self._ending(decoder)
+        # The provider's copy of the reply is not the client's.
+        return (
+            replace(ending, provider_id="", is_local=True) if type(ending) is Complete else ending
+        )
+
+    def answer_with_nothing(self) -> Complete:
+        """In place of an attempt, for a request that wants no output."""
+        self._encoder.begin_attempt(HeldBytes(), continues=False)
+        last = self._encoder.encode([Start(), Usage(), Finish("stop")])
+        self._encoder.finish()
+        return Complete(last=last, is_local=True)
 
     def tally(self) -> Tally:
         """What the latest attempt has used so far."""

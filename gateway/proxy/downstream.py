@@ -77,6 +77,8 @@ class Downstream(ABC):
         self.request_id = ""
         # Gives the headers that describe the latest attempt, for a whole reply or for a stream.
         self.describe_attempt: Callable[[bool], dict[str, str]] = lambda is_whole: {}
+        # Ends the reply early, if it is the one with this id. Only a socket's client can ask that.
+        self.interrupt: Callable[[str], None] | None = None
         self._stream_head: Head | None = None
         self._word_error: Callable[[GatewayError], list[bytes]] | None = None
 

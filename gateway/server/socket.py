@@ -126,6 +126,8 @@ class _OpenSocket:
             await self._turns.begin(frame, data, reservation)
         elif reservation.can_spare(size := len(data) + 2 * len(frame.answer)):
             await reservation.resize(size)  # one copy is the socket's, until its client reads
+            if frame.interrupts:
+                self._turns.interrupt(frame.interrupts)
             await self._socket.send_frame(frame.answer, WSMsgType.TEXT)
         else:
             del frame

@@ -135,6 +135,10 @@ class Storable(Protocol):
 
     claim_id: Callable[[str], bool] | None  # asked before the reply takes its provider's id
     is_kept_by_provider: bool  # as far as the provider says
+    is_interrupted: bool  # its client has asked for it to end
+
+    @property
+    def response_id(self) -> str: ...
 
     def finished(self) -> tuple[Json, list[Json]]:
         """The response without its output, and that output."""
@@ -199,6 +203,7 @@ class ClientFrame(Struct, frozen=True, kw_only=True):
     lane: str = ""
     previous_id: str = ""
     warms_up: bool = False
+    interrupts: str = ""  # the id of a response that is to end now
     error: GatewayError | None = None
     answer: bytes = b""  # a frame to send back
 

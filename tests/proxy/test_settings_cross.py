@@ -155,6 +155,18 @@ async def test_a_prefill_is_continued(presets, provider, server):
     assert continued == [True, True, None, None]
 
 
+@pytest.mark.parametrize("stream", [True, False])
+async def test_a_cache_warm_up_runs_no_model_of_another_wire(gateway, provider, stream):
+    warm_up = {"prompt_cache_options": {"prewarm": True}}
+    response = await ask.response(gateway, "openai-chat", stream, **warm_up)
+    message = await ask.message(gateway, "gemini", stream, max_tokens=0)
+    assert (response.status, response.output, message.content) == ("completed", [], [])
+    assert not provider.requests
+    await ask.response(gateway, "openai-responses", previous_response_id=response.id, **warm_up)
+    assert provider.last.body["input"] == QUESTION * 2
+    assert warm_up.items() <= provider.last.body.items()
+
+
 def spoken(name, text, role="user"):
     return {"role": role, "name": name, "content": text}
 

@@ -282,3 +282,62 @@ async def test_a_turn_is_stored_whole_if_the_store_has_lost_the_turns_before_it(
     body = {"model": "gemini", "input": "More.", "previous_response_id": second}
     async with gateway.post("/v1/responses", body) as reply:
         assert reply.status == 200 and b"alpha" in provider.last.data
+
+
+@pytest.mark.parametrize("wire", WIRES)
+async def test_an_interrupted_turn_ends_and_can_be_continued(gateway, provider, wire):
+    begun = frames(wire, Turn("It was a dark and stormy night."), True)[:5]
+    provider.play(Raw([*begun, HANG]), Turn("Short."))
+    async with connect(gateway) as socket:
+        await begin(socket, model=wire)
+        running = (await socket.receive_json())["response"]["id"]
+        await socket.send_json({"type": "response.interrupt", "response_id": running})
+        events = [await socket.receive_json(timeout=10)]
+        while events[-1]["type"] not in ENDS:
+            events.append(await socket.receive_json(timeout=10))
+        (accepted,) = [event for event in events if event["type"] == "response.interrupt.accepted"]
+        assert accepted["response_id"] == events[-1]["response"]["id"] == running
+        assert events[-1]["response"]["incomplete_details"] == {"reason": "interrupted"}
+        await asyncio.wait_for(provider.last.closed.wait(), 10)
+        last = await turn(socket, model=wire, previous_response_id=running, input="Shorter.")
+    assert last["type"] == "response.completed" and b"It wa" in provider.last.data
+    assert [line["outcome"] for line in gateway.log_lines()] == ["ok", "ok"]
+
+
+async def test_an_interruption_withholds_a_cut_call_and_is_not_cached(serve, provider):
+    gateway = await serve(defaults={"cache": "1m"})
+    calling = Turn("Looking.", calls=[("own_1", "weather", {"city": "Oslo"})])
+    provider.play(Raw([*frames("openai-chat", calling, True)[:-4], HANG]), Turn("Sunny."))
+    async with connect(gateway) as socket:
+        await begin(socket, tools=TOOLS)
+        running = (await socket.receive_json())["response"]["id"]
+        await socket.send_json({"type": "response.interrupt", "response_id": running})
+        output = (await ending(socket))["response"]["output"]
+        assert [item["type"] for item in output] == ["message"]
+        await turn(socket, tools=TOOLS)
+    assert len(provider.requests) == 2
+
+
+async def test_a_turn_can_be_interrupted_before_its_provider_answers(serve, provider):
+    gateway = await serve(defaults={"keepalive": "50ms"})
+    provider.play(Raw([], before=HANG))
+    async with connect(gateway) as socket:
+        await begin(socket)
+        running = (await socket.receive_json())["response"]["id"]
+        await socket.send_json({"type": "response.interrupt", "response_id": running})
+        response = (await ending(socket))["response"]
+    assert (response["status"], response["output"]) == ("incomplete", [])
+
+
+async def test_an_interruption_that_comes_too_late_leaves_other_turns_alone(gateway, provider):
+    release = asyncio.Event()
+    first, *rest = frames("openai-chat", Turn("Hello there."), True)
+    provider.play(Turn("One."), Raw([first, rest[0], release, *rest[1:]]))
+    async with connect(gateway) as socket:
+        ended = await response_id(socket)
+        await begin(socket)
+        await socket.send_json({"type": "response.interrupt", "response_id": ended})
+        while (await socket.receive_json(timeout=10))["type"] != "response.interrupt.accepted":
+            pass
+        release.set()
+        assert (await ending(socket))["type"] == "response.completed"

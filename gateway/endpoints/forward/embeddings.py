@@ -38,7 +38,7 @@ _LONGEST_HEAD = 2**12  # of a reply, before its first vector
 
 async def embed(form: EmbeddingForm, exchange: Exchange, setup: Setup) -> "Embed":
     """The endpoint of a dialect that has its own form for embeddings."""
-    body = await parse_json(await exchange.request.read_body(exchange.memory), exchange)
+    body = await parse_json(await exchange.read_body(), exchange)
     route = find_route(exchange, setup, body.get("model"))
     if exchange.caller.client.models is not None:
         permit_other_models(exchange.caller.client, fields_of(body, "model"), route.providers)
@@ -173,13 +173,13 @@ async def in_encoding(
         data += more
     if first is None or (first[1] == b'"') == as_base64:
         return bytes(data)
-    memory, limit = exchange.memory, exchange.config.limits.held_bytes
-    await memory.grow_to(memory.size + _COPIES_WHEN_PARSED * len(data))
+    memory, limit = exchange.memory.prompt, exchange.config.limits.held_bytes
+    await memory.resize(memory.size + _COPIES_WHEN_PARSED * len(data))
     while more := await response.read():
         data += more
         if len(data) > limit:
             raise over_limit("The provider's reply", "held_bytes", limit)
-        await memory.grow_to(memory.size + _COPIES_WHEN_PARSED * len(more))
+        await memory.resize(memory.size + _COPIES_WHEN_PARSED * len(more))
     try:
         reply = mapping(loads(data))
     except ValueError:

@@ -23,6 +23,7 @@ class _Skimmed(Struct):
     type: Raw = _NULL
     stream_id: Raw = _NULL
     previous_response_id: Raw = _NULL
+    response_id: Raw = _NULL
     generate: Raw = _NULL
     input: Raw = _NULL
 
@@ -75,6 +76,8 @@ def _read(frame: _Skimmed) -> ClientFrame:
     if kind == "response.create":
         previous, warms_up = _name(frame.previous_response_id), bytes(frame.generate) == b"false"
         return ClientFrame(lane=lane, previous_id=previous, warms_up=warms_up)
+    if kind == "response.interrupt":
+        return _interruption(_name(frame.response_id), lane)
     if kind == "response.steer":
         return ClientFrame(answer=_refused_steering(frame, lane))
     message = f"This gateway takes events of type 'response.create', not '{kind[:64]}'."
@@ -85,6 +88,20 @@ def _name(field: Raw) -> str:
     """A short string's value, and "" for anything else."""
     value = loads(bytes(field)) if len(field) <= _LONGEST_NAME_BYTES else None
     return value if type(value) is str else ""
+
+
+def _interruption(response_id: str, lane: str) -> ClientFrame:
+    """It is accepted even if the response has just ended, as Codex takes a refusal for a fault."""
+    if not response_id:
+        return ClientFrame(
+            lane=lane, error=bad_request("'response_id' is required.", "response_id")
+        )
+    event = {
+        "type": "response.interrupt.accepted",
+        "sequence_number": 0,
+        "response_id": response_id,
+    }
+    return ClientFrame(interrupts=response_id, answer=_frame(event, lane))
 
 
 def _refused_steering(frame: _Skimmed, lane: str) -> bytes:

@@ -51,6 +51,7 @@ class ResponsesWriter(Writer):
         self.slot = "block" if keeps_blobs else "id"
         self.claim_id: Callable[[str], bool] | None = None
         self.is_kept_by_provider = False
+        self.is_interrupted = False
         self._streams = prompt.stream
         self.response: Json = {
             "id": mint("resp"),
@@ -116,6 +117,10 @@ class ResponsesWriter(Writer):
         # The gateway stores the response itself, under the ids that its client knows.
         named = ("previous_response_id",) if self.response["previous_response_id"] else ()
         self.response.update(echo.completed(without(own, "id", "store", *named)))
+
+    @property
+    def response_id(self) -> str:
+        return string(self.response["id"])
 
     def document(self) -> Json:
         """The response as it stands."""
@@ -241,7 +246,9 @@ class ResponsesWriter(Writer):
             if status == "completed" and not response["completed_at"]:
                 response["completed_at"] = int(time.time())
         if cause and not mapping(own.get("incomplete_details")).get("reason"):
-            response["incomplete_details"] = {"reason": cause}
+            response["incomplete_details"] = {
+                "reason": "interrupted" if self.is_interrupted else cause
+            }
         usage = self._usage
         response["usage"] = usage and openai_usage.write_usage(
             usage, "input_tokens", "output_tokens"
