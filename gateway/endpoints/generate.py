@@ -1,5 +1,6 @@
 """The operation that gets a model's reply, streamed or not."""
 
+import asyncio
 from functools import partial
 
 from msgspec.structs import replace
