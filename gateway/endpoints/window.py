@@ -61,7 +61,7 @@ class Window:
         model = await served_model(exchange, target, server)
         if model.facts and model.facts.is_remote:
             return Size()
-        loaded = await loaded_window(exchange, target, server, model)
+        loaded = await self._loaded(target, server, model)
         is_known = loaded or model.pending or model.default or wish
         is_first = target.name not in self._refused
         if is_first and not is_known and not has_room(USUAL_DEFAULT, tokens, cap):
@@ -109,6 +109,15 @@ class Window:
         if may_repeat and refused < model.limit(configured):
             return Adapt(error=ending.error, tally=ending.tally, remedy=Remedy({}))
         return replace(ending, error=_overflow(refused or trial.window, advice))
+
+    async def _loaded(self, target: Target, server: ModelServer, model: ServedModel) -> int:
+        """Requests that overlap share a recent answer, as a model in use is not reloaded."""
+        is_in_use = self._exchange.health.in_flight[target.name] > 1
+        async with model.asking:
+            if not is_in_use or (loaded := model.recent_answer) is None:
+                loaded = await loaded_window(self._exchange, target, server, model)
+                model.note_answer(loaded)
+        return loaded
 
     async def _learn_default(
         self, attempt: Attempt, server: ModelServer, model: ServedModel

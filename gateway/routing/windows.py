@@ -3,6 +3,7 @@
 Each change costs a reload, so a window only grows, in steps that double it.
 """
 
+import asyncio
 import time
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ _LEAST_ROOM = 2048  # for an answer with no cap of its own
 _ESTIMATE_MARGIN = 1.5  # code and JSON take more tokens than their bytes suggest
 _PENDING_SECONDS = 600  # a reload waits for the answers that are being written
 _TOO_LARGE_SECONDS = 300  # memory may come free
+_RECENT_SECONDS = 1
 
 
 def next_step(window: int) -> int:
@@ -39,6 +41,8 @@ class ServedModel:
         self.facts: ModelFacts | None = None
         self.default = 0  # what the server gives it when it is asked for no size
         self.latest = 0  # the size that was last seen loaded, or asked for
+        self.asking = asyncio.Lock()  # held while the server is asked what it has loaded
+        self._answer, self._answer_until = 0, 0.0
         self._largest_loaded = 0
         self._clock = clock
         self._pending, self._pending_until = 0, 0.0
@@ -59,6 +63,14 @@ class ServedModel:
         """A size that may not be loaded yet. A request for less would undo the reload."""
         return self._pending if self._clock() < self._pending_until else 0
 
+    @property
+    def recent_answer(self) -> int | None:
+        """The loaded size, if a request has just asked for it."""
+        return self._answer if self._clock() < self._answer_until else None
+
+    def note_answer(self, window: int) -> None:
+        self._answer, self._answer_until = window, self._clock() + _RECENT_SECONDS
+
     def note_loaded(self, window: int) -> None:
         self.latest, self._largest_loaded = window, max(self._largest_loaded, window)
 
@@ -71,7 +83,7 @@ class ServedModel:
         if self._clock() < self._too_large_until:
             window = min(window, self._too_large)
         self._too_large, self._too_large_until = window, self._clock() + _TOO_LARGE_SECONDS
-        self.latest = self._pending = 0
+        self.latest = self._pending = self._answer = 0
 
     def forget_too_large(self) -> None:
         self._too_large_until = 0

@@ -127,6 +127,18 @@ async def test_a_short_request_does_not_undo_a_reload_that_is_under_way(local):
     assert [request.body["options"]["num_ctx"] for request in server.requests] == [16384] * 2
 
 
+async def test_requests_that_overlap_share_the_question_of_what_is_loaded(local):
+    server, gateway = await local(loaded=20000)
+    answer = Raw(frames("ollama", Turn("Hello."), stream=False), before=asyncio.Event())
+    server.play(answer)
+    outcomes = asyncio.gather(*(outcome(gateway, 50) for _ in range(20)))
+    while len(server.requests) < 20:
+        await asyncio.sleep(0.01)
+    answer.before.set()
+    assert await outcomes == ["Hello."] * 20 and server.loads == []
+    assert server.questions.count("/api/ps") < 5  # one a second
+
+
 async def test_a_model_that_fails_to_load_gives_an_overflow_and_then_works_again(local):
     server, gateway = await local(loaded=4096, memory=20000)
     assert await outcome(gateway, 15000) == "Hello."  # it fits the step below the one that failed
