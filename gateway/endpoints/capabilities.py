@@ -10,15 +10,14 @@ from gateway.core.prompt import Prompt
 from gateway.proxy.exchange import Attempt, Exchange
 from gateway.proxy.servers import ask_server, served_model
 from gateway.routing.table import Target
-from gateway.wires import SERVER_WIRE
+from gateway.wires import SERVER
 from gateway.wires.interface import Question
 
 _QUIRKS_WITHOUT: dict[str, Json] = {"tools": {"tools": "emulated"}, "vision": {"images": False}}
 
 
 async def _ollama_lacks(exchange: Exchange, target: Target) -> list[str] | None:
-    assert SERVER_WIRE.server is not None
-    facts = (await served_model(exchange, target, SERVER_WIRE.server)).facts
+    facts = (await served_model(exchange, target, SERVER)).facts
     if facts is None:
         return None
     return (

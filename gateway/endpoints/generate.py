@@ -31,7 +31,7 @@ from gateway.pipeline.translator import Translator
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import send
-from gateway.proxy.servers import settle_wire
+from gateway.proxy.servers import confirm_wire, settle_wire
 from gateway.routing.learned import Traits
 from gateway.store.new_response import NewResponse
 from gateway.store.response_entry import ProviderCopy
@@ -197,7 +197,8 @@ class Generate(Operation):
         self._sent_size = len(data)
         if not written.prompt.partial:  # else what the provider holds may have changed
             self._use_cache(self._cache_entry(attempt))
-        return await send(exchange, attempt, wire, path, data, cache=self._cache, runs_model=True)
+        reply = await send(exchange, attempt, wire, path, data, cache=self._cache, runs_model=True)
+        return await confirm_wire(exchange, attempt, wire, reply)
 
     async def _choose_window(self, attempt: Attempt) -> Size:
         asked = self._translator.asked()

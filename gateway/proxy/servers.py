@@ -18,13 +18,12 @@ from gateway.proxy.internal_requests import InternalRequest, one_try
 from gateway.proxy.sending import NO_SUCH_ROUTE, send
 from gateway.routing.table import Target
 from gateway.routing.windows import ServedModel
-from gateway.upstream.transport import read_all
-from gateway.wires import SERVER_WIRE, WIRES
-from gateway.wires.interface import ModelServer, Question
+from gateway.upstream.transport import Peeked, UpstreamResponse, read_all
+from gateway.wires import SERVER, SERVER_WIRE, WIRES
+from gateway.wires.interface import ModelServer, Question, Wire
 
 _TIMEOUT_SECONDS = 3
 _LONGEST_ANSWER = 2**22
-_STARTING = (502, 503)  # a proxy answers so while its server is down
 
 
 async def ask_server(
@@ -46,35 +45,70 @@ async def _fetch(exchange: Exchange, target: Target, question: Question, seconds
 
 async def settle_wire(exchange: Exchange, provider: Provider) -> None:
     """Moves a provider with no preset and no `wire` to Ollama's own wire, if that is what it is."""
-    if not provider.wire_is_assumed or provider.name in exchange.learned.unsure_of:
-        return
+    if provider.wire_is_assumed and provider.name not in exchange.learned.unsure_of:
+        await _shared_check(exchange, provider)
+
+
+async def confirm_wire(
+    exchange: Exchange, attempt: Attempt, wire: Wire, response: UpstreamResponse
+) -> UpstreamResponse:
+    """Passes a model's reply on, unless it shows that the prompt took Ollama's route that cuts.
+
+    A server that was too slow for `settle_wire` has now answered, so it is asked again.
+    """
+    provider, unsure_of = attempt.target.provider, exchange.learned.unsure_of
+    with contextlib.ExitStack() as unread:
+        unread.callback(response.close)
+        if provider.wire_is_assumed and provider.name not in unsure_of:
+            with exchange.deadlines.paused:
+                unsure_of[provider.name] = await _shared_check(exchange, provider, attempt.key)
+        is_one = wire.name not in provider.base_urls
+        if provider.wire_is_assumed and not unsure_of.get(provider.name):
+            response = Peeked(response, start := await response.read())
+            is_one = SERVER.has_signed(start)
+        if is_one:
+            unsure_of.pop(provider.name, None)
+            message = (
+                f"Provider '{provider.name}' is Ollama, but did not say so in time, and may have "
+                "cut the prompt. Try again, or give it `preset: ollama`."
+            )
+            raise GatewayError(Fault.UPSTREAM, 503, message, code="wire_unsettled", retry_after=0)
+        unread.pop_all()
+    return response
+
+
+async def _shared_check(exchange: Exchange, provider: Provider, key: str = "") -> bool:
     checks = exchange.learned.wire_checks
-    if provider.name not in checks:  # requests that arrive together share one check
-        checks[provider.name] = asyncio.create_task(_check_wire(exchange, provider))
+    if provider.name not in checks:
+        checks[provider.name] = asyncio.create_task(_check_wire(exchange, provider, key))
         checks[provider.name].add_done_callback(lambda _: checks.pop(provider.name))
-    await asyncio.shield(checks[provider.name])
+    return await asyncio.shield(checks[provider.name])
 
 
-async def _check_wire(exchange: Exchange, provider: Provider) -> None:
-    moved = replace(provider)
+async def _check_wire(exchange: Exchange, provider: Provider, key: str) -> bool:
+    """Settles the wire if the server's answer allows. Returns whether the question is forbidden."""
+    moved = replace(provider, keys=(key,) if key else provider.keys)
     moved.move_to(SERVER_WIRE)
-    server, target = SERVER_WIRE.server, Target(moved, "", provider.name, Quirks())
-    assert server is not None
+    target = Target(moved, "", provider.name, Quirks())
     try:
-        is_one = server.is_one(await ask_server(exchange, target, server.loaded_models))
+        is_one = SERVER.is_one(await ask_server(exchange, target, SERVER.loaded_models))
     except GatewayError as error:
         if error.upstream_status in (400, *NO_SUCH_ROUTE):
             provider.wire_is_assumed = False
-        elif error.fault is not Fault.CONNECTION and error.upstream_status not in _STARTING:
-            exchange.learned.unsure_of[provider.name] = True
-        return
+        return _is_hidden(error)
     if is_one:
         with contextlib.suppress(GatewayError):
             front_page = await _fetch(exchange, target, Question("/"), _TIMEOUT_SECONDS)
-            is_one = not server.is_imitation(front_page)
+            is_one = not SERVER.is_imitation(front_page)
     if is_one:
         provider.move_to(SERVER_WIRE)
     provider.wire_is_assumed = False
+    return False
+
+
+def _is_hidden(error: GatewayError) -> bool:
+    """Whether the server, or a proxy before it, will not answer this question at all."""
+    return 300 <= error.upstream_status <= 405 or error.upstream_status in NO_SUCH_ROUTE
 
 
 async def served_model(exchange: Exchange, target: Target, server: ModelServer) -> ServedModel:
@@ -101,9 +135,12 @@ async def loaded_window(
 
 async def always_cuts(exchange: Exchange, target: Target, server: ModelServer) -> bool:
     """Whether the server is too old to be told not to cut a prompt."""
-    with contextlib.suppress(GatewayError):
+    try:
         return server.always_cuts(await ask_server(exchange, target, server.version))
-    return False
+    except GatewayError as error:
+        if _is_hidden(error):
+            return False
+        raise
 
 
 async def window_limit(exchange: Exchange, target: Target) -> int | None:

@@ -111,8 +111,9 @@ class LearnedQuirks:
         self._taught = TTLCache[str, bool](_MOST_TARGETS, _SECONDS, clock)  # they have lessons
         self._stated = TTLCache[str, Json](_MOST_TARGETS, _SECONDS, clock)
         self._served = TTLCache[str, ServedModel](_MOST_TARGETS, _SECONDS, clock)
-        # By provider: the running checks of an assumed wire, and those that lately showed nothing.
-        self.wire_checks: dict[str, asyncio.Task[None]] = {}
+        # By provider: the running checks of an assumed wire, and those that showed nothing though
+        # the server was answering. Each value says whether the question was forbidden.
+        self.wire_checks: dict[str, asyncio.Task[bool]] = {}
         self.unsure_of = TTLCache[str, bool](_MOST_TARGETS, _UNSURE_SECONDS, clock)
 
     def of(self, target: Target, account: str, traits: Callable[[], Traits | None]) -> Json:

@@ -80,6 +80,18 @@ class Watched(Pushing):
         return data
 
 
+class Peeked(Watched):
+    """A response whose first read has been taken, and is given again."""
+
+    def __init__(self, response: UpstreamResponse, start: bytes) -> None:
+        super().__init__(response)
+        self._start = start
+
+    async def read(self) -> bytes:
+        start, self._start = self._start, b""
+        return start or await super().read()
+
+
 # Sends one request. The cache and the queue each wrap one of these in another.
 Send = Callable[[UpstreamRequest], Awaitable[UpstreamResponse]]
 

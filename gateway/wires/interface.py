@@ -63,6 +63,9 @@ class ModelServer(Protocol):
     def is_imitation(self, front_page: bytes) -> bool:
         """Whether another program gave that answer, to please this server's clients."""
 
+    def has_signed(self, reply: bytes) -> bool:
+        """Whether the start of a reply on OpenAI's routes shows that such a server wrote it."""
+
     def always_cuts(self, version: Json) -> bool:
         """Whether this version cuts a prompt that is too long, whatever the request says."""
 

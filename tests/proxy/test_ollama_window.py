@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.conversations import CONVERSATIONS, SDK_ERRORS
 from tests.support.ollama import Ollama, prompt_of, refusal
-from tests.support.provider import Raw
+from tests.support.provider import HANG, Raw
 from tests.support.replies import EVERY_DIALECT, Turn, frames
 
 TOOLS = [{"type": "function", "function": {"name": "weather"}}]
@@ -18,11 +18,12 @@ async def local(serve):
     """Starts an Ollama with these settings, and a gateway whose model `m` is that server's."""
     servers = []
 
-    async def start(entry=None, **settings):
+    async def start(entry=None, retries=0, **settings):
         servers.append(server := await Ollama(**settings).start())
         entry = {"preset": "ollama"} if entry is None else entry
         providers = {"p": {"base_url": f"{server.url}/v1", **entry}}
-        return server, await serve(providers=providers, models={"m": "p/m"})
+        route = {"targets": ["p/m"], "retries": retries}
+        return server, await serve(providers=providers, models={"m": route})
 
     yield start
     for server in servers:
@@ -218,6 +219,46 @@ async def test_a_provider_with_no_preset_turns_out_to_be_ollama(local):
     assert server.loads == [4096, 8192] and await listed_window(gateway) == 65536
 
 
+LONG = {
+    "/v1/chat/completions": {"messages": prompt_of(9000)},
+    "/v1/completions": {"prompt": "a" * 27000},
+    "/v1/embeddings": {"input": "a" * 27000},
+    "/api/embed": {"input": "a" * 27000},
+}
+
+
+@pytest.mark.parametrize("path", LONG)
+@pytest.mark.parametrize("status", [429, 504])
+async def test_a_server_that_is_recognised_late_does_not_cut(local, path, status):
+    server, gateway = await local({}, retries=1, trained=8192)
+    server.failing["/api/ps"] = [status]
+    server.play(Raw([{"choices": [{"text": "Cut"}], "data": [{"embedding": [0.5]}]}]))
+    async with gateway.post(path, {"model": "m", **LONG[path]}) as reply:
+        assert reply.status == 400 and "context length" in await reply.text()
+
+
+async def test_one_that_is_too_slow_to_say_is_asked_again_once_it_answers(local):
+    server, gateway = await local({}, retries=1)
+    server.failing["/api/ps"] = [HANG]
+    server.play(Turn("Cut."), Turn("Whole."))
+    assert await outcome(gateway, 9) == "Whole."
+    assert [r.path for r in server.requests] == ["/api/ps", "/v1/chat/completions", "/api/chat"]
+
+
+@pytest.mark.parametrize(
+    ("status", "fingerprint", "expected"),
+    [(504, "fp_ollama", "wire_unsettled"), (504, "fp_1", "Hi."), (403, "fp_ollama", "Hi.")],
+)
+async def test_one_that_never_says_is_known_by_its_reply(local, status, fingerprint, expected):
+    server, gateway = await local({})
+    server.failing["/api/ps"] = [status] * 99
+    choice = {"message": {"role": "assistant", "content": "Hi."}, "finish_reason": "stop"}
+    server.play(Raw([{"system_fingerprint": fingerprint, "choices": [choice]}]))
+    assert [await outcome(gateway, 9) for _ in range(2)] == [expected] * 2
+    if expected == "Hi.":
+        assert len(server.failing["/api/ps"]) == 97  # the second request asked nothing
+
+
 async def test_its_list_of_models_shows_that_too(local):
     _, gateway = await local({}, trained=9000)
     assert await listed_window(gateway) == 9000
@@ -287,6 +328,29 @@ async def test_a_server_that_always_cuts_gets_no_prompt_that_may_not_fit(local, 
     assert await outcome(gateway, 5000) == "Hello."
     assert await outcome(gateway, 9000) == "context_length_exceeded"
     assert (server.last.body["messages"] == prompt_of(9000)) == is_sent
+
+
+@pytest.mark.parametrize("status", [200, 404, 429, 500])
+async def test_a_text_completion_whose_trial_fails_is_not_sent(local, status):
+    server, gateway = await local()
+    server.failing["/api/generate"] = [status] * 9
+    async with gateway.post("/v1/completions", {"model": "m", "prompt": "a" * 15000}) as reply:
+        assert reply.status >= 400 and not server.requests
+
+
+async def test_nor_is_one_that_may_not_fit_a_server_that_always_cuts(local):
+    server, gateway = await local()
+    server.version, server.bytes_per_token = "0.12.5", 99
+    for size, status in ((15000, 400), (3000, 200)):
+        async with gateway.post("/v1/completions", {"model": "m", "prompt": "a" * size}) as reply:
+            assert reply.status == status
+
+
+async def test_a_prompt_that_may_not_fit_waits_for_the_servers_version(local):
+    server, gateway = await local(retries=1, trained=8192)
+    server.version, server.failing["/api/version"] = "0.12.5", [503]
+    assert await outcome(gateway, 9000) == "context_length_exceeded"
+    assert prompt_of(9000) not in [request.body.get("messages") for request in server.requests]
 
 
 async def test_a_clients_request_to_load_or_unload_reaches_the_server(local):

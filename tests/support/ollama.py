@@ -4,7 +4,7 @@ import json
 
 from aiohttp import web
 
-from tests.support.provider import Provider, Raw
+from tests.support.provider import HANG, Provider, Raw
 from tests.support.replies import ollama_line
 
 BYTES_PER_TOKEN = 3  # fewer than the gateway's estimate takes
@@ -29,10 +29,14 @@ class Ollama(Provider):
         self.front_page = "Ollama is running"
         self.version = "0.24.0"
         self.models = ["m:latest"]
+        self.failing = {}  # for a path, the statuses of its next answers, or HANG
         self.loads, self.questions = [], []
         self._shown = {"capabilities": ["completion", "tools", "vision"], **shown}
 
     def answer_for_itself(self, received):
+        if statuses := self.failing.get(received.path):
+            status = statuses.pop(0)
+            return None if status is HANG else web.json_response({"error": "No."}, status=status)
         if received.path == "/":
             return web.Response(text=self.front_page)
         info = {"general.architecture": "x", "x.context_length": self.trained}
@@ -50,6 +54,8 @@ class Ollama(Provider):
     def next_reply(self, received):
         if not received.path.startswith("/api/"):
             return super().next_reply(received)
+        if received.method == "GET":
+            return Raw([], before=HANG)
         body = received.body
         window = min(body.get("options", {}).get("num_ctx", self.default), self.trained)
         if window > self.memory:

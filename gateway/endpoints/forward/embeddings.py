@@ -20,7 +20,7 @@ from gateway.proxy.bodies import parse_json
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import read_json, send
-from gateway.proxy.servers import settle_wire
+from gateway.proxy.servers import confirm_wire, settle_wire
 from gateway.routing.balance import Conversation
 from gateway.routing.table import Route, Target
 from gateway.upstream.transport import UpstreamResponse
@@ -141,6 +141,7 @@ class Embedding:
                     raise embeddings.text_too_long()
         path, body = embedder.write(attempt.target.model, batch)
         response = await send(exchange, attempt, wire, path, dumps(body), runs_model=True)
+        response = await confirm_wire(exchange, attempt, wire, response)
         vectors, tokens = embedder.read(await read_json(response, exchange))
         attempt.accepted = True
         counted = response.headers.get(embedder.tokens_header, "")

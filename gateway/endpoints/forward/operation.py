@@ -22,7 +22,7 @@ from gateway.proxy.downstream import Head
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
-from gateway.proxy.servers import settle_wire
+from gateway.proxy.servers import confirm_wire, settle_wire
 from gateway.routing.balance import Conversation
 from gateway.routing.table import Route
 from gateway.store.owners import Owners
@@ -40,6 +40,7 @@ _OF_A_RESPONSE = re.compile(r"(?:/v1)*/responses/([^/]+)", re.IGNORECASE)
 _CONVERSATIONS = re.compile(r"(/v1)?/conversations\b")
 _PASSTHROUGH = "passthrough"  # the operation's name on any other path
 _OF_TEXT = ("embeddings", "completions", "moderations", "rerank")
+_OLLAMA_CUTS = ("embeddings", "completions")
 _REQUEST_HEADERS = ("content-type", "accept", "idempotency-key")
 _REPLY_HEADERS = ("content-type", "content-disposition", "cache-control")
 _ERROR_BODY = re.compile(rb'\s*(?:data:\s*)?(\{\s*(?:"error"\s*:\s*[{"]|"object"\s*:\s*"error"))')
@@ -205,7 +206,7 @@ class Forward(Operation):
         given = {name: request.headers.get(name, "") for name in _REQUEST_HEADERS}
         if self._body.parsed is not None:  # the provider must read it as the gateway did
             given["content-type"] = "application/json"
-        return await send(
+        response = await send(
             self.exchange,
             attempt,
             wire,
@@ -216,6 +217,9 @@ class Forward(Operation):
             runs_model=self._names_model,
             more_headers={name: v for name, v in given.items() if v and is_header_text(v)},
         )
+        if self.name in _OLLAMA_CUTS:
+            return await confirm_wire(self.exchange, attempt, wire, response)
+        return response
 
     async def _copy(self, response: UpstreamResponse, attempt: Attempt) -> bytes:
         """Sends the reply on as it comes, but for its last bytes, which it returns."""

@@ -16,6 +16,7 @@ _OWN_PLACES = {
     "response_format": "format",
 }
 _GREETING = b"Ollama is running"
+_FINGERPRINT = re.compile(rb'"system_fingerprint":\s*"fp_ollama"')
 _FIRST_THAT_KEEPS_PROMPTS = (0, 12, 6)
 
 
@@ -35,6 +36,9 @@ class OllamaServer:
 
     def is_imitation(self, front_page: bytes) -> bool:
         return _GREETING not in front_page
+
+    def has_signed(self, reply: bytes) -> bool:
+        return _FINGERPRINT.search(reply) is not None
 
     def always_cuts(self, version: Json) -> bool:
         numbers = tuple(map(int, re.findall(r"\d{1,9}", string(version.get("version")))[:3]))
