@@ -23,6 +23,8 @@ _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
 _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w.*/\"'-]+:)?\xa0", re.MULTILINE)
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+# No file's name can hold these. The surrogates that are left out stand for a variable's raw bytes.
+_NO_CHARACTER = re.compile(r"[\x00\ud800-\udc7f\udd00-\udfff]")
 _MERGE = "tag:yaml.org,2002:merge"
 _YAML_HINTS = {
     r"^```": "remove the Markdown code fence",
@@ -271,8 +273,11 @@ class Document:
             listed = self._shaped([value] if isinstance(value, str) else value, list, path)
             converted = self._each({i: (x, kind.item_type) for i, x in enumerate(listed)}, path)
             return (list if isinstance(kind, inspect.ListType) else tuple)(converted.values())
+        text = self._shaped(value, str, path)
+        if (found := _NO_CHARACTER.search(text)) and "params" not in path:  # a stop is any text
+            raise self.error(path, f"holds {found[0]!a}. For a backslash, use single quotes.")
         try:
-            return _scalar(self._shaped(value, str, path), kind)
+            return _scalar(text, kind)
         except ValueError as error:
             raise self.error(path, str(error)) from None
 

@@ -217,3 +217,26 @@ def test_users_quirks_override_the_built_in_ones(loaded):
 def test_a_flags_error_is_not_blamed_on_the_environment():
     with pytest.raises(ConfigError, match=r"^with no config file: listen: 0\.0\.0\.0:1 is open"):
         load(None, environ={}, listen="0.0.0.0:1")
+
+
+@pytest.mark.parametrize("escape", [r"\x00", r"\ud800"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tls: {cert_file: NAME}",
+        "tls: {cert_file: a, key_file: NAME}",
+        "providers: {openai: {api_key_file: NAME}}",
+        "providers: {openai: {ca_file: NAME}}",
+        "auth: {keys: {app: {key_file: NAME}}}",
+        "capture: {dir: NAME}",
+        "store: NAME",
+        "listen: NAME",
+        "admin_listen: NAME",
+    ],
+)
+def test_a_path_that_no_file_can_have_is_named(loaded, text, escape):
+    scheme = {"store": "sqlite:", "listen": "unix:", "admin_listen": "unix:"}
+    name = f'"{scheme.get(text.partition(":")[0], "")}a{escape}b"'
+    with pytest.raises(ConfigError) as refused:
+        loaded(text.replace("NAME", name))
+    assert f": holds '{escape}'." in str(refused.value)
