@@ -12,6 +12,7 @@ from gateway.config.extras import how_to_install
 from gateway.config.schema import CaptureSettings
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.jsontext import Json
+from gateway.core.mask import Hide
 from gateway.memory.budget import MemoryBudget, Use
 from gateway.pipeline.translator import Reading, Watcher
 from gateway.telemetry.captures.folder import CaptureFolder
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from gateway.telemetry.feed.entry import Entry
     from gateway.telemetry.feed.message import Message
     from gateway.telemetry.traces import Traces
-
-Hide = Callable[[bytes], bytes]
 
 
 class Telemetry:

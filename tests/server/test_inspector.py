@@ -55,6 +55,9 @@ async def test_a_client_key_does_not_open_it_and_its_key_opens_nothing_else(serv
     assert (await fetch(gateway, "/api/requests", headers)).status == 401
     assert (await fetch(gateway, "/api/requests")).status == 200
     assert (await gateway.ask(headers=AS_INSPECTOR)).status == 401
+    refused = gateway.log_lines("inspector_key_refused")
+    assert [line["peer"] for line in refused] == ["127.0.0.1"] * ("authorization" in headers)
+    assert CLIENT_KEY not in str(refused)
 
 
 @pytest.mark.parametrize(

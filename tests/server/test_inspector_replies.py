@@ -328,6 +328,51 @@ async def test_a_key_that_a_stream_splits_is_in_no_raw_body_and_no_capture(
     assert all(replay(capture).outcome == capture.outcome for capture in captures)
 
 
+async def raw_bodies_and_capture(gateway):
+    path = f"/api/{await latest(gateway)}"
+    raw = [(await fetch(gateway, f"{path}/reply-body?attempt={n}")).data.encode() for n in (0, 1)]
+    capture = read_capture((await fetch(gateway, f"{path}/capture?attempt=1")).data.encode())
+    assert replay(capture).outcome == capture.outcome
+    return [*raw, capture.data]
+
+
+@pytest.mark.parametrize("index_comes_first", [True, False])
+async def test_nor_is_one_between_the_pieces_of_another_call(serve, provider, index_comes_first):
+    def piece(index, arguments, **named):
+        call = {"index": index, "function": {**named, "arguments": arguments}}
+        call |= {"id": f"call_{index}"} if named else {}
+        return chunk(tool_calls=[call if index_comes_first else dict(reversed(call.items()))])
+
+    gateway = await serve(inspector=True)
+    steps = [piece(index, '{"key": "', name="now") for index in (0, 1)]
+    steps += [step for letter in PROVIDER_KEY for step in (piece(0, letter), piece(1, "x"))]
+    provider.play(Raw([*steps, piece(0, '"}'), piece(1, '"}'), chunk("tool_calls"), DONE]))
+    await gateway.ask(stream=True, tools=CHAT_TOOLS)
+    for body in await raw_bodies_and_capture(gateway):
+        calls = [json.loads(part["text"]) for part in transcribe("openai-chat", 200, body)["parts"]]
+        assert calls == [{"key": "[redacted]"}, {"key": "x" * len(PROVIDER_KEY)}]
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("said", [PROVIDER_KEY, "no key"])
+async def test_nor_is_one_in_logprobs(serve, provider, stream, said):
+    def choice(text, place):
+        tokens = [{"token": letter, "logprob": -1, "bytes": [ord(letter)]} for letter in text]
+        tokens = [{**token, "top_logprobs": [token]} for token in tokens]
+        return {"index": 0, place: {"content": text}, "logprobs": {"content": tokens}}
+
+    gateway = await serve(inspector=True)
+    events = [json.dumps({"choices": [choice(letter, "delta")]}) for letter in said]
+    streamed = [*(f"data: {event}\n\n".encode() for event in events), chunk("stop"), DONE]
+    whole = {"choices": [{**choice(said, "message"), "finish_reason": "stop"}]}
+    provider.play(Raw(streamed if stream else [whole]))
+    assert '"bytes"' in (await gateway.ask(stream=stream, logprobs=True)).data
+    for body in await raw_bodies_and_capture(gateway):
+        assert (b'"token"' in body) == (b'"bytes"' in body) == (said != PROVIDER_KEY)
+        [part] = transcribe("openai-chat", 200, body)["parts"]
+        assert part["text"] == said.replace(PROVIDER_KEY, "[redacted]")
+
+
 async def test_the_capture_of_a_reply_that_its_client_left_says_so(
     serve, provider, tmp_path, capsys
 ):

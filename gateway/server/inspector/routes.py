@@ -9,6 +9,7 @@ from pathlib import PurePath
 from aiohttp import web
 
 from gateway.core.errors import Fault, GatewayError, bad_request
+from gateway.core.fields import present
 from gateway.core.jsontext import dumps
 from gateway.policy.keys import is_local_name
 from gateway.proxy.inspection import Inspection
@@ -42,6 +43,10 @@ async def serve_inspector(
     try:
         return await _serve(runtime, inspection, request)
     except GatewayError as error:
+        if error.status == 401 and "authorization" in request.headers:  # the page first sends none
+            caller = runtime.setup.access.describe_refused(request.headers, request.query)
+            fields = present(peer=request.remote) | caller
+            runtime.telemetry.logs.event("warning", "inspector_key_refused", **fields)
         body = dumps({"error": {"message": error.message, "code": error.code}})
         return _response(body, "application/json", error.status)
 

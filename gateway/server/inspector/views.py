@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gateway.core.errors import GatewayError, bad_request
 from gateway.core.jsontext import Json, dumps, loads
-from gateway.core.mask import MASK
+from gateway.core.mask import MASK, Hide
 from gateway.pipeline.request import parse_body
 from gateway.server.inspector.conversation import read_conversation
 from gateway.server.inspector.curl import curl_command
@@ -15,7 +15,7 @@ from gateway.telemetry.captures.format import Capture
 from gateway.telemetry.captures.recorder import render
 from gateway.telemetry.captures.split_keys import without_split_keys
 from gateway.telemetry.feed.entry import Entry
-from gateway.telemetry.feed.masking import Hide, hidden
+from gateway.telemetry.feed.masking import hidden
 from gateway.wires import DIALECTS
 from gateway.wires.framing.framer import BINARY_STARTS, whole_documents
 from gateway.wires.transcripts import transcribe

@@ -1,7 +1,5 @@
 """Collects one attempt's reply, to be saved as a capture."""
 
-from collections.abc import Callable
-
 import msgspec
 from msgspec.structs import replace
 
@@ -9,6 +7,7 @@ from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import ClientEvent, Delta, WireSpecific
 from gateway.core.jsontext import dumps
 from gateway.core.ledger import REPLY_REPAIRS, Check, Ledger, Loss
+from gateway.core.mask import Hide
 from gateway.memory.budget import Reservation
 from gateway.pipeline.translator import Watcher
 from gateway.telemetry.captures.echoes import error_without_prompt, reply_without_prompt
@@ -91,7 +90,7 @@ class Recorder(Watcher):
         """In place of `finish`, if the client has left."""
         self.capture.client, self.capture.outcome = "left", Outcome(error=CANCELLED)
 
-    def render(self, redact: Callable[[bytes], bytes]) -> bytes:
+    def render(self, redact: Hide) -> bytes:
         """The capture's file."""
         bodies = [b"".join(pieces) for pieces in (*self._earlier_bodies, self._pieces)]
         return redact(render(self.capture, bodies, redact))
@@ -102,7 +101,7 @@ class Recorder(Watcher):
         return b"".join(self._pieces) if self.capture.is_refusal else b""
 
 
-def render(capture: Capture, bodies: list[bytes], redact: Callable[[bytes], bytes]) -> bytes:
+def render(capture: Capture, bodies: list[bytes], redact: Hide) -> bytes:
     """The file for a capture, given the bodies of its earlier replies and then its own."""
     filled = [replace(each, earlier=[]) for each in (*capture.earlier, capture)]
     for each, body in zip(filled, bodies, strict=True):

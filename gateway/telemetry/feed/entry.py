@@ -8,9 +8,10 @@ import msgspec
 from gateway.core import prompt
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, dumps
+from gateway.core.mask import Hide
 from gateway.telemetry.captures.format import Capture
 from gateway.telemetry.captures.recorder import Recorder
-from gateway.telemetry.feed.masking import Hide, KeyPrints, StandIn, hidden
+from gateway.telemetry.feed.masking import KeyPrints, StandIn, hidden
 from gateway.telemetry.feed.message import Message, Reserve
 from gateway.telemetry.feed.report import (
     describe_attempt,

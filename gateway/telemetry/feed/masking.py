@@ -3,17 +3,14 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
 from msgspec import Struct
 
 from gateway.core.jsontext import dumps, loads
-from gateway.core.mask import MASK
-
-# Replaces every key that it knows of in some bytes.
-Hide = Callable[[bytes], bytes]
+from gateway.core.mask import MASK, MASK_BYTES, Hide
 
 _PRINT_BYTES = 3
 
@@ -110,7 +107,7 @@ class KeyPrints:
             for found in re.finditer(re.escape(start), data):
                 candidate = data[found.start() : found.start() + length]
                 if self._digest(candidate) == digest:
-                    data = data.replace(candidate, MASK.encode())
+                    data = data.replace(candidate, MASK_BYTES)
                     break
         return data
 

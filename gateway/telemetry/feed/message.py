@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 
 from gateway.core.jsontext import Json
-from gateway.telemetry.feed.masking import Hide, masked_headers, masked_url
+from gateway.core.mask import Hide
+from gateway.telemetry.feed.masking import masked_headers, masked_url
 from gateway.wires.framing.framer import editable
 
 # Asks for room for some more bytes of a body that already has so many. Returns how many fit.

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from gateway.core.jsontext import Json, dumps
+from gateway.core.mask import Hide
 from gateway.telemetry.feed.entry import Entry
-from gateway.telemetry.feed.masking import Hide
 from gateway.telemetry.feed.runs import Run, Runs, is_turn, key_of, summary_of, was_turned_away
 from gateway.telemetry.record import RequestRecord
 
