@@ -58,6 +58,7 @@ class Agent(Struct, frozen=True, forbid_unknown_fields=True):
 class _Table(Struct, forbid_unknown_fields=True):
     dialects: dict[str, Variables]
     not_for_agents: list[str]
+    refused: dict[str, str]
     agents: dict[str, Agent]
 
 
@@ -67,8 +68,15 @@ def _table() -> _Table:
 
 
 def find_agent(program: str) -> Agent | None:
-    name = re.sub(r"\.(exe|cmd|bat)$", "", Path(program).name.lower())
-    return _table().agents.get(name)
+    return _table().agents.get(_name_of(program))
+
+
+def why_refused(program: str) -> str | None:
+    return _table().refused.get(_name_of(program))
+
+
+def _name_of(program: str) -> str:
+    return re.sub(r"\.(exe|cmd|bat)$", "", Path(program).name.lower())
 
 
 def base_urls(url: str) -> dict[str, str]:

@@ -27,6 +27,12 @@ dialects:
 # OLLAMA_HOST would also lead an `ollama` command in an agent's shell here, and that sends no key.
 not_for_agents: [ollama]
 
+# Programs that cannot use a private gateway, and what their user is told.
+refused:
+  ollama: >-
+    the ollama command sends no key, and a private gateway needs one to keep other users out.
+    Start `gateway serve`, and set OLLAMA_HOST as it says.
+
 # By the program's name.
 #
 #   install        the command that installs it

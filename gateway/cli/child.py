@@ -1,10 +1,9 @@
 """Runs a command so that the terminal, the signals and the exit status are its own.
 
-The command stays in this process's group. So what the terminal sends, such as Ctrl-C, Ctrl-Z or a
-new size, reaches it directly, and this process only has to live through it.
+The command stays in this process's group. So what is sent to the group, such as Ctrl-C, Ctrl-Z or
+a new size, reaches it directly, and this process only has to live through it.
 """
 
-import _thread
 import asyncio
 import contextlib
 import ctypes
@@ -12,66 +11,51 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Callable
+from functools import partial
 
-_FROM_KEYS = ("SIGINT", "SIGQUIT", "SIGTSTP", "SIGBREAK")
-_FROM_PROGRAMS = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+from gateway.cli.witness import Witness
+
+_SIGNALS = ("SIGINT", "SIGQUIT", "SIGTSTP", "SIGBREAK", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _PR_SET_PDEATHSIG = 1
 
 
-class Child:
-    """Runs one command, and passes on the signals that were sent to this process alone.
+async def run_child(command: list[str], environ: dict[str, str]) -> int:
+    """Its exit status, or minus the signal that ended it. Raises OSError if it cannot start."""
+    loop, signals = asyncio.get_running_loop(), asyncio.Queue[int]()
 
-    Make it before any thread starts, as each thread must leave SIGINT to the one that watches it.
-    """
+    def on_signal(number: int, _: object) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(signals.put_nowait, number)
 
-    def __init__(self) -> None:
-        self._pid: int | None = None
-        self._waiting: list[int] = []  # the signals that came while there was no command
-        if sys.platform == "linux" and not _is_ignored(signal.SIGINT):
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            threading.Thread(target=self._watch_interrupts, daemon=True).start()
-
-    async def run(self, command: list[str], environ: dict[str, str]) -> int:
-        """Its exit status, or minus the signal that ended it. Raises OSError if it cannot start."""
-        for name in (*_FROM_KEYS, *_FROM_PROGRAMS):
-            if (number := getattr(signal, name, None)) and not _is_ignored(number):
-                signal.signal(number, self._on_signal)
-        # Descriptors that the shell opened, as for <(...), are the command's. Ours are not inherited.
-        process = subprocess.Popen(command, env=environ, close_fds=False, preexec_fn=_preparation())
-        self._pid = process.pid
-        while self._waiting:
-            self._pass_on(self._waiting.pop(0))
+    for name in _SIGNALS:
+        if (number := getattr(signal, name, None)) and not _is_ignored(number):
+            signal.signal(number, on_signal)
+    # Descriptors that the shell opened, as for <(...), are the command's. Ours are not inherited.
+    child = subprocess.Popen(command, env=environ, close_fds=False, preexec_fn=_preparation())
+    if sys.platform == "win32":  # a console signals all its processes
+        return await asyncio.to_thread(child.wait)
+    with contextlib.closing(Witness()) as witness:
+        passing_on = asyncio.create_task(_pass_on(signals, child.pid, witness))
         try:
-            return await asyncio.to_thread(_wait, process)
+            return await asyncio.to_thread(_wait, child)
         finally:
-            self._pid = None
+            passing_on.cancel()
 
-    def _watch_interrupts(self) -> None:
-        """Tells `kill -INT` from Ctrl-C by its sender, which a handler cannot see."""
-        if sys.platform != "linux":
-            return
-        while True:
-            sent = signal.sigwaitinfo({signal.SIGINT})
-            if self._pid is None:
-                _thread.interrupt_main()
-            elif sent.si_code <= 0 and sent.si_pid != self._pid:  # the terminal's code is positive
-                self._pass_on(signal.SIGINT)
 
-    def _on_signal(self, number: int, _: object) -> None:
-        is_from_keys = signal.Signals(number).name in _FROM_KEYS and (
-            sys.platform == "win32" or _foreground_group() == os.getpgrp()
-        )
-        if self._pid is None:
-            self._waiting.append(number)
-        elif not is_from_keys:  # agents take a second Ctrl-C as an order to quit
-            self._pass_on(number)
-
-    def _pass_on(self, number: int) -> None:
-        if pid := self._pid:
-            with contextlib.suppress(ProcessLookupError):
+async def _pass_on(signals: asyncio.Queue[int], pid: int, witness: Witness) -> None:
+    """Sends the command only what it has not had, as agents take a second Ctrl-C for an order to quit."""
+    while True:
+        number = await signals.get()
+        with contextlib.suppress(ProcessLookupError):
+            if not (_was_for_group(number, witness) and os.getpgid(pid) == os.getpgrp()):
                 os.kill(pid, number)
+
+
+def _was_for_group(number: int, witness: Witness) -> bool:
+    if number == signal.SIGTSTP:  # the witness forgets this one when the job is continued
+        return _foreground_group() == os.getpgrp()
+    return witness.has_had(number)
 
 
 def exit_like(status: int) -> int:
@@ -83,7 +67,6 @@ def exit_like(status: int) -> int:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core would overwrite the command's
     with contextlib.suppress(OSError):  # SIGKILL has no handler to reset
         signal.signal(-status, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
     signal.raise_signal(-status)
     return 128 - status
 
@@ -113,14 +96,8 @@ def _wait(child: subprocess.Popen[bytes]) -> int:
     return child.returncode
 
 
-def _preparation() -> Callable[[], None] | None:
-    """What the new process does on Linux, before it becomes the command."""
+def _preparation() -> Callable[[], object] | None:
+    """On Linux, has the command end when this process does, or it could be left with no gateway."""
     if sys.platform != "linux":
         return None
-    prctl = ctypes.CDLL(None).prctl
-
-    def prepare() -> None:
-        prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))  # or it could be left with no gateway
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-
-    return prepare
+    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM))

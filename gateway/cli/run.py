@@ -19,8 +19,9 @@ from gateway.cli.agents import (
     environment_for,
     facts_of,
     find_agent,
+    why_refused,
 )
-from gateway.cli.child import Child, exit_like
+from gateway.cli.child import exit_like, run_child
 from gateway.cli.configs import load_config
 from gateway.cli.output import say
 from gateway.cli.preflight import Preflight
@@ -37,6 +38,8 @@ def main(arguments: Namespace) -> int:
     words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
     if not words:
         raise ConfigError("name the command to run, as in: gateway run --model NAME claude")
+    if reason := why_refused(words[0]):
+        raise ConfigError(reason)
     agent = find_agent(words[0])
     program = shutil.which(words[0])
     if program is None:
@@ -55,7 +58,6 @@ def main(arguments: Namespace) -> int:
 async def _run(
     arguments: Namespace, command: list[str], agent: Agent | None, descriptor: int, log: str
 ) -> int:
-    child = Child()
     key, inspector_key = new_key(), secrets.token_hex(12)
     load = partial(load_config, arguments, private_key=key, inspector_key=inspector_key)
     async with serving(load, descriptor) as server:
@@ -78,7 +80,7 @@ async def _run(
         summary = Summary({name for name, p in config.providers.items() if p.is_local_server})
         runtime.telemetry.on_request_end.append(summary.add)
         try:
-            status = await child.run(command, environ)
+            status = await run_child(command, environ)
         except OSError as error:
             say(f"cannot run {command[0]}: {error.strerror}. Check its first line, and its format.")
             return _CANNOT_RUN

@@ -35,6 +35,15 @@ import os, sys
 print(os.getpid(), os.environ["ANTHROPIC_BASE_URL"], os.environ["OPENAI_API_KEY"], flush=True)
 sys.stdin.read()
 """
+NAMES_SIGNALS = """
+import os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+if sys.argv[1:]:
+    os.setpgid(0, 0)
+print("ready", flush=True)
+while (number := signal.sigwait(signal.valid_signals())) != signal.SIGUSR2:
+    print(number.name, flush=True)
+"""
 
 
 @pytest.fixture
@@ -208,6 +217,9 @@ class TestBeforeTheStart:
         assert "name its interpreter" in await refusal("app.py", status=126)
         assert "name the command" in await refusal("--")
 
+    async def test_a_program_that_can_send_no_key(self, refusal):
+        assert "Start `gateway serve`" in await refusal("--", "/usr/bin/ollama", "list")
+
     async def test_a_server_that_is_down(self, refusal):
         host = f"127.0.0.1:{free_port()}"
         line = await refusal("--model", "ollama/m", *python(SHOWS), OLLAMA_HOST=host)
@@ -309,6 +321,42 @@ async def test_a_signal_ends_the_command_and_then_its_gateway(waiting, whom, num
     os.kill(run.pid if whom == "run" else pid, number)
     assert await run.wait() == -number
     assert b"0 requests" in await run.stderr.read() and not is_listening(url)
+
+
+@pytest.mark.parametrize("own_group", [[], ["yes"]], ids=["in the group", "outside it"])
+async def test_a_signal_arrives_once_whether_the_group_or_the_run_gets_it(tmp_path, own_group):
+    run = await start_run(tmp_path, *python(NAMES_SIGNALS), *own_group)
+
+    async def next_line():
+        return (await asyncio.wait_for(run.stdout.readline(), 30)).decode().strip()
+
+    async def to_run(number):
+        run.send_signal(number)
+        assert await next_line() == number.name
+
+    async def to_group(number):
+        os.killpg(run.pid, number)
+        assert await next_line() == number.name
+
+    async def to_stopped_group(number):
+        """The run stands still until the command has its own copy, so a second could not merge with it."""
+        run.send_signal(signal.SIGCONT if own_group else signal.SIGSTOP)
+        await to_group(number)
+        run.send_signal(signal.SIGCONT)
+
+    try:
+        assert await next_line() == "ready"
+        await to_run(signal.SIGUSR1)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+            for send in (to_group, to_run, to_stopped_group):
+                await send(number)
+                for _ in range(2):  # a second copy would come before the last of these
+                    await to_run(signal.SIGUSR1)
+    finally:
+        run.send_signal(signal.SIGCONT)
+        run.send_signal(signal.SIGUSR2)
+        rest, _ = await run.communicate(b"")
+    assert (rest, run.returncode) == (b"", 0)
 
 
 async def test_an_interrupt_before_the_start_ends_the_run(tmp_path, provider):

@@ -7,7 +7,6 @@ import select
 import shlex
 import signal
 import subprocess
-import sys
 import termios
 
 import pytest
@@ -97,7 +96,6 @@ def test_the_shell_takes_over_when_the_command_is_suspended(terminal, keys):
     terminal.type("\n", until="gateway 200 interrupts 0;")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux names a signal's sender")
 def test_an_interrupt_from_another_program_is_passed_on(terminal):
     os.kill(os.tcgetpgrp(terminal.master), signal.SIGINT)  # the group's leader alone
     terminal.expect("interrupted;")
