@@ -11,7 +11,7 @@ from gateway.config.providers import DEMO_URL, Provider
 def main(arguments: Namespace) -> int:
     config = load_config(arguments)
     print(*describe(config, config.admin_listen), sep="\n")
-    clients = ", ".join(config.client_keys) or "no key needed"
+    clients = ", ".join(config.clients) or "no key needed"
     address = f"{config.listen} with TLS" if config.tls else config.listen
     print(f"The config is valid. It listens on {address}; clients: {clients}.\n")
     providers = [("PROVIDER", "WIRES", "URL", "KEY")]

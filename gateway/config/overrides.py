@@ -1,12 +1,12 @@
 """Puts what the command line says in the place of the config file's own keys."""
 
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from gateway.config import catalog
 from gateway.config.document import ConfigError, Document
+from gateway.config.hosts import read_base_url
 from gateway.core.jsontext import Json
 
 UPSTREAM = "upstream"  # the name of the provider that --upstream makes
@@ -62,14 +62,7 @@ def entry_for(text: str) -> Json:
 def _origin(url: str) -> str:
     """Raises a ConfigError, which does not quote the URL, unless it can be a provider's."""
     try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid or not url.isascii() or not url.isprintable() or " " in url:
-        raise ConfigError("--upstream: expected a URL such as http://127.0.0.1:8000/v1")
-    if "@" in parts.netloc or parts.query or parts.fragment:
-        raise ConfigError(
-            f"--upstream: may hold no password or query. Put a key in {UPSTREAM_KEY}."
-        )
+        parts = read_base_url(url, f"Put a key in {UPSTREAM_KEY}.")
+    except ValueError as error:
+        raise ConfigError(f"--upstream: {error}") from None
     return f"{parts.scheme}://{parts.netloc.lower()}"

@@ -16,7 +16,7 @@ from gateway.config.catalog import Preset
 from gateway.config.document import ConfigError, Document
 from gateway.config.extras import how_to_install
 from gateway.config.hints import did_you_mean
-from gateway.config.hosts import is_loopback
+from gateway.config.hosts import is_loopback, read_base_url
 from gateway.config.keys import possible_secrets_in, read_key_file, secrets_in
 from gateway.config.ollama import ollama_url
 from gateway.config.schema import ExtraBody, ProviderSpec
@@ -66,13 +66,23 @@ class Provider(Struct, eq=False):
     region: str = ""
 
     @property
+    def wire(self) -> Wire:
+        """The preferred one."""
+        return WIRES[next(iter(self.base_urls))]
+
+    @property
+    def base_url(self) -> str:
+        """That of the preferred wire. It is empty if the entry could not be read."""
+        return next(iter(self.base_urls.values()), "")
+
+    @property
     def uses_vendor_credentials(self) -> bool:
         return bool(self.preset.cloud) and not self.keys and not self.forward_client_key
 
     @property
     def is_local_server(self) -> bool:
         """Whether it is the user's own server, whose list has every model that it serves."""
-        host = urlsplit(next(iter(self.base_urls.values()), "")).hostname
+        host = urlsplit(self.base_url).hostname
         return bool(host and (self.is_local_preset or (not self.preset.name and is_loopback(host))))
 
     @property
@@ -92,7 +102,7 @@ class Provider(Struct, eq=False):
 
     def move_to(self, wire: Wire) -> None:
         """Speaks only this wire from now on, to the same server."""
-        url = urlsplit(next(iter(self.base_urls.values())))
+        url = urlsplit(self.base_url)
         self.base_urls = {wire.name: url._replace(path=wire.base_path(url.path)).geturl()}
 
 
@@ -263,14 +273,9 @@ class ProviderBuilder:
                 return default
             given = default
         try:
-            url = urlsplit(given)
-            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        except ValueError:
-            valid = False
-        if not valid or not given.isascii() or re.search(r"[\x00-\x20]", given):
-            raise self._error("base_url", "expected a URL such as http://127.0.0.1:8000/v1")
-        if url.username or url.query or url.fragment:
-            raise self._error("base_url", "may hold no password or query. Use api_key or headers.")
+            url = read_base_url(given, "Use api_key or headers.")
+        except ValueError as error:
+            raise self._error("base_url", str(error)) from None
         return f"{url.scheme}://{url.netloc}{_base_path(url.path, wire, preset.cloud)}"
 
     def _host_from_environment(self, preset: Preset) -> str:

@@ -76,7 +76,3 @@ class Config(Struct):
     @property
     def admitted_keys(self) -> set[str]:
         return {key for c in self.clients.values() if not c.has_expired for key in c.keys}
-
-    @property
-    def client_keys(self) -> dict[str, tuple[str, ...]]:
-        return {name: client.keys for name, client in self.clients.items()}

@@ -91,3 +91,11 @@ def over_limit(what: str, setting: str, limit: int) -> GatewayError:
 def out_of_files() -> GatewayError:
     message = "The gateway has reached its limit of open files (ulimit -n)."
     return GatewayError(Fault.UNAVAILABLE, 503, message, code="out_of_files", retry_after=1)
+
+
+def gateway_full(message: str) -> GatewayError:
+    return GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)
+
+
+def request_too_large(message: str) -> GatewayError:
+    return GatewayError(Fault.LIMIT, 413, message, code="request_too_large")

@@ -1,17 +1,20 @@
 """The endpoints at which a client asks what it may use: the routes, the models, its quotas and its usage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from gateway.core.errors import bad_request
 from gateway.core.jsontext import Json
+from gateway.endpoints.prompts import model_name
 from gateway.policy.keys import permit_model
-from gateway.policy.usage_report import Query, QueryError
+from gateway.policy.usage_report import Query, QueryError, Report
 from gateway.proxy.answers import answer
 from gateway.proxy.bodies import parse_json
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.runtime import Setup
 from gateway.wires import DIALECTS
 from gateway.wires.interface import ModelInfo
+
+_NOT_KEPT = "This gateway keeps usage only if its config has keys, prices, a quota or a store."
 
 
 def main_endpoints() -> list[str]:
@@ -38,9 +41,7 @@ async def list_models(name: str, exchange: Exchange, setup: Setup) -> None:
 async def show_model(write: Callable[[ModelInfo], Json], exchange: Exchange, setup: Setup) -> None:
     """Answers with the details of the model that the body names."""
     body = await parse_json(await exchange.read_body(), exchange)
-    name = body.get("model") or body.get("name")
-    if not isinstance(name, str) or not name:
-        raise bad_request("'model' is required, and must be a string.", "model")
+    name = model_name(body.get("model") or body.get("name"))
     permit_model(exchange.caller.client, name, status=404)
     await answer(exchange, write(await setup.model_lists.one(name, exchange)))
 
@@ -58,16 +59,20 @@ async def show_quota(exchange: Exchange, setup: Setup) -> None:
 async def show_usage(exchange: Exchange, setup: Setup) -> None:
     """Answers with the caller's own usage, by model unless the query says otherwise."""
     client = exchange.caller.name
-    if setup.spending is None:
-        message = (
-            "This gateway keeps usage only if its config has keys, prices, a quota or a store."
-        )
-        raise bad_request(message, status=404, code="usage_not_kept")
-    try:
-        query = Query.read({"by": "model", **exchange.request.query}, client)
-    except QueryError as error:
-        raise bad_request(f"{error.parameter}: {error}", error.parameter) from None
-    report = await setup.spending.report(query)
+    query, report = await read_usage(setup, {"by": "model", **exchange.request.query}, client)
     period = {"since": str(query.since), "until": str(query.until)}
     head = {"object": "usage", "client": client or None, **period}
     await answer(exchange, {**head, "data": report.rows, "total": report.total})
+
+
+async def read_usage(
+    setup: Setup, given: Mapping[str, str], client: str | None = None
+) -> tuple[Query, Report]:
+    """The report for a request's query, of one client or of all."""
+    if setup.spending is None:
+        raise bad_request(_NOT_KEPT, status=404, code="usage_not_kept")
+    try:
+        query = Query.read(given, client)
+    except QueryError as error:
+        raise bad_request(f"{error.parameter}: {error}", error.parameter) from None
+    return query, await setup.spending.report(query)

@@ -34,10 +34,14 @@ class Routed(Struct, frozen=True, kw_only=True):
     signatures: StoredSignatures | None = None  # with `signatures: store`
 
 
-async def find_route(exchange: Exchange, setup: Setup, model: object) -> Route:
-    if not isinstance(model, str) or not model:
+def model_name(given: object) -> str:
+    if not isinstance(given, str) or not given:
         raise bad_request("'model' is required, and must be a string.", "model")
-    exchange.observer.record.model = model
+    return given
+
+
+async def find_route(exchange: Exchange, setup: Setup, given: object) -> Route:
+    model = exchange.observer.record.model = model_name(given)
     permit_model(exchange.caller.client, model)
     route = await setup.model_lists.route_for(model, exchange)
     exchange.observer.routed(route.label)

@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from gateway.core.errors import Fault, GatewayError, bad_request
+from gateway.core.errors import GatewayError, bad_request, gateway_full
 from gateway.core.events import Finish, Start, Usage
 from gateway.endpoints.generate import generate
 from gateway.endpoints.prompts import read_client_prompt, set_input_aside
@@ -26,6 +26,7 @@ from gateway.wires.interface import ClientFrame, PathRequest, SocketRules
 _MOST_RUNNING = 16
 _MOST_OPEN = 256  # running or waiting; past this the socket is not read
 _MOST_NAMED_LANES = 32
+_NO_ROOM = "limits.open_bytes has no room for this turn to wait behind the socket's others."
 
 
 class _Body:
@@ -76,7 +77,7 @@ class SocketTurns:
             reservation = self._runtime.memory.reserve(Use.SPARE)
             arrived.release()
             if not reservation.try_resize(len(data)):
-                data, endpoint = b"", partial(refuse, _no_room_to_wait())
+                data, endpoint = b"", partial(refuse, gateway_full(_NO_ROOM))
         else:
             reservation = self._runtime.memory.reserve(Use.PROMPT)
             reservation.take_over(arrived)
@@ -152,8 +153,3 @@ async def _warm_up(path: PathRequest, exchange: Exchange, setup: Setup) -> None:
     await new_response.commit(routed.stored.references.storable(writer), ProviderCopy())
     exchange.downstream.prepare_stream(Head(200, {}))
     await exchange.downstream.end(events + writer.end())
-
-
-def _no_room_to_wait() -> GatewayError:
-    message = "limits.open_bytes has no room for this turn to wait behind the socket's others."
-    return GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from gateway.config.providers import Provider
 from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.jsontext import Json, dumps
-from gateway.core.quirks import Quirks
 from gateway.endpoints.forward.operation import forward
 from gateway.endpoints.prompts import account_name, provider_of, stored_responses
 from gateway.pipeline.endings import Complete
@@ -101,8 +100,8 @@ class _DeleteCopy(Operation):
     def __init__(
         self, keeper: Provider, found: Found, stored: StoredResponses, exchange: Exchange
     ) -> None:
-        target = Target(keeper, "", keeper.name, Quirks())
-        super().__init__(exchange, Route("passthrough", [target], exchange.config.defaults))
+        route = Route("passthrough", [Target.of(keeper)], exchange.config.defaults)
+        super().__init__(exchange, route)
         self._found = found
         self._stored = stored
 

@@ -11,7 +11,7 @@ import asyncio
 from collections.abc import Callable
 from enum import StrEnum, auto
 
-from gateway.core.errors import Fault, GatewayError
+from gateway.core.errors import GatewayError, gateway_full, request_too_large
 from gateway.memory.allocator import return_small_blocks
 
 _SMALL_PROMPT_BYTES = 2**22
@@ -104,7 +104,7 @@ class MemoryBudget:
     async def wait(self, reservation: "Reservation", size: int) -> None:
         if size > self.largest:
             message = f"The request would take over {self.largest} bytes of the gateway's memory."
-            raise GatewayError(Fault.LIMIT, 413, message, code="request_too_large")
+            raise request_too_large(message)
         turn = asyncio.get_running_loop().create_future()
         self.waiting[turn] = (reservation, size)
         try:
@@ -123,7 +123,7 @@ class MemoryBudget:
 
     def full(self) -> GatewayError:
         message = f"The gateway's open requests are at limits.open_bytes ({self.limit} bytes)."
-        return GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)
+        return gateway_full(message)
 
 
 class Reservation:

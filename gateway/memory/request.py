@@ -12,7 +12,7 @@ import asyncio
 from collections.abc import Sequence
 
 from gateway.config.schema import Limits
-from gateway.core.errors import Fault, GatewayError
+from gateway.core.errors import request_too_large
 from gateway.core.json_size import sizes
 from gateway.memory.budget import MemoryBudget, Use
 
@@ -91,4 +91,4 @@ class RequestMemory:
         else:
             return
         message = f"The request, with any stored history that it refers to, {problem}."
-        raise GatewayError(Fault.LIMIT, 413, message, code="request_too_large")
+        raise request_too_large(message)

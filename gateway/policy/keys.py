@@ -154,9 +154,13 @@ def _names_in(value: object) -> Iterator[str]:
 
 
 def keys_of(headers: Mapping[str, str], query: Mapping[str, str]) -> list[str]:
-    scheme, _, bearer = headers.get("authorization", "").partition(" ")
-    bearer = bearer.strip() if scheme.lower() == "bearer" else ""
-    return list(filter(None, (bearer, *map(headers.get, KEY_HEADERS), query.get("key"))))
+    given = (bearer_of(headers), *map(headers.get, KEY_HEADERS), query.get("key"))
+    return list(filter(None, given))
+
+
+def bearer_of(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 @lru_cache(maxsize=16)

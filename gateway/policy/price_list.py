@@ -34,7 +34,7 @@ class PriceList:
         self._snapshot = get_snapshot()
 
     def find(self, provider: Provider, model: str) -> Price | None:
-        preset, url = provider.preset.name, next(iter(provider.base_urls.values()))
+        preset, url = provider.preset.name, provider.base_url
         try:
             seller = self._snapshot.find_provider(
                 None, _PROVIDER_IDS.get(preset, preset) or None, url

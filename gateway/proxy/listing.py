@@ -11,7 +11,6 @@ from gateway.config.providers import Provider
 from gateway.config.schema import Options
 from gateway.core.errors import GatewayError, bad_reply, bad_request
 from gateway.core.jsontext import loads
-from gateway.core.quirks import Quirks
 from gateway.pipeline.endings import Complete
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.internal_requests import InternalRequest, one_try
@@ -20,7 +19,6 @@ from gateway.proxy.servers import settle_wire, window_limit
 from gateway.routing.learned import LearnedQuirks
 from gateway.routing.table import Route, RouteTable, Target
 from gateway.upstream.transport import read_all
-from gateway.wires import WIRES
 from gateway.wires.interface import ModelInfo
 from gateway.wires.model_lists import read_models
 
@@ -127,8 +125,8 @@ class ModelLists:
 
 def has_list(provider: Provider) -> bool:
     # Clouds list their catalogues, not what this account can call.
-    wire = WIRES[next(iter(provider.base_urls))]
-    return bool(wire.models_path) and not provider.preset.cloud and not provider.forward_client_key
+    is_asked = not provider.preset.cloud and not provider.forward_client_key
+    return is_asked and bool(provider.wire.models_path)
 
 
 async def _window_limits(routes: Iterable[Route], exchange: Exchange) -> dict[Target, int | None]:
@@ -166,13 +164,11 @@ class ListModels(Operation):
     failures_count = False
 
     def __init__(self, provider: Provider, found: dict[str, ModelInfo], exchange: Exchange) -> None:
-        super().__init__(
-            exchange, one_try(Target(provider, "", provider.name, Quirks()), Options())
-        )
+        super().__init__(exchange, one_try(Target.of(provider), Options()))
         self._found = found
 
     async def _run(self, attempt: Attempt) -> Complete:
-        wire = WIRES[next(iter(attempt.target.provider.base_urls))]
+        wire = attempt.target.provider.wire
         response = await send(self.exchange, attempt, wire, wire.models_path, b"", method="GET")
         try:
             with contextlib.closing(response):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gateway.config.schema import Size
 from gateway.config.settings import Config
-from gateway.core.errors import Fault, GatewayError, bad_request
+from gateway.core.errors import Fault, GatewayError, bad_request, gateway_full
 from gateway.core.fields import present
 from gateway.memory.budget import MemoryBudget
 from gateway.memory.request import RequestMemory, largest_reservation
@@ -228,8 +228,7 @@ class Runtime:
 
 
 def _full(limit: int) -> GatewayError:
-    message = f"The gateway is at limits.concurrent_requests ({limit})."
-    return GatewayError(Fault.UNAVAILABLE, 429, message, code="gateway_full", retry_after=1)
+    return gateway_full(f"The gateway is at limits.concurrent_requests ({limit}).")
 
 
 def shutting_down() -> GatewayError:

@@ -11,7 +11,6 @@ from gateway.config.schema import Options
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import mapping
 from gateway.core.jsontext import Json, dumps, loads
-from gateway.core.quirks import Quirks
 from gateway.pipeline.endings import Complete
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.internal_requests import InternalRequest, one_try
@@ -19,7 +18,7 @@ from gateway.proxy.sending import NO_SUCH_ROUTE, send
 from gateway.routing.table import Target
 from gateway.routing.windows import ServedModel
 from gateway.upstream.transport import Peeked, UpstreamResponse, read_all
-from gateway.wires import SERVER, SERVER_WIRE, WIRES
+from gateway.wires import SERVER, SERVER_WIRE
 from gateway.wires.interface import ModelServer, Question, Wire
 
 _TIMEOUT_SECONDS = 3
@@ -89,7 +88,7 @@ async def _check_wire(exchange: Exchange, provider: Provider, key: str) -> bool:
     """Settles the wire if the server's answer allows. Returns whether the question is forbidden."""
     moved = replace(provider, keys=(key,) if key else provider.keys)
     moved.move_to(SERVER_WIRE)
-    target = Target(moved, "", provider.name, Quirks())
+    target = Target.of(moved)
     try:
         is_one = SERVER.is_one(await ask_server(exchange, target, SERVER.loaded_models))
     except GatewayError as error:
@@ -179,7 +178,7 @@ class _Ask(Operation):
         self._answers = answers
 
     async def _run(self, attempt: Attempt) -> Complete:
-        wire, asked = WIRES[next(iter(attempt.target.provider.base_urls))], self._question
+        wire, asked = attempt.target.provider.wire, self._question
         method, body = ("GET", b"") if asked.body is None else ("POST", dumps(asked.body))
         response = await send(self.exchange, attempt, wire, asked.path, body, method=method)
         with contextlib.closing(response):

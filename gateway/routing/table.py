@@ -37,6 +37,11 @@ class Target(Struct, eq=False):
     extra_body: Json = {}
     options: Options | None = None  # if it comes from a route inside the one that was asked for
 
+    @classmethod
+    def of(cls, provider: Provider) -> "Target":
+        """For a request that names no model."""
+        return cls(provider, "", provider.name, Quirks())
+
     def wire_for(self, prompt: Prompt) -> str:
         """The one that the model needs, or else the one that carries most of the request."""
         wires = self.provider.base_urls
@@ -196,7 +201,7 @@ class RouteTable:
             for pattern, quirks in self._config.model_quirks.items()
             if catalog.matches(pattern, model) or catalog.matches(pattern, name)
         ]
-        host = provider.preset.name or next(iter(provider.base_urls))
+        host = provider.preset.name or provider.wire.name
         layers = (provider.preset.quirks, catalog.model_quirks(model, host), provider.quirks, *own)
         quirks = catalog.combine(*layers)
         return Target(
@@ -208,7 +213,7 @@ class RouteTable:
         provider, options = self._config.passthrough_provider, self._config.defaults
         if provider is None:
             return None
-        target = Target(replace(provider, keys=provider.keys[:1]), "", provider.name, Quirks())
+        target = Target.of(replace(provider, keys=provider.keys[:1]))
         return Route(
             "passthrough", [target], options if repeatable else replace(options, retries=0)
         )

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from gateway.config.schema import Limits
-from gateway.core.errors import Fault, GatewayError, bad_request
+from gateway.core.errors import GatewayError, bad_request, request_too_large
 from gateway.core.inflate import inflater_for
 from gateway.memory.budget import Reservation
 
@@ -80,4 +80,4 @@ class _Pace:
 
 def too_large(limit: int) -> GatewayError:
     message = f"The request body is larger than limits.request_bytes ({limit} bytes)."
-    return GatewayError(Fault.LIMIT, 413, message, code="request_too_large")
+    return request_too_large(message)

@@ -74,9 +74,7 @@ class NewResponse:
         self._own = self._whole = None
         is_stored = False
         if own:
-            with contextlib.suppress(
-                GatewayError
-            ):  # the reply is paid for, and goes out regardless
+            with contextlib.suppress(GatewayError):  # the reply is paid for, so it still goes out
                 is_stored = await self._store(reply, own, whole, copy)
         if not is_stored:
             reply.mark_not_stored()

@@ -34,7 +34,7 @@ def test_a_pod_fits_its_config(kind, tmp_path):
     container = pod["initContainers" if kind == "sidecar" else "containers"][0]
     assert {"name": "admin", "containerPort": config.admin_listen.port} in container["ports"]
     assert pod["terminationGracePeriodSeconds"] > config.drain_timeout + 10
-    assert config.listen.is_local == (kind == "sidecar") == (not config.client_keys)
+    assert config.listen.is_local == (kind == "sidecar") == (not config.clients)
 
 
 def test_the_compose_file_fits_its_config_and_its_files_exist(tmp_path):

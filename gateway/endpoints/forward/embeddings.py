@@ -59,8 +59,7 @@ class Embed(Operation):
         self._tokens = tokens
 
     async def _run(self, attempt: Attempt) -> Complete | Failed:
-        self._embedding.tally = Tally()
-        await settle_wire(self.exchange, attempt.target.provider)
+        await self._embedding.prepare(attempt)
         return await self._embedding.run(attempt)
 
     def tally(self) -> Tally:
@@ -87,6 +86,11 @@ class Embedding:
     def asked(self) -> EmbeddingRequest:
         """Read only when it is needed, as a target of the client's own API may take more."""
         return self._form.read_request(self._body)
+
+    async def prepare(self, attempt: Attempt) -> None:
+        """Begins an attempt. Its target's wire is then known."""
+        self.tally = Tally()
+        await settle_wire(self._exchange, attempt.target.provider)
 
     async def run(self, attempt: Attempt) -> Complete | Failed:
         wire, embedder = _embedder_of(attempt.target)

@@ -22,7 +22,7 @@ from gateway.proxy.downstream import Head
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.runtime import Setup
 from gateway.proxy.sending import secrets_of, send
-from gateway.proxy.servers import confirm_wire, settle_wire
+from gateway.proxy.servers import confirm_wire
 from gateway.routing.balance import Conversation
 from gateway.routing.table import Route
 from gateway.store.owners import Owners
@@ -40,7 +40,7 @@ _OF_A_RESPONSE = re.compile(r"(?:/v1)*/responses/([^/]+)", re.IGNORECASE)
 _CONVERSATIONS = re.compile(r"(/v1)?/conversations\b")
 _PASSTHROUGH = "passthrough"  # the operation's name on any other path
 _OF_TEXT = ("embeddings", "completions", "moderations", "rerank")
-_OLLAMA_CUTS = ("embeddings", "completions")
+_MAY_BE_CUT = ("embeddings", "completions")
 _REQUEST_HEADERS = ("content-type", "accept", "idempotency-key")
 _REPLY_HEADERS = ("content-type", "content-disposition", "cache-control")
 _ERROR_BODY = re.compile(rb'\s*(?:data:\s*)?(\{\s*(?:"error"\s*:\s*[{"]|"object"\s*:\s*"error"))')
@@ -50,9 +50,7 @@ _LONGEST_ERROR = 2**16
 async def forward(exchange: Exchange, setup: Setup) -> "Forward":
     """The endpoint: routes a request by its model, or else to `passthrough_provider`."""
     request = exchange.request
-    path = (request.path[3:] if request.path.startswith("/v1/") else request.path).rstrip(
-        "/"
-    ) or "/"
+    path = re.sub(r"^/v1/", "/", request.path).rstrip("/") or "/"
     if {".", ".."} & set(re.split(r"[/\\]", unquote(path))) or not is_header_text(path):
         raise bad_request("The path is not valid.")
     exchange.observer.record.dialect = "openai-other"
@@ -163,8 +161,7 @@ class Forward(Operation):
 
     async def _run(self, attempt: Attempt) -> Complete | Failed:
         if self._embedding:
-            self._embedding.tally = Tally()
-            await settle_wire(self.exchange, attempt.target.provider)
+            await self._embedding.prepare(attempt)
             wire = attempt.target.provider.wire_for_other_routes
             if wire is None or wire.endpoints.embedder:
                 return await self._embedding.run(attempt)
@@ -217,7 +214,7 @@ class Forward(Operation):
             runs_model=self._names_model,
             more_headers={name: v for name, v in given.items() if v and is_header_text(v)},
         )
-        if self.name in _OLLAMA_CUTS:
+        if self.name in _MAY_BE_CUT:
             return await confirm_wire(self.exchange, attempt, wire, response)
         return response
 

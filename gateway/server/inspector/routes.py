@@ -11,7 +11,7 @@ from aiohttp import web
 from gateway.core.errors import Fault, GatewayError, bad_request
 from gateway.core.fields import present
 from gateway.core.jsontext import dumps
-from gateway.policy.keys import is_local_name
+from gateway.policy.keys import bearer_of, is_local_name
 from gateway.proxy.inspection import Inspection
 from gateway.proxy.runtime import Runtime
 from gateway.server.inspector.api import answer
@@ -100,8 +100,6 @@ def refuse_other_sites(headers: Mapping[str, str], key: str | None, *, is_page: 
 
 
 def demand_key(headers: Mapping[str, str], key: str | None) -> None:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    given = given.strip() if scheme.lower() == "bearer" else ""
-    if key and not hmac.compare_digest(given.encode(errors="replace"), key.encode()):
+    if key and not hmac.compare_digest(bearer_of(headers).encode(errors="replace"), key.encode()):
         message = "This needs the inspector's own key, which is inspector.key in the config."
         raise GatewayError(Fault.AUTH, 401, message, code="invalid_api_key")
