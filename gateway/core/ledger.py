@@ -1,4 +1,7 @@
-"""Names every repair, loss and failed check, and counts them. docs/repairs.md explains each one."""
+"""Names every repair, loss and failed check, and counts them.
+
+docs/repairs.md explains the repairs and the losses, and docs/promises.md the checks.
+"""
 
 import tomllib
 from collections import Counter

@@ -208,7 +208,7 @@ def loops_of_calls(data):
         {"role": "tool", "tool_call_id": "a", "content": result},
     ]
     messages = read_prompt(READERS["openai-chat"], {"messages": round * 12}).messages
-    assert list(loops.continuations(messages, 10, 50).values()) == [13]
+    assert list(loops.continuations(messages, 50).values()) == [13]
 
 
 def markup(data, **options):

@@ -7,6 +7,7 @@ import json
 import pytest
 
 from gateway.memory.budget import Reservation
+from gateway.pipeline.client_prompt import PackedPrompt
 from gateway.reconcile.reply.checks import loops, quotes
 from gateway.telemetry.captures.format import read_capture
 from gateway.telemetry.captures.replay import replay
@@ -131,6 +132,15 @@ async def test_a_quote_is_found_after_the_prompt_was_put_away(
     for city, calls in (("Oslo", []), ("Lima", ["weather"])):
         provider.play(paced(Turn(f"Here:\n{MARKUP.replace('Oslo', city)}")))
         assert (await outcome(gateway, after_reading(MARKUP), stream=True))[0] == calls
+
+
+async def test_a_packed_prompt_is_unpacked_once(gateway, provider, monkeypatch):
+    unpack, times = PackedPrompt.unpack, []
+    monkeypatch.setattr(PackedPrompt, "unpack", lambda self: times.append(1) or unpack(self))
+    written = MARKUP.replace("Oslo", "Rome")
+    provider.play(paced(Turn(f"Here:\n{written}", calls=[("a", *LIMA)])))
+    assert (await outcome(gateway, after_reading(MARKUP), stream=True))[0] == ["weather"] * 2
+    assert len(times) == 1
 
 
 def paced(turn):

@@ -1,6 +1,7 @@
 """Answers the checks' questions about the conversation, and reads it only when one is asked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -56,8 +57,16 @@ class Lookback:
         return self.findings.held_calls
 
 
+class _End(NamedTuple):
+    newest_results: Quotes
+    cycles: dict[loops.CallSet, int]
+
+
 class ConversationLookback(Lookback):
-    """Looks in the conversation itself, at most once for each kind of question."""
+    """Looks in the conversation itself: once at its end, and once through all of it for quotes.
+
+    Getting the conversation may mean unpacking it, so no call's checks get it twice.
+    """
 
     def __init__(
         self, conversation: Callable[[], list[Message]], toolbox: Toolbox, options: ReplyOptions
@@ -66,29 +75,26 @@ class ConversationLookback(Lookback):
         self._conversation = conversation
         self._toolbox = toolbox
         self._bare_json = options.bare_json_calls
-        self._max_repeats = options.review.max_repeats
+        self._rules = rules = options.review
         # Each is None until it has been read, and empty from the start if it is not needed.
         nothing = Quotes((), toolbox)
         self._quotes = None if options.markup or options.bare_json_calls else nothing
-        self._newest = None if options.review.server_reads_markup else nothing
-        self._cycles: dict[loops.CallSet, int] | None = None if self._max_repeats else {}
+        self._end = None if rules.server_reads_markup or rules.max_repeats else _End(nothing, {})
 
     @property
     def needs_conversation(self) -> bool:
-        return self._quotes is None or self._newest is None or self._cycles is None
+        return self._quotes is None or self._end is None
 
     def read_end(self, messages: list[Message]) -> None:
-        """Settles what the last rounds can, which is less work than to unpack them all later."""
-        self._read_cycles(lambda: messages)
-        texts = quotes.newest_results(messages)
-        if self._newest is None and not any(map(quotes.may_hold_markup, texts)):
-            self._newest = Quotes((), self._toolbox)
+        """Reads the last rounds, which is less work than to unpack them later. Markup can wait."""
+        if not any(map(quotes.may_hold_markup, self._newest_texts(messages))):
+            self._read_end(lambda: messages)
 
     def read_all(self) -> None:
         """Reads all that a call could need, as there is no room to keep the conversation."""
         self._read_quotes()
-        self._read_newest()
-        self._read_cycles(self._conversation)
+        self._read_end(self._conversation)
+        self._toolbox.shrink()  # markup may have unpacked it
 
     def is_quoted(self, keys: list[str]) -> bool:
         known = self._read_quotes()
@@ -97,39 +103,40 @@ class ConversationLookback(Lookback):
         return super().is_quoted(keys)
 
     def newest_results_have_markup(self) -> bool:
-        newest = self._read_newest()
+        newest = self._read_end(self._conversation).newest_results
         return bool(newest.keys) or not newest.is_complete
 
     def is_in_newest_results(self, key: str) -> bool:
-        newest = self._read_newest()
+        newest = self._read_end(self._conversation).newest_results
         if key in newest.keys or not newest.is_complete:
             self.findings.in_newest_results.add(key)
         return super().is_in_newest_results(key)
 
     def repeats(self, calls: list[ToolCall]) -> int:
-        if cycles := self._read_cycles(self._conversation):
+        if cycles := self._read_end(self._conversation).cycles:
             self.findings.repeats = cycles.get(loops.call_set(calls), 0)
         return super().repeats(calls)
 
     def must_hold_calls(self) -> bool:
-        times = self._read_cycles(self._conversation).values()
-        is_at_limit = any(time >= self._max_repeats for time in times)
+        times = self._read_end(self._conversation).cycles.values()
+        is_at_limit = any(time >= self._rules.max_repeats for time in times)
         self.findings.held_calls = is_at_limit or self.newest_results_have_markup()
         return super().must_hold_calls()
 
     def _read_quotes(self) -> Quotes:
         if self._quotes is None:
-            texts = quotes.texts_from_outside(reversed(self._conversation()))
+            messages = self._conversation()
+            texts = quotes.texts_from_outside(reversed(messages))
             self._quotes = Quotes(texts, self._toolbox, bare_json=self._bare_json)
+            self._read_end(lambda: messages)
         return self._quotes
 
-    def _read_newest(self) -> Quotes:
-        if self._newest is None:
-            self._newest = Quotes(quotes.newest_results(self._conversation()), self._toolbox)
-        return self._newest
+    def _read_end(self, conversation: Callable[[], list[Message]]) -> _End:
+        if self._end is None:
+            messages, most = conversation(), self._rules.max_repeats
+            cycles = loops.continuations(messages, most) if most else {}
+            self._end = _End(Quotes(self._newest_texts(messages), self._toolbox), cycles)
+        return self._end
 
-    def _read_cycles(self, conversation: Callable[[], list[Message]]) -> dict[loops.CallSet, int]:
-        if self._cycles is None:
-            least = min(loops.COUNTED_FROM, self._max_repeats)
-            self._cycles = loops.continuations(conversation(), least, self._max_repeats)
-        return self._cycles
+    def _newest_texts(self, messages: list[Message]) -> Iterable[str]:
+        return quotes.newest_results(messages) if self._rules.server_reads_markup else ()

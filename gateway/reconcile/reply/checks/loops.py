@@ -38,15 +38,15 @@ def call_set(calls: Iterable[Call | ToolCall]) -> CallSet:
     return tuple(sorted((call.name, fingerprint(call.arguments)) for call in calls))
 
 
-def continuations(messages: list[Message], least: int, most: int) -> dict[CallSet, int]:
+def continuations(messages: list[Message], most: int) -> dict[CallSet, int]:
     """The calls that would begin a cycle once more, with the time that it would be.
 
-    Times below `least` are left out, and counting stops at `most`.
+    Counting stops at `most`. Short of that, times below COUNTED_FROM are left out.
     """
     rounds, lengths = _repeating_ends(messages, most)
     found: dict[CallSet, int] = {}
     for period, length in lengths.items():
-        if (times := length // period + 1) >= least:
+        if (times := length // period + 1) >= min(COUNTED_FROM, most):
             calls = rounds[period - 1].calls
             found[calls] = max(times, found.get(calls, 0))
     return found
