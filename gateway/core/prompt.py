@@ -6,6 +6,7 @@ sends that on, so that fields this vocabulary has no word for survive.
 
 import re
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -252,6 +253,19 @@ class Prompt(Struct):
     @property
     def has_images(self) -> bool:
         return any(holds_image(part) for message in self.messages for part in message.parts)
+
+    @property
+    def prefill(self) -> str:
+        """The text at the end of the conversation, if it is the assistant's and is not blank."""
+        last_first = reversed(self.messages) if self.keeps_pieces else self.messages[-1:]
+        turn = takewhile(lambda message: message.role == "assistant", last_first)
+        texts: list[str] = []
+        for part in (part for message in turn for part in reversed(message.parts)):
+            if type(part) is not Text:
+                break
+            texts.append(part.text)
+        text = "".join(reversed(texts))
+        return "" if text.isspace() else text
 
     def is_summed_up_here(self, same_wire: bool) -> bool:
         """Whether the gateway asks for a summary, and makes the opaque item of it."""

@@ -3,17 +3,16 @@
 from gateway.config.schema import Limits, Options, Switch
 from gateway.core.errors import unsupported
 from gateway.core.jsontext import is_json
-from gateway.core.prompt import AttemptContext, Prompt, Text, ToolChoice
+from gateway.core.prompt import AttemptContext, Prompt, ToolChoice
 from gateway.reconcile.reply.checks.stops import LONGEST_STOP, MOST_STOPS
 from gateway.reconcile.reply.options import AnswerRules, ReplyOptions, ReviewRules
 from gateway.reconcile.reply.think import think_tags_named_in
 from gateway.reconcile.request.adapt.output import output_mode
-from gateway.reconcile.request.prefill import expected_repetition
+from gateway.reconcile.request.prefill import expected_repetition, may_echo_prefill
 from gateway.wires import WIRES
 
 # With these, vLLM and SGLang leave the sequence at the end of the text.
 _KEEP_THE_STOP = ("include_stop_str_in_output", "no_stop_trim")
-_ECHOES_PREFILL = ("whole", "whole_unless_streamed")
 
 
 def reply_options(
@@ -89,14 +88,8 @@ def wants_json_answer(prompt: Prompt) -> bool:
     """Whether the reply must be JSON by itself. One that continues a prefill is only a part."""
     if prompt.output is None or prompt.compacting:
         return False
-    prefill = _prefill(prompt)
+    prefill = prompt.prefill
     return not prefill.lstrip().startswith(("{", "[", "`")) or is_json(prefill)
-
-
-def _prefill(prompt: Prompt) -> str:
-    if not prompt.messages or prompt.messages[-1].role != "assistant":
-        return ""
-    return "".join(part.text for part in prompt.messages[-1].parts if type(part) is Text)
 
 
 def _stops(prompt: Prompt, context: AttemptContext) -> tuple[str, ...]:
@@ -110,9 +103,7 @@ def _stops(prompt: Prompt, context: AttemptContext) -> tuple[str, ...]:
     if watched != asked and not context.same_wire:
         limit = f"more than {MOST_STOPS} stop sequences, or one of over {LONGEST_STOP} characters"
         raise unsupported(limit, "stop")
-    # Some servers put the prefill before their answer, and that must not end it.
-    may_echo = context.same_wire or context.quirks.prefill_answer in _ECHOES_PREFILL
-    echoed = _prefill(prompt) if may_echo else ""
+    echoed = prompt.prefill if may_echo_prefill(context) else ""  # that must not end the answer
     return tuple(stop for stop in watched if stop not in echoed)
 
 

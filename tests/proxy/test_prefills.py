@@ -188,3 +188,14 @@ async def test_a_call_may_follow_the_repetition(gateway, provider):
 async def test_converse_gets_no_space_at_the_end(gateway, provider):
     await ask.chat(gateway, "bedrock", messages=begun("It is "))
     assert provider.last.body["messages"][-1]["content"] == [{"text": "It is"}]
+
+
+async def test_a_prefill_in_pieces_is_one_text_between_equal_wires_too(gateway, provider):
+    provider.play(Turn(REST))
+    turns = [("user", "Hi."), ("model", PREFILL[:3]), ("model", PREFILL[3:])]
+    contents = [{"role": role, "parts": [{"text": text}]} for role, text in turns]
+    reply = await ask.candidate(
+        gateway, "gemini", False, contents, response_mime_type="application/json"
+    )
+    assert reply.content.parts[0].text == REST
+    assert len(provider.requests) == 1

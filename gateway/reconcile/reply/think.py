@@ -33,14 +33,11 @@ LONGEST_TAG = max(map(len, _TAGS))
 
 def think_tags_named_in(prompt: Prompt) -> tuple[str, ...]:
     """The opening tag of each pair that the instructions, the user or a prefill names."""
-    named: set[str] = set()
-    prefill = prompt.messages[-1] if prompt.wants_continuation and prompt.messages else None
-    for message in prompt.messages:
-        if message.role != "assistant" or message is prefill:
-            for part in message.parts:
-                if type(part) is Text:
-                    for search in _SEARCHES:
-                        named.update(search.findall(part.text))
+    parts = (part for m in prompt.messages if m.role != "assistant" for part in m.parts)
+    texts = [part.text for part in parts if type(part) is Text]
+    if prompt.wants_continuation:
+        texts.append(prompt.prefill)
+    named = {tag for text in texts for search in _SEARCHES for tag in search.findall(text)}
     return tuple(sorted({_OPENING_OF[tag] for tag in named}))
 
 

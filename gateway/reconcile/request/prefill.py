@@ -21,7 +21,9 @@ _GO_ON = (
 
 def with_prefill_continued(prompt: Prompt, context: AttemptContext, rules: HistoryRules) -> Prompt:
     """If there is none, or the target continues it by itself, it is the same prompt."""
-    if not (prompt.wants_continuation and (prefill := _prefill(prompt, context))):
+    if context.same_wire or prompt.compacting:
+        return prompt
+    if not (prompt.wants_continuation and (prefill := prompt.prefill)):
         return prompt
     if prompt.output:  # the rest of a JSON value is none, and a server that enforces it begins anew
         raise unsupported("a prefill beside a JSON output format")
@@ -45,7 +47,7 @@ def expected_repetition(
     prompt: Prompt, context: AttemptContext, rules: HistoryRules
 ) -> Repetition | None:
     """What the answer will repeat of the prefill, if anything."""
-    if not (prefill := _prefill(prompt, context)):
+    if context.same_wire or prompt.compacting or not (prefill := prompt.prefill):
         return None
     answer, space = _answer_to_prefill(context, rules), prefill[len(prefill.rstrip()) :]
     if answer == "whole" or (answer == "whole_unless_streamed" and not context.stream):
@@ -55,32 +57,17 @@ def expected_repetition(
     return None
 
 
+def may_echo_prefill(context: AttemptContext) -> bool:
+    """Whether the server may put the prefill before its answer."""
+    return context.same_wire or context.quirks.prefill_answer in ("whole", "whole_unless_streamed")
+
+
 def _answer_to_prefill(context: AttemptContext, rules: HistoryRules) -> str:
     quirks = context.quirks
     if not quirks.prefill:
         return "new"
     is_told = "prefill_marks" in rules.carries and (quirks.marks_prefill or quirks.prefill_fields)
     return quirks.prefill_answer or ("rest" if is_told or "prefill" in rules.carries else "new")
-
-
-def _prefill(prompt: Prompt, context: AttemptContext) -> str:
-    """The text at the end of the conversation, if it is the assistant's and goes to another wire."""
-    if context.same_wire or prompt.compacting:
-        return ""
-    pieces: list[str] = []
-    for message in reversed(prompt.messages):
-        if message.role != "assistant" or (pieces and not prompt.keeps_pieces):
-            break
-        for part in reversed(message.parts):
-            if type(part) is not Text:
-                return _unless_blank(pieces)
-            pieces.append(part.text)
-    return _unless_blank(pieces)
-
-
-def _unless_blank(last_first: list[str]) -> str:
-    text = "".join(reversed(last_first))
-    return "" if text.isspace() else text
 
 
 def _end_of(prefill: str, prompt: Prompt) -> str:
