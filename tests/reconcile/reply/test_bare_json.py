@@ -61,3 +61,26 @@ def test_a_call_that_breaks_is_a_broken_call_but_not_at_a_cut(text):
 
 def test_markup_is_still_read():
     assert both_ways(SAMPLES["mistral array"], bare_json_calls=True).calls == [CALL]
+
+
+@pytest.mark.parametrize("frame", ["%s", "[%s]", "```json\n%s\n```"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        '{"parameters": {"name": "weather"}}',
+        '{"arguments": {}, "steps": [{"tool": "weather"}]}',
+        """{"arguments": "as in {'name': 'weather'}"}""",
+    ],
+)
+def test_a_tool_that_is_named_inside_a_value_makes_no_broken_call(frame, value):
+    run = both_ways(frame % value, bare_json_calls=True)
+    assert (run.error, run.text, run.calls) == (None, frame % value, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"arguments": "Oslo", "name": "weather"}', '{"arguments": {"city"}, "name": "weather"}'],
+)
+def test_a_call_that_names_its_tool_after_its_fault_is_broken(text):
+    (broken,) = events_of(*text, bare_json=True)
+    assert (broken.name, broken.text) == ("weather", text)

@@ -13,6 +13,7 @@ from gateway.reconcile.reply.markup.code import CodeTracker
 from gateway.reconcile.reply.markup.cursor import Cursor, Found, NotMarkup, Reads
 from gateway.reconcile.reply.markup.prose import NO_LEAD, Lead, ProseTracker
 from gateway.reconcile.reply.markup.readers.emulated import MARKER, is_attempt
+from gateway.reconcile.reply.markup.readers.json_calls import names_in
 from gateway.reconcile.reply.markup.undecided import Undecided
 from gateway.reconcile.toolbox import Toolbox
 
@@ -20,7 +21,6 @@ _CHANNEL_ENDS = ("<|end|>", "<|return|>", "<|start|>assistant", "<|close|>respon
 _LONGEST_PASSED = 512
 _QUOTATION_ENDS = re.compile(r"""[{\[]?["']\W""")
 _SHORTEST_CUT_MARKER = len("<tool")
-_NAMED = re.compile(r"""["'](?:name|tool|function|tool_name)["']\s*:\s*["']([^"']{1,256})""")
 
 
 class Broken(Struct):
@@ -252,7 +252,7 @@ class Splitter:
     def _late_name(self) -> str | None:
         """The declared tool that a JSON call names only after its fault."""
         cursor = self._cursor
-        names = _NAMED.findall(cursor.taken()) if cursor.calls_count else []
+        names = names_in(cursor.taken()) if cursor.calls_count else []
         return next(filter(None, map(cursor.toolbox.resolve, names)), None)
 
     def _read(self, out: list[Piece]) -> bool:

@@ -2,7 +2,8 @@
 
 import re
 
-from gateway.core.jsontext import Json, loads, text_of
+from gateway.core.fields import mapping, objects
+from gateway.core.jsontext import Json, is_json, loads, text_of
 from gateway.reconcile.reply.markup.cursor import TOKEN, Call, Cursor, NotMarkup, Reads
 from gateway.reconcile.reply.markup.literals import (
     QUOTES,
@@ -17,6 +18,8 @@ from gateway.reconcile.reply.markup.values import ARGUMENT_KEYS, parameters
 
 _CALL_TYPES = ('"function"', '"function_call"', '"tool_call"', '"tool_use"')
 _CALL_ID = re.compile(r'"(?:[A-Za-z0-9]{9}|(?:call|toolu|chatcmpl)[_-].*)"')
+_NAME_KEYS = ("name", "tool", "function", "tool_name")
+_NAMED = re.compile(rf"""["'](?:{"|".join(_NAME_KEYS)})["']\s*:\s*["']([^"']{{1,256}})""")
 _LETTER = re.compile(r"\s*\w")
 # After an object that no tag closes, these show that it ended too early.
 _LEFT_OVER = (",", "}", "{", '"', "'", ":")
@@ -49,6 +52,17 @@ def named_object(cursor: Cursor, *, bare: bool = False) -> Reads[Call]:
         if (misplaced and not (given and is_own)) or (field == "id" and not (given or is_own)):
             raise NotMarkup(f"`{field}` stands outside its `arguments`")
     return Call(name, arguments)
+
+
+def names_in(broken: str) -> list[str]:
+    """What a broken call may mean as its tool's name. In sound JSON, one inside a value is none."""
+    body = broken.strip().strip("`").removeprefix("json")
+    if not is_json(body):
+        return _NAMED.findall(broken)
+    value = loads(body)
+    calls = objects(value) or [mapping(value)]
+    holders = [holder for call in calls for holder in (call, mapping(call.get("function")))]
+    return [h[field] for h in holders for field in _NAME_KEYS if type(h.get(field)) is str]
 
 
 def _is_schema(arguments: str, schema: Json) -> bool:
