@@ -10,14 +10,17 @@ from itertools import takewhile
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.core.events import ToolKind
+from gateway.core.fields import without
 from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import Json
 from gateway.core.ledger import Ledger, Repair
 from gateway.core.quirks import Quirks, WireName
 
 Role = Literal["system", "developer", "user", "assistant"]
+SYSTEM_ROLES = ("system", "developer")
 
 
 class Text(Struct, gc=False):
@@ -73,6 +76,11 @@ class Result(Struct, gc=False):
             if (type(part) is Text or type(part) is Media) and part.cache:
                 return part.cache
         return self.cache
+
+    def with_parts(self, parts: "list[Part]") -> "Result":
+        """A copy that holds these. A writer fills in the content where its `raw` has none."""
+        raw = self.raw and without(self.raw, "content", "output", "parts")
+        return replace(self, parts=parts, raw=raw)
 
 
 class Thought(Struct, gc=False):

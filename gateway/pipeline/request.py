@@ -58,7 +58,7 @@ def read_prompt(dialect: Dialect, body: Json) -> Prompt:
     try:
         prompt = dialect.read_request(body)
     except FieldError as error:
-        raise bad_request(f"'{error.path}' {error.problem}.", error.path) from None
+        raise error.for_client() from None
     remember_as_read(prompt)
     return prompt
 

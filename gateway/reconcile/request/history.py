@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from gateway.core.errors import unsupported
 from gateway.core.fields import without
-from gateway.core.jsontext import Json, is_object, text_of
+from gateway.core.jsontext import is_object, text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import (
+    SYSTEM_ROLES,
     AttemptContext,
     Call,
     HistoryRules,
@@ -42,7 +43,6 @@ _COMPACT = (
     "Summarise this conversation so that the work can go on from the summary alone: the goal, "
     "decisions, results so far, the names of files and other details, and what remains."
 )
-_SYSTEM_ROLES = ("system", "developer")
 
 
 class Repaired(Struct):
@@ -158,7 +158,7 @@ class _History:
             inner = self._fit_parts(part.parts)
             name = part.name and self._names.upstream(part.name)
             if inner is not part.parts:
-                return replace(part, parts=inner, name=name, raw=_without_content(part.raw))
+                part = part.with_parts(inner)
             if name != part.name:
                 return replace(part, name=name)
         elif type(part) is Thought:
@@ -216,7 +216,7 @@ class _History:
         """Puts system messages, and the first and last turn where they may be."""
         rules, quirks = self._rules, self._quirks
         lead = 0
-        while lead < len(messages) and messages[lead].role in _SYSTEM_ROLES:
+        while lead < len(messages) and messages[lead].role in SYSTEM_ROLES:
             lead += 1
         system, turns = messages[:lead], messages[lead:]
         if not rules.late_system and not self._same_wire and _has_media(system):
@@ -239,7 +239,7 @@ class _History:
 
     def _without_system_role(self, message: Message) -> list[Message]:
         """A system message becomes the user's, or nothing if it held only settings."""
-        if message.role not in _SYSTEM_ROLES:
+        if message.role not in SYSTEM_ROLES:
             return [message]
         self._ledger.repair(Repair.SYSTEM_AS_USER)
         if self._same_wire:  # for another wire, the reader has named these
@@ -266,7 +266,7 @@ class _History:
                     rest = [inner for inner in part.parts if type(inner) is not Media]
                     rest = rest or [Text("[The result is attached below.]")]
                     parts = list(message.parts)
-                    parts[position] = replace(part, parts=rest, raw=_without_content(part.raw))
+                    parts[position] = part.with_parts(rest)
                     message = Message(message.role, parts, message.raw, edited=True)
             out.append(message)
         return [*out, Message("user", moved)] if moved else out
@@ -312,8 +312,3 @@ def _refuse_misplaced(message: Message) -> None:
 def _loses_reasoning(given: list[Part], kept: list[Part]) -> bool:
     had_some = any(type(part) is Thought and part.text for part in given)
     return had_some and not any(isinstance(part, Thought | RestoredState) for part in kept)
-
-
-def _without_content(raw: Json | None) -> Json | None:
-    """A writer fills in a result's content again where its `raw` has none."""
-    return raw and {key: raw[key] for key in raw if key not in ("content", "output", "parts")}

@@ -32,7 +32,6 @@ class Pairing:
 
         With `as_text`, the target will get calls and results as plain text.
         """
-        self._context = context
         self._ledger = context.ledger
         self._allowed = call_id
         self._by_name = by_name

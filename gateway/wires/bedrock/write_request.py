@@ -6,6 +6,7 @@ from gateway.core.fields import present
 from gateway.core.jsontext import Json, embedded, text_of
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import (
+    SYSTEM_ROLES,
     AttemptContext,
     Call,
     Media,
@@ -50,7 +51,7 @@ def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     turns: list[Json] = []
     for message in prompt.messages:
         content = blocks.write(message.parts)
-        if message.role in ("system", "developer"):
+        if message.role in SYSTEM_ROLES:
             system += content
         elif turns and turns[-1]["role"] == message.role:
             turns[-1]["content"] += content

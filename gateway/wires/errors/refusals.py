@@ -12,7 +12,7 @@ import yaml
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.fields import mapping, objects, string
 from gateway.core.jsontext import Json, dumps
-from gateway.core.prompt import Call, Media, Prompt, Result
+from gateway.core.prompt import Call, Prompt
 from gateway.core.quirks import Quirks
 from gateway.wires.shared.settings import asked_effort
 
@@ -124,8 +124,7 @@ def _without_feature(message: str, error: GatewayError, refused: Refused) -> Rem
 
 def _has(thing: str, refused: Refused) -> bool:
     prompt, quirks, is_translated = refused.prompt, refused.quirks, refused.is_translated
-    parts = [part for message in prompt.messages for part in message.parts]
-    parts += [inner for part in parts if type(part) is Result for inner in part.parts]
+    parts = (part for message in prompt.messages for part in message.parts)
     has_tools = bool(prompt.tools) or any(type(part) is Call for part in parts)
     reasons = asked_effort(prompt) is not None or prompt.wants_reasoning
     return {
@@ -139,7 +138,7 @@ def _has(thing: str, refused: Refused) -> bool:
         and quirks.strict_tools
         and any(t.strict for t in prompt.tools),
         "items": "input" in refused.body and not quirks.checks_items,
-        "images": any(type(part) is Media and part.mime.startswith("image/") for part in parts),
+        "images": prompt.has_images,
         "output": prompt.output is not None or quirks.tools == "emulated",
         "reasoning": reasons and "reasoning_effort" not in refused.forced,
         "both_samplers": {"temperature", "top_p"} <= prompt.settings.keys()

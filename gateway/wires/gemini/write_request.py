@@ -7,6 +7,7 @@ from gateway.core.jsontext import Json, embedded
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import (
     MINTED_ID_PREFIX,
+    SYSTEM_ROLES,
     AttemptContext,
     Call,
     Media,
@@ -33,7 +34,7 @@ _LEAST_BUDGET = 128  # of a model that cannot stop thinking
 
 def write_request(prompt: Prompt, context: AttemptContext) -> Json:
     body = dict(prompt.body) if context.same_wire else {}
-    system = [m for m in prompt.messages if m.role in ("system", "developer")]
+    system = [m for m in prompt.messages if m.role in SYSTEM_ROLES]
     if system and not context.same_wire:
         text = [part for message in system for part in message.parts]
         body["systemInstruction"] = {"parts": [{"text": p.text} for p in text if type(p) is Text]}
@@ -116,9 +117,8 @@ def _write_tools(body: Json, prompt: Prompt, context: AttemptContext) -> None:
     search = next((tool.search for tool in tools if tool.search), None)
     if search and choice and choice.mode == "required":
         names = {tool.name for tool in functions}
-        if names.isdisjoint(
-            choice.names or names
-        ):  # only a search would do, and none can be forced
+        # Only a search would do, and none can be forced.
+        if names.isdisjoint(choice.names or names):
             context.ledger.lose(Loss.SETTING_DROPPED, "tool_choice")
             functions = []
         choice = ToolChoice("required", tuple(name for name in choice.names if name in names))

@@ -1,6 +1,5 @@
 """Embeddings in Ollama's form: from a provider, and for a client."""
 
-from gateway.core.errors import bad_request
 from gateway.core.fields import count, present
 from gateway.core.jsontext import Json, Written
 from gateway.wires.shared import fields
@@ -36,7 +35,7 @@ def _read_request(body: Json) -> EmbeddingRequest:
         )
         return EmbeddingRequest(texts, dimensions or None, server_fields=given)
     except FieldError as error:
-        raise bad_request(f"'{error.path}' {error.problem}.", error.path) from None
+        raise error.for_client() from None
 
 
 def _write_reply(model: str, vectors: list[bytes], tokens: int) -> Json:

@@ -87,7 +87,7 @@ def read_request(body: Json) -> EmbeddingRequest:
             texts, fields.positive(body, "dimensions"), purpose, form == "base64"
         )
     except FieldError as error:
-        raise bad_request(f"'{error.path}' {error.problem}.", error.path) from None
+        raise error.for_client() from None
 
 
 def written_vectors(vectors: list[object], batch: EmbeddingRequest) -> list[bytes]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
+from gateway.core.errors import GatewayError, bad_request
 from gateway.core.jsontext import Json, text_of
 from gateway.core.prompt import Part, Text
 
@@ -27,6 +28,9 @@ class FieldError(Exception):
 
     def inside(self, parent: str) -> "FieldError":
         return FieldError(f"{parent}.{self.path}" if self.path else parent, self.problem)
+
+    def for_client(self) -> GatewayError:
+        return bad_request(f"'{self.path}' {self.problem}.", self.path)
 
 
 def optional(fields: Json, name: str, kind: type[T]) -> T | None:

@@ -63,10 +63,7 @@ def is_reasoning(effort: str | None, context: AttemptContext) -> bool:
 def fit_cap(cap: int | None, context: AttemptContext, least: int = 1) -> int | None:
     if cap is None:
         return None
-    most = context.quirks.max_output_tokens or cap
-    if least <= cap <= most:
-        return cap
-    fitted = max(least, min(cap, most))
+    fitted = max(least, min(cap, context.quirks.max_output_tokens or cap))
     if fitted != cap:
         context.ledger.repair(Repair.SETTING_ADJUSTED)
     return fitted

@@ -1,4 +1,4 @@
 """Turns fragments into whole calls.
 
-`drafts.py` sorts them, `readings.py` says what they mean, and `release.py` lets them go.
+`matching.py` sorts them, `interpret.py` says what they mean, and `release.py` lets them go.
 """

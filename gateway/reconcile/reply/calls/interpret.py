@@ -7,7 +7,6 @@ from gateway.core.jsontext import Json, has_conflicting_keys, loads
 from gateway.core.ledger import Repair
 from gateway.core.schema.walk import properties_of
 from gateway.core.snapshots import could_be_one_call, extends
-from gateway.reconcile.reply.calls import interpret as free_text
 from gateway.reconcile.reply.calls.arguments import read_arguments
 from gateway.reconcile.reply.calls.draft import Draft
 from gateway.reconcile.reply.calls.matching import Matcher
@@ -68,20 +67,20 @@ class Interpreter:
 
     def is_bare_text(self, draft: Draft) -> bool:
         """It is free text where JSON was due, so nothing in it can show that it was cut."""
-        return not draft.freeform and self.takes_free_text(draft) and free_text.is_bare(draft.text)
+        return not draft.freeform and self.takes_free_text(draft) and _is_bare(draft.text)
 
     def _following(self, draft: Draft) -> list[Draft]:
         return self._drafts.all[draft.position + 1 : draft.position + 2]
 
     def _inputs(self, draft: Draft, tool: str) -> list[str] | None:
         text = draft.text
-        bare = text if free_text.is_bare(text) else free_text.quoted_input(text)
+        bare = text if _is_bare(text) else _quoted_input(text)
         if bare is not None:
             draft.repairs.add(Repair.INPUT_RECOVERED)
             return [bare]
         inputs = []
         for fields in map(loads, self._objects(draft) or ()):
-            if (found := free_text.input_in(fields, tool)) is None:
+            if (found := _input_in(fields, tool)) is None:
                 return None
             if "input" not in fields:
                 draft.repairs.add(Repair.INPUT_RECOVERED)
@@ -116,21 +115,21 @@ class Interpreter:
         return all(key in fields for fields in objects for key in required)
 
 
-def is_bare(arguments: str) -> bool:
+def _is_bare(arguments: str) -> bool:
     """Whether the text is the input itself, and no attempt at JSON."""
     return arguments.lstrip()[:1] not in ("", "{", "[", '"') and arguments.strip() != "null"
 
 
-def quoted_input(arguments: str) -> str | None:
+def _quoted_input(arguments: str) -> str | None:
     """The input, where the arguments are one JSON string that holds no JSON."""
     try:
         value = loads(arguments)
     except ValueError:
         return None
-    return value if type(value) is str and is_bare(value) else None
+    return value if type(value) is str and _is_bare(value) else None
 
 
-def input_in(fields: Json, tool: str) -> str | None:
+def _input_in(fields: Json, tool: str) -> str | None:
     """The input, if the object holds that and nothing else."""
     if len(fields) != 1:
         return None

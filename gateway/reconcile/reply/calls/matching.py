@@ -39,7 +39,7 @@ is placed in two steps, each of which takes the first row that fits.
 
 A name that goes on with a "{" is first split into a name and arguments. Arguments that come for
 a draft which has been released fail the reply, unless they repeat it. What the pieces of a draft
-mean is for `readings.py`, and when it may leave is for `release.py`.
+mean is for `interpret.py`, and when it may leave is for `release.py`.
 """
 
 from typing import Any

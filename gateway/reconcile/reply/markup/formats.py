@@ -6,8 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gateway.reconcile.reply.markup.cursor import Pair, Reader
-from gateway.reconcile.reply.markup.readers import channels as turns
-from gateway.reconcile.reply.markup.readers import emulated, lists
+from gateway.reconcile.reply.markup.readers import channels, emulated, lists
 from gateway.reconcile.reply.markup.readers.elements import PairTags, Tags, element, named
 from gateway.reconcile.reply.markup.readers.json_calls import separated
 from gateway.reconcile.reply.markup.readers.tree import tree
@@ -109,15 +108,15 @@ def _minimax_m3() -> Formats:
 
 
 def _channels(calls: bool) -> Formats:
-    harmony = partial(turns.harmony, calls=calls)
+    harmony = partial(channels.harmony, calls=calls)
     return {
         "<|start|>assistant": Format(partial(harmony, after=""), "<|call|>"),
         "<|channel|>": Format(partial(harmony, after="<|channel|>"), "<|call|>"),
-        "<|end|>": Format(turns.message_ends),
-        "<|return|>": Format(turns.message_ends),
-        "<|open|>response<|sep|>": Format(turns.answer_begins),
-        "<|close|>response<|sep|>": Format(turns.message_ends),
-        "<|close|>message<|sep|>": Format(turns.last_token),
+        "<|end|>": Format(channels.message_ends),
+        "<|return|>": Format(channels.message_ends),
+        "<|open|>response<|sep|>": Format(channels.answer_begins),
+        "<|close|>response<|sep|>": Format(channels.message_ends),
+        "<|close|>message<|sep|>": Format(channels.last_token),
     }
 
 
@@ -157,7 +156,7 @@ FORMATS: Formats = {
     "<|python_tag|>": Format(lists.python_tag),
     "[TOOL_CALLS]": Format(lists.mistral),
     **_channels(calls=True),
-    **dict.fromkeys(_RESULTS, Format(turns.imagined_result)),
+    **dict.fromkeys(_RESULTS, Format(channels.imagined_result)),
 }
 
 # Formats from above, as other versions of a model or other tokenizers spell them.
@@ -176,7 +175,12 @@ CALL_FORMATS = {
     marker: form
     for marker, form in (RESPELLED | FORMATS).items()
     if form.read
-    not in (turns.imagined_result, turns.message_ends, turns.answer_begins, turns.last_token)
+    not in (
+        channels.imagined_result,
+        channels.message_ends,
+        channels.answer_begins,
+        channels.last_token,
+    )
 }
 
 # For a reply in which calls are not looked for.
@@ -184,7 +188,7 @@ CHANNELS = _channels(calls=False)
 
 # These count only as a reply's first text, and their readers start before them.
 RECIPIENT_FIRST: Formats = {
-    "to=functions.": Format(partial(turns.harmony, after="", calls=True), "<|call|>")
+    "to=functions.": Format(partial(channels.harmony, after="", calls=True), "<|call|>")
 }
 BARE_JSON: Formats = dict.fromkeys(("{", "[", "```"), Format(lists.bare_json))
 EMULATED_FIRST: Formats = {

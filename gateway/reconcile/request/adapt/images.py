@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from gateway.core.errors import unsupported
-from gateway.core.fields import without
 from gateway.core.ledger import Ledger, Loss
 from gateway.core.prompt import Message, Part, Prompt, Result, Text, holds_image, is_image
 
@@ -35,7 +34,6 @@ def noted(parts: list[Part], ledger: Ledger) -> list[Part]:
             ledger.lose(Loss.IMAGE_DROPPED)
             part = Text(_NOTE)
         elif type(part) is Result and holds_image(part):
-            raw = part.raw and without(part.raw, "content", "output")
-            part = replace(part, parts=noted(part.parts, ledger), raw=raw)
+            part = part.with_parts(noted(part.parts, ledger))
         kept.append(part)
     return kept

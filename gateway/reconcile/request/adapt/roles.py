@@ -3,15 +3,13 @@
 from msgspec.structs import replace
 
 from gateway.core.ledger import Ledger, Repair
-from gateway.core.prompt import Message, Prompt, Result, Text
-
-_SYSTEM_ROLES = ("system", "developer")
+from gateway.core.prompt import SYSTEM_ROLES, Message, Prompt, Result, Text
 
 
 def with_system_text(prompt: Prompt, text: str) -> Prompt:
     """Adds text to the end of the system prompt."""
     messages = prompt.messages
-    if messages and messages[0].role in _SYSTEM_ROLES:
+    if messages and messages[0].role in SYSTEM_ROLES:
         first = Message(messages[0].role, [*messages[0].parts, Text(text)])
         return replace(prompt, messages=[first, *messages[1:]])
     return replace(prompt, messages=[Message("system", [Text(text)]), *messages])
@@ -19,10 +17,10 @@ def with_system_text(prompt: Prompt, text: str) -> Prompt:
 
 def without_system_role(prompt: Prompt, ledger: Ledger) -> Prompt:
     """Makes each system message the start of the user's turn."""
-    if not any(message.role in _SYSTEM_ROLES for message in prompt.messages):
+    if not any(message.role in SYSTEM_ROLES for message in prompt.messages):
         return prompt
     ledger.repair(Repair.SYSTEM_AS_USER)
-    turns = [Message("user", m.parts) if m.role in _SYSTEM_ROLES else m for m in prompt.messages]
+    turns = [Message("user", m.parts) if m.role in SYSTEM_ROLES else m for m in prompt.messages]
     return replace(prompt, messages=merged(turns))
 
 
@@ -36,7 +34,7 @@ def alternating(prompt: Prompt, ledger: Ledger) -> Prompt:
         elif last_role == "user" == message.role and not _has_result(message):
             turns.append(Message("assistant", [Text("Noted.")]))
         turns.append(message)
-        last_role = "system" if message.role in _SYSTEM_ROLES else message.role
+        last_role = "system" if message.role in SYSTEM_ROLES else message.role
     if turns == prompt.messages:
         return prompt
     ledger.repair(Repair.TURNS_MERGED)
