@@ -16,11 +16,11 @@ from gateway.config.overrides import UPSTREAM_KEY
 from gateway.config.settings import Config
 from gateway.core.fields import merged
 from gateway.core.jsontext import Json
+from gateway.upstream.redact import SHORTEST_REAL_KEY
 from gateway.wires import DIALECTS
 from gateway.wires.interface import ModelInfo
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-_SHORTEST_REAL_KEY = 16  # a shorter one, such as "none", may well be another variable's value too
 _USUAL_OUTPUT = 32_000  # what agents ask for by themselves
 _COMPACT_AT = 0.7  # of the window, which leaves room for a turn and for the summary
 
@@ -138,7 +138,8 @@ def _without_keys(environ: Mapping[str, str], config: Config) -> dict[str, str]:
     names |= {UPSTREAM_KEY, *config.secret_variables}
     keys = {key for provider in config.providers.values() for key in provider.keys}
     keys |= {environ[name].strip() for name in names & environ.keys()}
-    real_keys = {key for key in keys if len(key) >= _SHORTEST_REAL_KEY}
+    # A shorter one, such as "none", may well be another variable's value too.
+    real_keys = {key for key in keys if len(key) >= SHORTEST_REAL_KEY}
     return {n: v for n, v in environ.items() if n not in names and v.strip() not in real_keys}
 
 

@@ -1,5 +1,7 @@
 """Asks one target one question, through the same attempt loop and pipeline as a client would."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from functools import partial
 
 from msgspec import Struct
@@ -16,7 +18,8 @@ from gateway.pipeline.client_prompt import ClientPrompt
 from gateway.pipeline.request import read_prompt
 from gateway.pipeline.translator import Reading, Watcher
 from gateway.proxy.internal_requests import InternalRequest, one_try
-from gateway.routing.table import Target
+from gateway.proxy.listing import ModelLists
+from gateway.routing.table import Route, RouteTable, Target
 from gateway.telemetry.record import AttemptRecord
 from gateway.upstream.demo import DemoTransport
 from gateway.upstream.http import HttpTransport
@@ -49,12 +52,26 @@ async def ask(config: Config, target: Target, body: Json, seconds: float) -> Ans
     generate = partial(
         Generate, ClientPrompt(prompt), routed, DEFAULT_DIALECT.writer(prompt, target.model)
     )
+    error = None
+    async with _question(config) as question:
+        try:
+            await question.run(generate, seconds)
+        except GatewayError as failure:
+            error = failure
+    return Answer(question.record.attempts[-1], question.watcher.events, error)
+
+
+async def find_route(config: Config, name: str) -> Route:
+    """The route that a client would get, for which local servers may be asked for their models."""
+    async with _question(config) as question:
+        with question.exchange() as exchange:
+            return await ModelLists(RouteTable(config)).route_for(name, exchange)
+
+
+@contextlib.asynccontextmanager
+async def _question(config: Config) -> AsyncIterator[_Question]:
     transport = DemoTransport(HttpTransport())
-    question, error = _Question(config, transport, "1.1 gateway-probe"), None
     try:
-        await question.run(generate, seconds)
-    except GatewayError as failure:
-        error = failure
+        yield _Question(config, transport, "1.1 gateway-probe")
     finally:
         await transport.close()
-    return Answer(question.record.attempts[-1], question.watcher.events, error)

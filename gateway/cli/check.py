@@ -1,10 +1,9 @@
 """`gateway check`: validates the config, and prints its providers and routes."""
 
-import sys
 from argparse import Namespace
 
-from gateway.cli.configs import load_config
-from gateway.cli.output import describe, table
+from gateway.cli.configs import describe, load_config
+from gateway.cli.output import say, table
 from gateway.config.providers import DEMO_URL, Provider
 
 
@@ -27,9 +26,9 @@ def main(arguments: Namespace) -> int:
         ]
         routes.append((name, route.strategy, ", ".join(targets)))
     routes.append(("PROVIDER/MODEL", "ordered", "that provider"))
-    print(table([*providers]), table([*routes]), sep="\n\n", flush=True)
+    print(table(providers), table(routes), sep="\n\n", flush=True)
     for warning in config.warnings:
-        print(f"gateway: warning: {warning}", file=sys.stderr)
+        say(f"warning: {warning}")
     return 1 if arguments.strict and config.warnings else 0
 
 

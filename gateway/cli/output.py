@@ -1,10 +1,8 @@
-"""What several commands print, and how text is laid out for a terminal."""
+"""Lays text out for a terminal."""
 
 import contextlib
 import sys
-
-from gateway.cli.configs import own_config
-from gateway.config.settings import METRICS_NEED_ADMIN_PORT, Address, Config
+from collections.abc import Sequence
 
 
 def say(line: str) -> None:
@@ -13,7 +11,7 @@ def say(line: str) -> None:
         print("gateway:", harmless(" ".join(line.splitlines())), file=sys.stderr, flush=True)
 
 
-def table(rows: list[tuple[str, ...]], numbers_from: int | None = None) -> str:
+def table(rows: Sequence[tuple[str, ...]], numbers_from: int | None = None) -> str:
     """Columns from `numbers_from` on are aligned to the right."""
     columns = []
     for at, cells in enumerate(zip(*(map(harmless, row) for row in rows), strict=True)):
@@ -31,18 +29,3 @@ def dollars(amount: float) -> str:
 def harmless(text: str) -> str:
     """A provider's text must not drive the terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
-
-
-def describe(config: Config, admin: Address | None) -> list[str]:
-    """A line each for the config's file, the store and the metrics."""
-    if config.files:
-        lines = [f"config: {config.files[0].absolute()}"]
-    else:
-        lines = [f"config: no file was read. Name one with --config, or write {own_config()}"]
-    lines.append(f"store: {config.store}")
-    if admin:
-        only = f". {METRICS_NEED_ADMIN_PORT}" if config.clients else ""
-        lines.append(f"metrics and probes: {admin}{only}")
-    elif config.clients:
-        lines.append(f"metrics: not served. {METRICS_NEED_ADMIN_PORT} Set it to have them.")
-    return lines

@@ -6,7 +6,7 @@ from argparse import Namespace
 import yaml
 from msgspec.structs import replace
 
-from gateway.cli.ask import Answer, ask
+from gateway.cli.ask import Answer, ask, find_route
 from gateway.cli.configs import load_config
 from gateway.cli.output import harmless, table
 from gateway.config.document import ConfigError
@@ -17,11 +17,7 @@ from gateway.core.events import Finish, ToolCall
 from gateway.core.fields import present
 from gateway.core.jsontext import Json
 from gateway.core.ledger import REPLY_REPAIRS, Repair
-from gateway.proxy.internal_requests import InternalRequest
-from gateway.proxy.listing import ModelLists
-from gateway.routing.table import Route, RouteTable, Target
-from gateway.upstream.demo import DemoTransport
-from gateway.upstream.http import HttpTransport
+from gateway.routing.table import Target
 from gateway.wires.errors.refusals import with_quirks
 
 _TOOL: Json = {
@@ -60,7 +56,7 @@ _DEMANDS: list[Json] = [
 def main(arguments: Namespace) -> int:
     config = load_config(arguments)
     try:
-        route = asyncio.run(_find_route(config, arguments.target))
+        route = asyncio.run(find_route(config, arguments.target))
     except GatewayError as error:
         raise ConfigError(error.message) from None
     probes = [_Probe(config, target, arguments.timeout) for target in route.targets]
@@ -72,15 +68,6 @@ def main(arguments: Namespace) -> int:
     providers = {UPSTREAM: entry_for(arguments.upstream)} if arguments.upstream else None
     print(harmless(_suggestions(name, providers, probes)))
     return 1 if any(probe.failed for probe in probes) else 0
-
-
-async def _find_route(config: Config, name: str) -> Route:
-    transport = DemoTransport(HttpTransport())
-    try:
-        with InternalRequest(config, transport, "1.1 gateway-probe").exchange() as exchange:
-            return await ModelLists(RouteTable(config)).route_for(name, exchange)
-    finally:
-        await transport.close()
 
 
 def _suggestions(name: str, providers: Json | None, probes: "list[_Probe]") -> str:

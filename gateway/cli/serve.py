@@ -8,8 +8,8 @@ from functools import partial
 
 from gateway import __version__
 from gateway.cli.agents import base_urls
-from gateway.cli.configs import load_config
-from gateway.cli.output import describe, harmless
+from gateway.cli.configs import describe, load_config
+from gateway.cli.output import harmless
 from gateway.config.document import ConfigError
 from gateway.config.overrides import UPSTREAM
 from gateway.config.settings import Address, Config

@@ -171,7 +171,7 @@ class Runtime:
         if self.inspection and observer.entry:
             request = self.inspection.follow(observer.entry, request, downstream)
         if self._via in request.joined_header("via"):
-            message = "The request came back to this gateway. Check each provider's base_url."
+            message = "The request came back to this gateway. Check each base_url, and OLLAMA_HOST."
             raise bad_request(message, status=508, code="loop_detected")
         try:
             caller = self.setup.access.admit(request.headers, request.query)
