@@ -37,6 +37,7 @@ class ReplyStream:
         self._keepalive: asyncio.Task[None] | None = None
         self._out = b""  # for the client, and not yet sent
         self._pushed = 0
+        self._is_steady = False  # the first token has come, and `idle_timeout` is running
 
     def open(self, writer: Writer, keepalive_seconds: float) -> None:
         """Gets ready for a client that streams, and keeps it alive while there is nothing to send."""
@@ -53,7 +54,7 @@ class ReplyStream:
         self, response: UpstreamResponse, attempt: Attempt, on_content: Callable[[], None]
     ) -> None:
         """Reads a reply to its end. It calls `on_content` when the prompt can be put away."""
-        translator, self._attempt = self._translator, attempt
+        translator, self._attempt, self._is_steady = self._translator, attempt, False
         try:
             while data := await response.read():
                 has_passed = self._pass_on(data)
@@ -101,6 +102,16 @@ class ReplyStream:
         translator, exchange = self._translator, self._exchange
         out = translator.feed(data)
         self._pushed += len(data) + len(out)
+        is_usual = out and self._is_steady and translator.state is GENERATING
+        if is_usual and not self._unsaved_state and exchange.downstream.send_at_once(out):
+            exchange.deadlines.renew()
+            exchange.health.signs_of_life[self._attempt.target.name] += 1
+        elif not self._pass_on_any(out):
+            return False
+        return self._pushed <= _MOST_PUSHED_BYTES
+
+    def _pass_on_any(self, out: bytes) -> bool:
+        translator, exchange = self._translator, self._exchange
         if translator.has_tokens and not self._attempt.accepted:
             self._note_first_token()
         must_wait = translator.state is DONE or self._unsaved_state
@@ -110,7 +121,7 @@ class ReplyStream:
         if out:
             exchange.deadlines.client_was_written_to()
         self._note_progress()
-        return self._pushed <= _MOST_PUSHED_BYTES
+        return True
 
     def _note_first_token(self) -> None:
         exchange, attempt = self._exchange, self._attempt
@@ -127,6 +138,7 @@ class ReplyStream:
             if attempt.was_sent:
                 exchange.health.signs_of_life[attempt.target.name] += translator.has_tokens
             idle_seconds = attempt.route.options.idle_timeout
+            self._is_steady = translator.state is GENERATING and attempt.was_sent
             if translator.state is GENERATING:  # until then, the first-token deadline stands
                 exchange.deadlines.await_next_event(idle_seconds)
             elif translator.state is FINISHING:

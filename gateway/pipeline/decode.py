@@ -7,6 +7,7 @@ from gateway.core.events import (
     Citation,
     ClientEvent,
     Finish,
+    FinishReason,
     Fragment,
     MediaOutput,
     ProviderEvent,
@@ -40,7 +41,7 @@ from gateway.wires.reader import Progress, Saw
 _HEARTBEATS = (b"ping", b"keep-alive", b"keepalive")
 _SHALLOW_BYTES = 512  # a document this short cannot be nested too deeply
 # Looked up for each chunk, and an enum's attributes are slow.
-_FINISHED, _ENDED = Progress.FINISHED, Progress.ENDED
+_READING, _FINISHED, _ENDED = Progress.READING, Progress.FINISHED, Progress.ENDED
 
 
 class ReplyDecoder:
@@ -61,6 +62,7 @@ class ReplyDecoder:
     ) -> None:
         self.error: GatewayError | None = None
         self.done = False  # complete or failed: it takes no more bytes
+        self.nears_end = False  # a finish reason has come
         self.made_progress = False  # the last bytes held a real event, not a ping
         self.generating = False  # the first token has come
         self.generated_size = 0  # in characters
@@ -80,21 +82,18 @@ class ReplyDecoder:
         self._reader = WIRES[context.wire].reader(context, options.stream)
         self._choices: dict[int, Stages] = {}
         self._stages = self._choice(0)
-        self._streamed_content = False  # earlier bytes gave content for a client that streams
+        self._awaits_content = options.stream  # the client streams, and has had none yet
+        self._may_end_early = bool(options.max_reasoning_tokens or options.review.stops)
         self._irregular = False  # a document took the slow path, so text may hold half characters
         self._reasoned = 0
         self._answered = False
-        self._was_interrupted = False
+        self._was_stopped = False  # the gateway ended the reply, and not its provider
         self._unfit_media = ""  # the type of some output that the client's dialect cannot hold
 
     @property
     def complete(self) -> bool:
         """The upstream has said all that it will."""
         return self.done and not self.error and not self._was_stopped
-
-    @property
-    def _was_stopped(self) -> bool:
-        return self._was_interrupted or Loss.REASONING_CUT in self._ledger.losses
 
     @property
     def has_final_usage(self) -> bool:
@@ -138,21 +137,19 @@ class ReplyDecoder:
     def feed(self, data: bytes) -> list[ClientEvent]:
         """The events that these bytes release. Afterwards, check `done` and `error`."""
         out: list[ClientEvent] = []
-        reader = self._reader
         try:
             self._read(self._framer.feed(data), out)
-            if self._options.max_reasoning_tokens and reader.progress is not _ENDED:
-                self._limit_reasoning(out)
-            if self._stages.text.stops:
-                self._end_at_stop_sequence()
-            if reader.progress is _ENDED:
-                self._finish(out)
+            if self._may_end_early:
+                self._end_early(out)
+            if self._reader.progress is not _READING:
+                self.nears_end = True
+                if self._reader.progress is _ENDED:
+                    self._finish(out)
         except GatewayError as error:
             self._fail(error, out)
-        if not (self._streamed_content or self.done) and self._options.stream:
-            self._streamed_content = any(map(is_content, out))
-            if self._streamed_content:
-                self._toolbox.shrink()
+        if self._awaits_content and not self.done and any(map(is_content, out)):
+            self._awaits_content = False
+            self._toolbox.shrink()
         return out
 
     def close(self, interruption: GatewayError | None = None) -> list[ClientEvent]:
@@ -177,7 +174,7 @@ class ReplyDecoder:
         """Ends the reply where it stands, as a token limit would."""
         out: list[ClientEvent] = []
         ending: list[ClientEvent] = []
-        self._was_interrupted = True
+        self._was_stopped = True
         self._stages.note_finish(cut := Finish("length"))
         try:
             self._stages.feed(cut, ending)
@@ -215,7 +212,7 @@ class ReplyDecoder:
                 self._stages.interrupt(error, out)
         if review.failure:
             self._hand_over()
-        elif self._reader.single_document and not self._streamed_content:
+        elif self._reader.single_document and (self._awaits_content or not self._options.stream):
             out.clear()  # all of it is known to be bad, so none of it need reach the client
 
     def _may_recover(self) -> bool:
@@ -248,28 +245,30 @@ class ReplyDecoder:
     def _read(self, documents: list[bytes], out: list[ClientEvent], last: bool = False) -> None:
         reader = self._reader
         events: list[ProviderEvent] = []
-        reader.begin_batch(self._framer.streamed)
+        self.made_progress = False
         try:
             for source in documents:
                 if reader.progress is _ENDED:
                     break
-                if reader.read_plain(source, events):
-                    continue
-                try:
-                    document = strict_loads(source)
-                except (ValueError, RecursionError):
-                    document = self._unusual(source, last)
-                if type(document) is dict and (
-                    len(source) < _SHALLOW_BYTES or not too_deep(document)
-                ):
-                    reader.read(document, source, events)
-                elif document is not None:
-                    raise bad_reply("The provider sent JSON that is too deep, or not an object.")
+                if not reader.read_plain(source, events):
+                    self._read_document(source, events, last)
         except (TypeError, AttributeError, KeyError) as error:
             raise bad_reply(f"The provider's reply has an unexpected shape ({error!r}).") from None
         finally:
-            self.made_progress = reader.made_progress or bool(events)
             self._run(_merged(events) if len(documents) > 1 and self._may_merge() else events, out)
+
+    def _read_document(self, source: bytes, events: list[ProviderEvent], last: bool) -> None:
+        reader = self._reader
+        try:
+            document = strict_loads(source)
+        except (ValueError, RecursionError):
+            document = self._unusual(source, last)
+        if type(document) is dict and (len(source) < _SHALLOW_BYTES or not too_deep(document)):
+            reader.streamed, reader.made_progress = self._framer.streamed, False
+            reader.read(document, source, events)
+            self.made_progress = self.made_progress or reader.made_progress
+        elif document is not None:
+            raise bad_reply("The provider sent JSON that is too deep, or not an object.")
 
     def _may_merge(self) -> bool:
         """False while a JSON answer streams, as the whole of the piece that closes it is held."""
@@ -290,7 +289,8 @@ class ReplyDecoder:
 
     def _run(self, events: list[ProviderEvent], out: list[ClientEvent]) -> None:
         for event in events:
-            if type(event) is TextDelta or type(event) is ReasoningDelta:
+            self.made_progress = True
+            if type(event) is ReasoningDelta or type(event) is TextDelta:
                 self.generated_size += len(event.text)
                 self.generating = True
             elif type(event) is Fragment:
@@ -303,7 +303,7 @@ class ReplyDecoder:
             if self._reader.single_document:
                 self._stages.expect_whole_text()
             if self._irregular:
-                self._stages.text.join_surrogates()
+                self._stages.join_surrogates()
             self._stages.feed(event, out)
 
     def _sort(self, event: ProviderEvent, out: list[ClientEvent]) -> bool:
@@ -351,7 +351,29 @@ class ReplyDecoder:
             )
         return self._choices[index]
 
-    def _limit_reasoning(self, out: list[ClientEvent]) -> None:
+    def _end_early(self, out: list[ClientEvent]) -> None:
+        """Stops reading a model of which no more is wanted."""
+        reason: FinishReason
+        if self._reader.progress is _ENDED:
+            return
+        if tokens := self._reasoning_past_limit(out):
+            self._ledger.lose(Loss.REASONING_CUT)
+            known = self.usage or Usage()
+            self.usage = Usage(known.input, tokens, known.cache_read, known.cache_write, tokens)
+            reason = "length"
+        elif self._reader.progress is not _FINISHED and self._runs_past_stop_sequence():
+            reason = "stop"
+        else:
+            return
+        self._was_stopped = True
+        self._reader.advance(Saw.END)
+        for stages in self._choices.values():
+            stages.note_finish(Finish(reason))
+
+    def _reasoning_past_limit(self, out: list[ClientEvent]) -> int:
+        """The tokens of reasoning so far, if they are too many and no answer has begun. Else 0."""
+        if not (limit := self._options.max_reasoning_tokens):
+            return 0
         for event in out:
             if type(event) is ReasoningDelta:
                 self._reasoned += utf8_size(event.text)
@@ -359,24 +381,11 @@ class ReplyDecoder:
                 self._answered = True
         self._answered = self._answered or self._stages.calls.begun or self._stages.holds_answer
         tokens = self._reader.generated_tokens or self._reasoned // BYTES_PER_TOKEN
-        limit = self._options.max_reasoning_tokens or tokens
-        if self._reasoned and not self._answered and tokens > limit:
-            self._ledger.lose(Loss.REASONING_CUT)
-            known = self.usage or Usage()
-            self.usage = Usage(known.input, tokens, known.cache_read, known.cache_write, tokens)
-            self._reader.advance(Saw.END)
-            for stages in self._choices.values():
-                stages.note_finish(Finish("length"))
+        return tokens if self._reasoned and not self._answered and tokens > limit else 0
 
-    def _end_at_stop_sequence(self) -> None:
-        """Stops reading a model that runs on past a stop sequence, as no more of it is wanted."""
+    def _runs_past_stop_sequence(self) -> bool:
         stops = [stages.text.stops for stages in self._choices.values()]
-        all_run_on = len(stops) == self._options.choices and all(s and s.runs_on for s in stops)
-        if all_run_on and self._reader.progress not in (_FINISHED, _ENDED):
-            self._was_interrupted = True
-            self._reader.advance(Saw.END)
-            for stages in self._choices.values():
-                stages.note_finish(Finish("stop"))
+        return len(stops) == self._options.choices and all(s and s.runs_on for s in stops)
 
     def _finish(self, out: list[ClientEvent]) -> None:
         reader = self._reader

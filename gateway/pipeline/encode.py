@@ -43,6 +43,12 @@ class ReplyEncoder:
 
     def encode(self, events: list[ClientEvent], read_size: int = 0) -> bytes:
         """The bytes to send now, for events that came from `read_size` bytes of the provider's."""
+        if self.has_content and len(events) == 1:  # what one read usually gives
+            event = events[0]
+            if type(event) is ReasoningDelta or type(event) is TextDelta:
+                if self.writer.keeps_reply:
+                    self._budget.hold(EVENT_BYTES + len(event.text))
+                return self.writer.write_prose(event)
         if events and type(events[0]) is Start:
             if not self.has_content:  # metadata that came before it stays after it
                 self._held.insert(0, events[0])

@@ -1,7 +1,5 @@
 """Chains one choice's stages: think tags ─ stops ─ markup ─ prefill ─ calls ─ review ─ carrier."""
 
-from typing import TypeGuard
-
 from msgspec import Struct
 
 from gateway.core.errors import GatewayError
@@ -26,6 +24,7 @@ from gateway.reconcile.reply.checks.json_answer import JsonAnswer
 from gateway.reconcile.reply.checks.lookback import Lookback
 from gateway.reconcile.reply.options import ReplyOptions
 from gateway.reconcile.reply.prefill import RepeatedPrefill
+from gateway.reconcile.reply.prose_check import ProseCheck, any_prose
 from gateway.reconcile.reply.review.so_far import ReplySoFar
 from gateway.reconcile.reply.review.stage import Review
 from gateway.reconcile.reply.text_stages import TextStages
@@ -64,6 +63,7 @@ class Stages:
         )
         self.finish: Finish | None = None
         self._flowing: type | None = None  # the kind of delta that last passed all stages as it was
+        self._passes: ProseCheck = any_prose  # all that more of that kind has to pass
         self._stops = options.review.stops
         self.text = TextStages(toolbox, options, ledger, budget, lookback)
         repetition = None if earlier and earlier.so_far.has_answer else options.repetition
@@ -90,9 +90,15 @@ class Stages:
 
     def expect_whole_text(self) -> None:
         """Says that the reply came as one document."""
+        self._flowing = None
         self.text.expect_whole_text()
         if self._json:
             self._json.hold_all()
+
+    def join_surrogates(self) -> None:
+        """Says that the text may hold half characters."""
+        self._flowing = None
+        self.text.join_surrogates()
 
     @property
     def cut(self) -> bool:
@@ -106,19 +112,23 @@ class Stages:
     def feed(self, event: ProviderEvent, out: list[ClientEvent]) -> None:
         # More prose of the kind that is flowing concerns few stages, and metadata amid it none.
         if type(event) is ReasoningDelta:
-            if self._flowing is ReasoningDelta and self.text.passes_reasoning(event.text):
+            if self._flowing is ReasoningDelta and self._passes(event.text):
                 out.append(event)
                 return
         elif type(event) is TextDelta:
-            if self._flowing is TextDelta and self.text.passes(event.text):
+            if self._flowing is TextDelta and self._passes(event.text):
                 self.review.take_text(event, out)
                 return
-        elif self._flowing is ReasoningDelta and not self._json and _is_metadata(event):
-            out.append(event)
-            return
+        elif type(event) is WireSpecific and self._flowing is ReasoningDelta:
+            is_metadata = not (event.content or is_commentary_mark(event))
+            if is_metadata and not self._json:
+                out.append(event)
+                return
         self.feed_found(self.text.run(event), out)
+        self._flowing = None
         has_passed = bool(out) and out[-1] is event and not (self.calls.begun or self._compaction)
-        self._flowing = type(event) if has_passed else None
+        if has_passed and (check := self.text.check_for(type(event))):
+            self._flowing, self._passes = type(event), check
 
     def feed_found(self, events: list[ProviderEvent], out: list[ClientEvent]) -> None:
         """Takes events whose text has been searched already."""
@@ -140,7 +150,3 @@ class Stages:
             released = self._compaction.summed_up(released)
         for ready in released:
             self.carrier.feed(ready, out)
-
-
-def _is_metadata(event: ProviderEvent) -> TypeGuard[WireSpecific]:
-    return type(event) is WireSpecific and not (event.content or is_commentary_mark(event))

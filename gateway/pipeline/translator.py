@@ -100,7 +100,6 @@ class Translator:
     def __init__(self, asked: ClientPrompt, writer: Writer) -> None:
         self.state = WAITING
         self.has_tokens = False  # the latest attempt's provider has begun to generate
-        self.made_progress = False  # the last bytes held a real event, and not only a ping
         self._dialect = DIALECTS[asked.prompt.dialect]
         self._asked: ClientPrompt | PackedPrompt | None = asked
         self._input_tokens = 0  # an estimate, once it has been needed
@@ -228,7 +227,9 @@ class Translator:
         if self._watcher:
             self._watcher.add(data)
         out = self._encode(decoder, decoder.feed(data), len(data))
-        self.has_tokens, self.made_progress = decoder.generating, decoder.made_progress
+        if self.state is GENERATING and not (decoder.nears_end or decoder.done):
+            return out
+        self.has_tokens = decoder.generating
         if decoder.done:
             self.state, self._last = DONE, out
             return b""
@@ -237,6 +238,11 @@ class Translator:
         else:
             self.state = GENERATING if decoder.generating else WAITING
         return out
+
+    @property
+    def made_progress(self) -> bool:
+        """Whether the last bytes held a real event, and not only a ping."""
+        return self._decoder is not None and self._decoder.made_progress
 
     def close(
         self, interruption: GatewayError | None = None, find_remedy: FindRemedy | None = None

@@ -75,6 +75,12 @@ class Deadlines:
     def client_was_written_to(self) -> None:
         self._keepalive_at = self._loop.time() + self._keepalive_seconds
 
+    def renew(self) -> None:
+        """Another event has come and gone to the client, so both waits begin again."""
+        now = self._loop.time()
+        self._deadline = now + self._seconds
+        self._keepalive_at = now + self._keepalive_seconds
+
     def stop_keepalives(self) -> None:
         self._keepalive_at = self._keepalive_seconds = math.inf
         self._on_keepalive = None

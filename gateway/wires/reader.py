@@ -66,12 +66,8 @@ class Reader(ABC):
         self.progress = Progress.READING
         self.streamed = True  # the documents come as events, not as plain JSON
         self.single_document = False  # the whole reply was one document
-        self.made_progress = False  # the upstream did real work that gave no event
+        self.made_progress = False  # the last document showed real work, but gave no event
         self.generated_tokens: int | None = None  # the upstream's own running count
-
-    def begin_batch(self, streamed: bool) -> None:
-        """Comes before the documents of each read from the socket."""
-        self.streamed, self.made_progress = streamed, False
 
     def advance(self, saw: Saw) -> None:
         self.progress = _TRANSITIONS.get((self.progress, saw), self.progress)

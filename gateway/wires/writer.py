@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from gateway.core.errors import GatewayError
-from gateway.core.events import ClientEvent, Start
+from gateway.core.events import ClientEvent, ReasoningDelta, Start, TextDelta
 from gateway.core.jsontext import Json
 from gateway.core.prompt import AttemptContext, Tool
 
@@ -29,6 +29,10 @@ class Writer(ABC):
 
     @abstractmethod
     def write(self, events: list[ClientEvent]) -> bytes: ...
+
+    def write_prose(self, prose: TextDelta | ReasoningDelta) -> bytes:
+        """As `write`, for one piece after the reply's first content. A writer may have a quicker way."""
+        return self.write([prose])
 
     @abstractmethod
     def end(self) -> bytes: ...

@@ -1,6 +1,14 @@
 """Chains the stages that read a reply's text: split characters ─ think tags ─ stops ─ markup."""
 
-from gateway.core.events import BrokenCall, Finish, Fragment, ProviderEvent, Stage, TextDelta
+from gateway.core.events import (
+    BrokenCall,
+    Finish,
+    Fragment,
+    ProviderEvent,
+    ReasoningDelta,
+    Stage,
+    TextDelta,
+)
 from gateway.core.held_bytes import HeldBytes
 from gateway.core.ledger import Ledger
 from gateway.reconcile.reply.checks.lookback import Lookback
@@ -8,6 +16,7 @@ from gateway.reconcile.reply.checks.stops import StopSequences
 from gateway.reconcile.reply.markup.lone_end import LoneThinkEnd
 from gateway.reconcile.reply.markup.stage import Markup
 from gateway.reconcile.reply.options import ReplyOptions
+from gateway.reconcile.reply.prose_check import ProseCheck, any_prose
 from gateway.reconcile.reply.surrogates import Surrogates
 from gateway.reconcile.reply.think import ThinkTags
 from gateway.reconcile.toolbox import Toolbox
@@ -51,17 +60,13 @@ class TextStages:
             self._joins_surrogates = True
             self._stages.insert(0, Surrogates(self._ledger))
 
-    def passes(self, text: str) -> bool:
-        """Takes text that no stage would change. Returns False if the text must go to `run`."""
-        if self._markup is None:
-            return not self._stages
-        return len(self._stages) == 1 and self._markup.passes(text)
-
-    def passes_reasoning(self, text: str) -> bool:
-        """The same, for reasoning that follows reasoning which no stage has changed."""
-        if self._joins_surrogates or self._is_whole:
-            return False
-        return self._markup is None or self._markup.passes_reasoning(text)
+    def check_for(self, kind: type) -> ProseCheck | None:
+        """The check that more prose of this kind can take in place of `run`, until `run` is called."""
+        if kind is TextDelta and len(self._stages) == bool(self._markup):
+            return self._markup.text_check() if self._markup else any_prose
+        if kind is ReasoningDelta and not (self._joins_surrogates or self._is_whole):
+            return self._markup.reasoning_check() if self._markup else any_prose
+        return None
 
     def run(self, event: ProviderEvent) -> list[ProviderEvent]:
         if not self._has_begun:

@@ -169,10 +169,12 @@ class MessagesWriter(Writer):
             "usage": _usage(start.usage or Usage()),
         }
 
+    def write_prose(self, prose: TextDelta | ReasoningDelta) -> bytes:
+        if type(prose) is ReasoningDelta and self._open == "thinking" and self._marks is None:
+            return _THOUGHT % (self._stream.index, dumps(prose.text))
+        return self.write([prose])
+
     def write(self, events: list[ClientEvent]) -> bytes:
-        is_thinking = self._open == "thinking" and self._marks is None
-        if is_thinking and len(events) == 1 and type(event := events[0]) is ReasoningDelta:
-            return _THOUGHT % (self._stream.index, dumps(event.text))  # the commonest write
         out = self._stream.out = []
         if events and not self._started:
             self._started = True

@@ -74,19 +74,26 @@ class ChatWriter(Writer):
             **(start.raw or {}),
         }
 
+    def write_prose(self, prose: TextDelta | ReasoningDelta) -> bytes:
+        if self._extras or len(self._calls) <= self._choice:
+            return self.write([prose])
+        if type(prose) is TextDelta:
+            return self._text(prose)
+        delta = dict.fromkeys(self._reasoning_names, prose.text)
+        return _CHUNK % (self._prefix, self._choice, dumps(delta))
+
     def write(self, events: list[ClientEvent]) -> bytes:
-        if len(events) <= 2 and self._calls and not self._extras:  # what one chunk usually gives
-            first, last = events[0], events[-1]
-            if type(first) is TextDelta and len(events) == 1:
-                return self._text(first)
-            if type(first) is ReasoningDelta:
-                delta: Json = dict.fromkeys(self._reasoning_names, first.text)
-                if type(last) is WireSpecific and last.kind == "delta":
-                    for name, value in last.data.items():
-                        delta[name] = self._indexed(name, value)
-                    return _CHUNK % (self._prefix, self._choice, dumps(delta))
-                if len(events) == 1:
-                    return _CHUNK % (self._prefix, self._choice, dumps(delta))
+        if len(events) == 2 and self._calls and not self._extras:
+            thought, beside = events  # as from OpenRouter, with `reasoning_details`
+            if (
+                type(thought) is ReasoningDelta
+                and type(beside) is WireSpecific
+                and beside.kind == "delta"
+            ):
+                delta: Json = dict.fromkeys(self._reasoning_names, thought.text)
+                for name, value in beside.data.items():
+                    delta[name] = self._indexed(name, value)
+                return _CHUNK % (self._prefix, self._choice, dumps(delta))
         out = self._out = []
         for event in events:
             if not self._prefix:

@@ -32,8 +32,12 @@ class EventStream:
 
     def send_delta(self, opening: bytes, text: str) -> None:
         if self._is_on:
-            self._out.write(_DELTA % (opening, dumps(text), self._sequence))
-            self._sequence += 1
+            self._out.write(self.delta(opening, text))
+
+    def delta(self, opening: bytes, text: str) -> bytes:
+        """The next event, for a caller that sends it while no other waits here."""
+        self._sequence += 1
+        return _DELTA % (opening, dumps(text), self._sequence - 1)
 
     def flush(self) -> bytes:
         data, self._out = self._out.getvalue(), io.BytesIO()

@@ -29,6 +29,7 @@ class Output:
         self.items: list[Json] = []
         self.item: Json | None = None  # the open message, reasoning or call
         self.part: Json | None = None
+        self.part_kind = ""
         self._events = events
         self._opening = b""  # of each delta of the open part
         self._place: Json = {}  # the fields that say where an event belongs
@@ -44,7 +45,7 @@ class Output:
 
     @property
     def has_open_text(self) -> bool:
-        return self.part is not None and self.part["type"] == "output_text"
+        return self.part_kind == "output_text"
 
     def open_item(self, kind: str, own: Json | None = None) -> None:
         if kind == "message":
@@ -100,13 +101,13 @@ class Output:
         parts = self.item.setdefault(holder, [])
         self._place[f"{holder}_index"] = len(parts)
         parts.append(part)
-        self.part = part
+        self.part, self.part_kind = part, kind
         self._events.send(f"{name}.added", {**self._place, "part": part})
         no_logprobs: Json = {"logprobs": []} if kind == "output_text" else {}
         self._opening = self._events.opening(f"{text_name}.delta", self._place | no_logprobs)
 
     def add_text(self, kind: str, text: str, logprobs: list[Json] | None = None) -> None:
-        if self.part is None or self.part["type"] != kind:
+        if self.part_kind != kind:
             self.open_part(kind)
         assert self.part is not None
         self._pieces.append(text)
@@ -119,15 +120,22 @@ class Output:
         else:
             self._events.send_delta(self._opening, text)
 
+    def continue_part(self, text: str) -> bytes:
+        """Adds text to the open part, and returns its event in place of sending it."""
+        self._pieces.append(text)
+        if self.part_kind == "output_text":
+            self.text_size += len(text)
+        return self._events.delta(self._opening, text)
+
     def annotate(self, annotation: Json) -> None:
-        if self.part and self.part["type"] == "output_text":
+        if self.part and self.has_open_text:
             position = {"annotation_index": len(self.part["annotations"])}
             self.part["annotations"].append(annotation)
             fields = {**self._place, **position, "annotation": annotation}
             self._events.send("output_text.annotation.added", fields)
 
     def close_part(self, own: Json | None = None) -> None:
-        part, self.part = self.part, None
+        part, self.part, self.part_kind = self.part, None, ""
         if part is None:
             return
         kind, field = part["type"], _field(part["type"])

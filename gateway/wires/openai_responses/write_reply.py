@@ -131,6 +131,12 @@ class ResponsesWriter(Writer):
     def _snapshot(self, status: str, output: list[Json]) -> Json:
         return {"usage": None, **self.document(), "status": status, "output": output}
 
+    def write_prose(self, prose: TextDelta | ReasoningDelta) -> bytes:
+        kind = self._reasoning_part if type(prose) is ReasoningDelta else "output_text"
+        if self._tokens or self._citations or self._output.part_kind != kind:
+            return self.write([prose])
+        return self._output.continue_part(prose.text)
+
     def write(self, events: list[ClientEvent]) -> bytes:
         if events and not self._started:
             self._start(events[0] if type(events[0]) is Start else None)

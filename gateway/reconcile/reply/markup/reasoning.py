@@ -4,6 +4,7 @@ from gateway.core.events import ProviderEvent, ReasoningDelta
 from gateway.core.held_bytes import HeldBytes
 from gateway.reconcile.reply.markup.cursor import Found
 from gateway.reconcile.reply.markup.splitter import Piece, Splitter, markers
+from gateway.reconcile.reply.prose_check import ProseCheck
 from gateway.reconcile.toolbox import Toolbox
 
 
@@ -16,15 +17,15 @@ class CallsInReasoning:
         self._splitter: Splitter | None = None
         self.held: list[Found | ProviderEvent] = []  # the markup, and what came after it
 
-    def passes(self, text: str) -> bool:
-        """Takes more reasoning that is plainly prose. Returns False if it must go to `feed`."""
-        return self._splitter is not None and not self.held and self._splitter.passes(text)
+    def prose_check(self) -> ProseCheck | None:
+        """None while markup is held, or no block of reasoning is open."""
+        return self._splitter.passes if self._splitter and not self.held else None
 
     def feed(self, event: ReasoningDelta, out: list[ProviderEvent]) -> None:
         self._splitter = self._splitter or Splitter(
             self._toolbox, markers(calls=True), self._budget, drafts=True
         )
-        if self.passes(event.text):
+        if not self.held and self._splitter.passes(event.text):
             out.append(event)
         else:
             self._take(self._splitter.feed(event.text), out)

@@ -20,6 +20,7 @@ from gateway.reconcile.reply.markup.cursor import Found
 from gateway.reconcile.reply.markup.held import HeldCalls
 from gateway.reconcile.reply.markup.reasoning import CallsInReasoning
 from gateway.reconcile.reply.markup.splitter import Broken, Piece, Splitter, markers
+from gateway.reconcile.reply.prose_check import ProseCheck, any_prose
 from gateway.reconcile.reply.think import LONGEST_TAG, THINK_END
 from gateway.reconcile.toolbox import Toolbox
 
@@ -67,14 +68,13 @@ class Markup:
         self.ends_in_thought = False  # the text opened with a think tag that never closed
         self.done = False
 
-    def passes(self, text: str) -> bool:
-        """Takes text of an answer that is plainly prose. Returns False if the text must go to `feed`."""
+    def text_check(self) -> ProseCheck | None:
+        """None unless the answer has begun, and nothing of it is held."""
         is_ordinary = not (self._in_analysis or self._held.entries or self._broken)
-        return self._answered and self._finds_calls and is_ordinary and self._text.passes(text)
+        return self._text.passes if self._answered and self._finds_calls and is_ordinary else None
 
-    def passes_reasoning(self, text: str) -> bool:
-        """The same, for reasoning that follows reasoning."""
-        return not self._finds_calls or self._drafts.passes(text)
+    def reasoning_check(self) -> ProseCheck | None:
+        return self._drafts.prose_check() if self._finds_calls else any_prose
 
     def feed(self, event: ProviderEvent, out: list[ProviderEvent]) -> None:
         if type(event) is TextDelta:
