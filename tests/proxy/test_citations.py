@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import sdk_replies as ask
 from tests.support.provider import Raw
-from tests.support.replies import EVERY_WIRE, Turn, completion
+from tests.support.replies import DONE, EVERY_WIRE, Turn, chunk, completion
 from tests.support.requests import PDF
 
 OTHER_WIRES = [wire for wire in EVERY_WIRE if wire != "anthropic"]
@@ -149,3 +149,31 @@ async def test_a_json_answer_stays_one_block(gateway, provider):
     output = {"format": {"type": "json_schema", "schema": {"type": "object"}}}
     reply = await ask.message(gateway, "openai-chat", output_config=output)
     assert pages_of(reply) == [('{"at": "noon"}', ["a"])]
+
+
+@pytest.mark.parametrize(
+    ("lead", "as_json", "piece"),
+    [
+        *((" <think>Hm.</think>", False, piece) for piece in (0, 1, 5)),
+        ("Hm.</think>", False, 0),
+        ("```json\n", True, 0),
+        ("<think>Hm.</think>\n```json\n", True, 3),
+        ("Hm.</think>```\n", True, 3),
+    ],
+)
+async def test_a_span_keeps_its_words_when_the_start_is_taken_off(
+    gateway, provider, lead, as_json, piece
+):
+    text = lead + '{"at": "noon"}'
+    span = {"url": "a", "start_index": text.index("noon"), "end_index": text.index('"}')}
+    notes = [{"type": "url_citation", "url_citation": span}]
+    pieces = [chunk(content=each) for each in Turn(piece=piece or 1).pieces(text)]
+    whole = completion({"content": text, "annotations": notes})
+    provider.play(Raw([*pieces, chunk("stop", annotations=notes), DONE] if piece else [whole]))
+    form = {"type": "json_object" if as_json else "text"}
+    message = (await ask.chat(gateway, "openai-chat", response_format=form)).message
+    own = message.annotations[0].url_citation
+    assert message.content[own.start_index : own.end_index] == "noon"
+    reply = await ask.response(gateway, "openai-chat", text={"format": form})
+    (other,) = reply.output[-1].content[0].annotations
+    assert reply.output_text[other.start_index : other.end_index] == "noon"

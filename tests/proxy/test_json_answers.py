@@ -282,6 +282,30 @@ async def test_the_reasoning_between_prose_and_a_search_keeps_its_item(gateway, 
     assert (reply.output[1].encrypted_content, reply.output_text) == ("U2ln", ANSWER)
 
 
+@pytest.mark.parametrize("stream", [True, False])
+async def test_prose_that_ends_in_a_search_passes_only_as_a_pause(gateway, provider, stream):
+    blocks = [*saying("I will search."), *searching(1)]
+    provider.play(Raw(message_events(blocks)), Turn(ANSWER))
+    assert await PARSE["anthropic"](gateway.url, "anthropic", stream) == BERGEN
+    provider.play(Raw(message_events(blocks, "pause_turn")))
+    form = {"type": "json_schema", "schema": Place.model_json_schema()}
+    reply = await sdk_replies.message(gateway, "anthropic", stream, output_config={"format": form})
+    assert (reply.stop_reason, reply.content[0].text) == ("pause_turn", "I will search.")
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [("web_search_call", ANSWER), ("mcp_approval_request", "Wait."), ("computer_call", "Wait.")],
+)
+async def test_prose_before_a_last_item_passes_only_if_that_awaits_the_client(
+    gateway, provider, kind, text
+):
+    items = [message_item(0, "Wait.", None), {"type": kind, "id": "a", "status": "completed"}]
+    provider.play(Raw([response_of(items)]), Turn(ANSWER))
+    reply = await sdk_replies.response(gateway, "openai-responses", text={"format": JSON_MODE})
+    assert reply.output_text == text
+
+
 async def test_an_answer_that_a_search_interrupts_stays_whole(gateway, provider):
     provider.play(Raw(message_events([*saying("[1"), *searching(1), *saying("2]")])))
     assert await text_of(gateway, "anthropic") == "[12]"

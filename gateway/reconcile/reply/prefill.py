@@ -5,11 +5,11 @@ import re
 from itertools import islice
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from gateway.core.errors import Fault, GatewayError
-from gateway.core.events import CUT_REASONS, Citation, Finish, Fragment, ProviderEvent, TextDelta
+from gateway.core.events import CUT_REASONS, Finish, Fragment, ProviderEvent, TextDelta
 from gateway.core.held_bytes import HeldBytes
+from gateway.reconcile.reply.citations import move_back
 
 _VISIBLE = re.compile(r"\S")
 _MORE = (TextDelta, Fragment)
@@ -48,12 +48,10 @@ class RepeatedPrefill:
             if type(event) is TextDelta and (self._awaited or self._space):
                 text = self._without_space(self._take(event.text) if self._awaited else event.text)
                 out += [TextDelta(text)] if text else []
-            elif type(event) is Citation:
-                start, end = (max(0, at - self._removed) for at in (event.start, event.end))
-                out.append(replace(event, start=start, end=end))
             elif type(event) is Finish:
                 self._end(event, out)
             else:
+                move_back(event, self._removed)
                 out.append(event)
             self._has_more = self._has_more or (bool(out) and type(out[-1]) in _MORE)
         return out

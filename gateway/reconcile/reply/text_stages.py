@@ -1,6 +1,7 @@
 """Chains the stages that read a reply's text: split characters ─ think tags ─ stops ─ markup."""
 
 from gateway.core.events import (
+    ASIDES,
     BrokenCall,
     Finish,
     Fragment,
@@ -13,6 +14,7 @@ from gateway.core.held_bytes import HeldBytes
 from gateway.core.ledger import Ledger
 from gateway.reconcile.reply.checks.lookback import Lookback
 from gateway.reconcile.reply.checks.stops import StopSequences
+from gateway.reconcile.reply.citations import move_back
 from gateway.reconcile.reply.markup.lone_end import LoneThinkEnd
 from gateway.reconcile.reply.markup.stage import Markup
 from gateway.reconcile.reply.options import ReplyOptions
@@ -46,13 +48,16 @@ class TextStages:
         self._think: ThinkTags | None = None
         self._markup: Markup | None = None
         self._stages: list[Stage[ProviderEvent]] = []
+        self._trimmers: list[ThinkTags | LoneThinkEnd] = []  # they take reasoning off the text
 
     def expect_whole_text(self) -> None:
         """Says that the reply came as one document, so that a lone </think> can split its text."""
         if self._options.think_tags and not self._is_whole:
             self._is_whole = True
             kept = self._options.prompted_tags
-            self._stages.insert(0, LoneThinkEnd(self._toolbox, self._ledger, self._budget, kept))
+            lone_end = LoneThinkEnd(self._toolbox, self._ledger, self._budget, kept)
+            self._stages.insert(0, lone_end)
+            self._trimmers.append(lone_end)
 
     def join_surrogates(self) -> None:
         """Adds the stage that joins split characters, once a reply turns out to need it."""
@@ -79,6 +84,8 @@ class TextStages:
             self._markup = None
         if type(event) is Finish and self._think and self._markup:
             self._markup.ends_in_thought = self._think.is_in_kept_tag
+        if type(event) in ASIDES:
+            move_back(event, sum(stage.removed for stage in self._trimmers))
         events = [event]
         for stage in self._stages:
             passed: list[ProviderEvent] = []
@@ -95,6 +102,7 @@ class TextStages:
             kept = options.prompted_tags + (("<thinking>",) if options.prompted_thinking else ())
             self._think = ThinkTags(self._ledger, kept)
             self._stages.append(self._think)
+            self._trimmers.append(self._think)
         if self.stops:
             self._stages.append(self.stops)
         calls = options.markup and toolbox.callable

@@ -54,6 +54,7 @@ class ThinkTags:
         self._closing = ""  # the tag that will end the reasoning, while inside it
         self._kept_closing = ""  # the same, for reasoning that stays text
         self._tail = ""  # the end of that text
+        self.removed = 0  # characters that came before the answer, or may have
         self.done = False
 
     @property
@@ -70,11 +71,13 @@ class ThinkTags:
         else:
             if type(event) in (Finish, Break) and self._held:
                 out.append(ReasoningDelta(self._held) if self._closing else TextDelta(self._held))
+                self.removed -= 0 if self._closing else len(self._held)
                 self._held = ""
             out.append(event)
 
     def _read(self, event: TextDelta, out: list[ProviderEvent]) -> None:
         text, at, self._held = self._held + event.text, 0, ""
+        self.removed += len(event.text)
         while at < len(text):
             if self._closing:
                 at = self._think(text, at, out)
@@ -91,6 +94,7 @@ class ThinkTags:
                 self._held = ahead
                 return
             else:
+                self.removed -= len(text) - at
                 self._kept_closing = THINK_TAGS.get(tag[0], "") if tag else ""
                 self._pass_kept(event if text[at:] == event.text else TextDelta(text[at:]), out)
                 return

@@ -36,6 +36,7 @@ from gateway.wires.openai_responses.reply_items import (
     Item,
     arguments_of,
     delta_of,
+    is_trace,
     text_of_part,
 )
 from gateway.wires.openai_responses.usage import read_usage
@@ -86,6 +87,7 @@ class ResponsesReader(Reader):
         self._awaits_signature = False
         self._had_object = False  # this document holds arguments as an object
         self._call_was_cut = False
+        self._awaits_client = False
         self._wants_json = context.wants_json
         self._answer_size = 0  # in characters
         self._speaking: Item | None = None  # the latest message, unless its text ended in a space
@@ -162,11 +164,11 @@ class ResponsesReader(Reader):
         elif self.same_wire and kind not in ("tool_call", "tool_use", "function"):
             if opened.is_commentary and self._wants_json:
                 out.append(WireSpecific(COMMENTARY_BEGINS, {}))
+            self._awaits_client |= kind not in PROSE and not is_trace(item)
             name = "item" if kind in PROSE else "other_added"
             out.append(WireSpecific(name, item, opened.key, content=kind not in PROSE))
         elif kind not in PROSE:
-            is_trace = kind in TRACES or kind.endswith("_call_output")
-            if not is_trace or item.get("execution") == "client":
+            if not is_trace(item):
                 raise unreadable("an item", kind)
             if kind not in (hosted.SEARCH_ITEM, hosted.IMAGE_ITEM):
                 self.ledger.lose(Loss.OUTPUT_DROPPED, kind)
@@ -271,9 +273,13 @@ class ResponsesReader(Reader):
         item = self._find(event)
         # A provider-run tool streams its input under names of its own, and so does audio.
         family = event["type"].removeprefix("response.")
-        is_trace = family.startswith((*TRACES, "audio"))
+        is_of_trace = family.startswith((*TRACES, "audio"))
         is_ours = item.kind in (*PROSE, *CALLS) if item else not self.same_wire
-        if is_ours and not is_trace and any(filled(event.get(n)) for n in ("delta", "arguments")):
+        if (
+            is_ours
+            and not is_of_trace
+            and any(filled(event.get(n)) for n in ("delta", "arguments"))
+        ):
             raise unreadable("an event", event["type"])
         if not self.same_wire:
             message = item or self._latest.get("message")
@@ -396,7 +402,8 @@ class ResponsesReader(Reader):
         normal = status in ("queued", "in_progress") or read_finish(status) not in CUT_REASONS
         if cause or step == "incomplete" or self._call_was_cut or not normal:
             reason = "content_filter" if cause == "content_filter" else "length"
-        out.append(Finish(reason, response if self.same_wire else None))
+        raw = response if self.same_wire else None
+        out.append(Finish(reason, raw, awaits_client=self._awaits_client))
         self.advance(Saw.END)
 
     def _relays(self) -> bool:

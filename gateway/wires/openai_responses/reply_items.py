@@ -58,6 +58,12 @@ class Item:
         return same and string(item.get("name")) in ("", self.name)
 
 
+def is_trace(item: Json) -> bool:
+    """Whether an item tells of what the provider did, and so needs no answer from the client."""
+    kind = string(item.get("type"))
+    return (kind in TRACES or kind.endswith("_call_output")) and item.get("execution") != "client"
+
+
 def arguments_of(item: Json) -> str:
     return argument_text(arguments_in(item)[1])
 

@@ -13,18 +13,21 @@ from gateway.core.events import (
     PROGRESS,
     Break,
     ClientEvent,
+    Finish,
     ReasoningDelta,
     RefusalDelta,
     TextDelta,
     WireSpecific,
     is_commentary_mark,
     is_other_output,
+    is_pause,
 )
 from gateway.core.held_bytes import EVENT_BYTES, HeldBytes
 from gateway.core.jsontext import is_json
 from gateway.core.ledger import Ledger, Repair
 from gateway.reconcile.reply.calls.live import LiveJson
 from gateway.reconcile.reply.calls.syntax import mended
+from gateway.reconcile.reply.citations import move_back
 from gateway.reconcile.reply.options import AnswerRules
 from gateway.reconcile.reply.think import THINK_END
 
@@ -69,10 +72,10 @@ class JsonAnswer:
         """Whether the client has a part of it."""
         return self._sent > 0
 
-    @property
-    def is_owed(self) -> bool:
+    def is_owed(self, finish: Finish) -> bool:
         """False for a refusal, and for a reply that pauses at a tool, to go on in the next request."""
-        return not (self._has_refusal or (type(self._tool) is WireSpecific and not self._has_words))
+        is_at_tool = self._tool is not None and not self._has_words
+        return not (self._has_refusal or (is_at_tool and is_pause(finish)))
 
     def hold_all(self) -> None:
         """Says that the reply came as one document, so that nothing is gained by going live."""
@@ -151,7 +154,7 @@ class JsonAnswer:
 
     def fit(self) -> bool:
         """Looks for one JSON value in the text. What the client has already must stand."""
-        text = "".join(self._pieces)
+        text = said = "".join(self._pieces)
         fitted = _as_json(text)
         if fitted is None and self._preambles and self._has_words and not self.is_live:
             self._make_preambles_commentary()
@@ -168,6 +171,9 @@ class JsonAnswer:
             is_fenced = text.lstrip().startswith("`")
             self._ledger.repair(Repair.ANSWER_UNWRAPPED if is_fenced else Repair.ANSWER_FITTED)
         self.fitted = fitted
+        if removed := len(said) - len(text) + max(0, text.find(fitted[0])):
+            for event in self._held:
+                move_back(event, removed)
         return True
 
     def _make_preambles_commentary(self) -> None:

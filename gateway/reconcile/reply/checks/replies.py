@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from gateway.core.events import ToolCall
+from gateway.core.events import CUT_REASONS, Finish, ToolCall
 from gateway.core.ledger import Check, Loss, Repair
 from gateway.reconcile.reply.checks.asked import Asked
 from gateway.reconcile.reply.checks.failures import Failure
@@ -18,7 +18,7 @@ class Ended(Struct, frozen=True, kw_only=True):
     """A reply that has ended, across its attempts."""
 
     calls: list[ToolCall]  # those that passed their checks
-    is_cut: bool
+    finish: Finish
     has_answer: bool  # text, or other output
     has_other_output: bool  # such as a tool that the provider ran
     promised_call: bool  # the finish reason said `tool_calls`
@@ -26,7 +26,7 @@ class Ended(Struct, frozen=True, kw_only=True):
 
     @property
     def is_an_answer(self) -> bool:
-        return not (self.calls or self.is_cut)
+        return not (self.calls or self.finish.reason in CUT_REASONS)
 
 
 def is_no_loop(reply: Ended, asked: Asked) -> Failure | None:
@@ -52,7 +52,8 @@ def has_a_call_if_needed(reply: Ended, asked: Asked) -> Failure | None:
 
 
 def is_json(reply: Ended, asked: Asked) -> Failure | None:
-    if reply.json and reply.is_an_answer and not reply.json.fit() and reply.json.is_owed:
+    answer = reply.json
+    if answer and reply.is_an_answer and not answer.fit() and answer.is_owed(reply.finish):
         problem = "The answer must be one JSON value with nothing around it, and it is not."
         return Failure(Check.JSON_ANSWER, problem)
     return None

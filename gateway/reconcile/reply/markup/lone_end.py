@@ -30,10 +30,12 @@ class LoneThinkEnd:
         self._budget = budget
         self._kept = kept  # the opening tags of pairs that stay text
         self._begun = False
+        self.removed = 0  # characters that came before the answer
 
     def feed(self, event: ProviderEvent, out: list[ProviderEvent]) -> None:
         if not self._begun and type(event) is TextDelta and (tag := self._find(event.text)):
             self._ledger.repair_once(Repair.THINK_TAGS)
+            self.removed = tag.end()
             thought, answer = event.text[: tag.start()], event.text[tag.end() :]
             out += [ReasoningDelta(thought)] if thought else []
             out += [TextDelta(answer)] if answer else []

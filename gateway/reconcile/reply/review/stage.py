@@ -91,7 +91,7 @@ class Review:
                 raise failures[0].error()
             so_far.has_failed = True
             self._ask_again(failures, out)
-        elif failure := self._check_reply(is_cut=is_cut, promised_call=promised_call):
+        elif failure := self._check_reply(finish, promised_call=promised_call):
             self._ask_again([failure], out)
         else:
             self._text.release(out)
@@ -102,12 +102,12 @@ class Review:
                 self._asked.ledger.losses.setdefault(Loss.CALL_MISSING, 1)
             out.append(self._finish_of_whole(finish) if self._is_reask else finish)
 
-    def _check_reply(self, *, is_cut: bool, promised_call: bool) -> Failure | None:
+    def _check_reply(self, finish: Finish, *, promised_call: bool) -> Failure | None:
         """Runs the checks of a whole reply. Returns the first failure that calls for a re-ask."""
         so_far, json, ledger = self.so_far, self._text.json, self._asked.ledger
         reply = Ended(
             calls=so_far.sent + calls_in(self._calls.lineup),
-            is_cut=is_cut,
+            finish=finish,
             has_answer=so_far.has_answer,
             has_other_output=self._text.has_other_output,
             promised_call=promised_call,
