@@ -1,6 +1,7 @@
 """`make bench`. docs/performance.md has the method."""
 
 import argparse
+import asyncio
 import contextlib
 import importlib.metadata
 import itertools
@@ -8,6 +9,7 @@ import os
 import re
 import resource
 import time
+from dataclasses import replace
 from statistics import median, quantiles
 
 import uvloop
@@ -38,21 +40,34 @@ def ratio(times, others):
     return median(one / other for one, other in zip(times, others, strict=True))
 
 
-async def cpu_rounds(subjects, work, rounds):
-    """Each subject's milliseconds for a request, in each round."""
+async def cpu_rounds(subjects, work, rounds, together):
+    """Each subject's milliseconds for a request, in each round.
+
+    Subjects that run `together` share the load and the machine's every change of speed.
+    """
     spent = {subject: [] for subject in subjects if subject.serves(work)}
+    if together:
+        work = replace(
+            work,
+            concurrency=max(1, work.concurrency // len(spent)),
+            requests=work.requests // len(spent),
+        )
+
+    async def measure(subject):
+        at_once = min(work.concurrency, subject.most_at_once)
+        count = max(at_once, int(work.requests * subject.share))
+        spent[subject].append((await drive(http, subject, work, count))[0] * 1000)
+
     async with client() as http:
         for subject in spent:  # to warm up, and to open the connections
             await drive(http, subject, work, min(work.concurrency, subject.most_at_once))
         for _ in range(rounds):
-            for subject, times in spent.items():
-                at_once = min(work.concurrency, subject.most_at_once)
-                count = max(at_once, int(work.requests * subject.share))
-                times.append((await drive(http, subject, work, count))[0] * 1000)
+            for turn in [spent] if together else zip(spent):
+                await asyncio.gather(*map(measure, turn))
     return spent
 
 
-async def cpu_table(upstream, subjects, rounds, only):
+async def cpu_table(upstream, subjects, rounds, only, together):
     """Beside each other subject's time is the gateway's as a multiple of it."""
     default, *others = subjects
     rows = [("CPU ms a request", "gateway", *(cell for s in others for cell in (s.name, "×")))]
@@ -62,7 +77,7 @@ async def cpu_table(upstream, subjects, rounds, only):
             if work.quotas:
                 store = f"valkey://127.0.0.1:{stack.enter_context(Valkey()).port}"
                 gateway = stack.enter_context(Gateway(upstream, store=store, **QUOTAS))
-            spent = await cpu_rounds([gateway, *others], work, rounds)
+            spent = await cpu_rounds([gateway, *others], work, rounds, together)
         cells = [f"{median(spent[gateway]):.3f}"]
         for times in map(spent.get, others):
             cells += (
@@ -159,7 +174,9 @@ async def main(arguments):
         if arguments.baseline:
             subjects.append(stack.enter_context(Baseline(upstream, arguments.baseline)))
         sections = {
-            "cpu": lambda: cpu_table(upstream, subjects, arguments.rounds, arguments.only),
+            "cpu": lambda: cpu_table(
+                upstream, subjects, arguments.rounds, arguments.only, arguments.together
+            ),
             "latency": lambda: latency_table(upstream, subjects, arguments.rounds),
             "footprint": lambda: footprint_table(upstream, arguments.rounds),
             "scaling": lambda: scaling_table(upstream, re.compile(arguments.only).search),
@@ -173,12 +190,15 @@ if __name__ == "__main__":
     parser.add_argument(
         "sections", nargs="*", help="cpu, latency, footprint, scaling (default: all)"
     )
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--only", default="", help="the rows of cpu and scaling whose name matches this"
     )
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--baseline", help="another checkout, whose gateway is measured too")
+    parser.add_argument(
+        "--together", action="store_true", help="subjects run at once, not in turns"
+    )
     os.sched_setaffinity(0, Upstream.cores)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     uvloop.run(main(parser.parse_args()))
