@@ -10,7 +10,6 @@ from typing import Any, Literal, Protocol, TypeVar, final
 
 from msgspec import Struct
 
-from gateway.core.fields import mapping
 from gateway.core.jsontext import Json
 from gateway.core.ledger import CallOutcome
 
@@ -263,7 +262,7 @@ class Finish(Struct, gc=False):
     reason: FinishReason
     raw: Json | None = None
     stop_sequence: str | None = None  # if one ended it; empty if the provider does not say which
-    awaits_client: bool = False  # to run or approve a tool that only its own wire knows
+    is_pause: bool = False  # the turn goes on in the next request, as only an equal wire can say
 
 
 Delta = TextDelta | ReasoningDelta | RefusalDelta
@@ -294,12 +293,6 @@ def is_other_output(event: ProviderEvent | ClientEvent) -> bool:
 
 def is_commentary_mark(event: ClientEvent) -> bool:
     return type(event) is WireSpecific and event.kind in (COMMENTARY_BEGINS, COMMENTARY_ENDS)
-
-
-def is_pause(finish: Finish) -> bool:
-    """Whether the turn goes on in the next request. Only a client of the same wire is told so."""
-    reason = mapping(mapping(finish.raw).get("delta")).get("stop_reason")
-    return finish.awaits_client or reason in ("pause_turn", "compaction")
 
 
 def is_content(event: ClientEvent) -> bool:

@@ -1,17 +1,16 @@
 """Limits how much of a reply is held in memory."""
 
-from msgspec import Struct
-
 from gateway.core.errors import over_limit
 
 EVENT_BYTES = 64  # about what a held event costs beside its text
 
 
-class HeldBytes(Struct, eq=False):
+class HeldBytes:
     """Counts the bytes that one attempt holds, and fails the reply past `limits.held_bytes`."""
 
-    limit: int = 2**25
-    held: int = 0
+    def __init__(self, limit: int = 2**25) -> None:
+        self.limit = limit
+        self.held = 0
 
     def hold(self, size: int) -> None:
         """Takes `size` more bytes; a negative size gives them back."""

@@ -56,6 +56,8 @@ async def confirm_wire(
     A server that was too slow for `settle_wire` has now answered, so it is asked again.
     """
     provider, unsure_of = attempt.target.provider, exchange.learned.unsure_of
+    if not provider.wire_is_assumed and wire.name in provider.base_urls:
+        return response
     with contextlib.ExitStack() as unread:
         unread.callback(response.close)
         if provider.wire_is_assumed and provider.name not in unsure_of:

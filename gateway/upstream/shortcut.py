@@ -81,21 +81,16 @@ class Shortcut(asyncio.Protocol):
             self._step_out()
 
     def data_received(self, data: bytes) -> None:
-        if self._between_chunks and not self._over.done() and (content := whole_chunks(data)):
-            self._offer(content)
+        content = whole_chunks(data) if self._between_chunks and not self._over.done() else b""
+        content = content or self._parsed_behind(data)
+        if not content:
             return
-        # The body may end here, and the socket then serves another request at once.
-        self._step_out()
-        self._behind.data_received(data)
-        ended = self._body.is_eof() or self._body.exception() or self._socket.is_closing()
-        if ended or len(data) > _LARGEST_READ or self._over.done():
-            self._end()
-            return
-        parsed = self._body.read_nowait()
-        self._between_chunks = _shows_chunk_end(data, parsed)
-        self._step_in()
-        if parsed:
-            self._offer(parsed)
+        try:
+            if not self._take(content):
+                self._end()
+        except Exception as error:
+            self._over.set_exception(error)
+            self._step_out()
 
     def eof_received(self) -> bool | None:
         self._end()
@@ -111,13 +106,19 @@ class Shortcut(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._behind.resume_writing()
 
-    def _offer(self, content: bytes) -> None:
-        try:
-            if not self._take(content):
-                self._end()
-        except Exception as error:
-            self._over.set_exception(error)
-            self._step_out()
+    def _parsed_behind(self, data: bytes) -> bytes:
+        """Gives a read to the HTTP client, and returns its content if the shortcut can go on."""
+        # The body may end here, and the socket then serves another request at once.
+        self._step_out()
+        self._behind.data_received(data)
+        ended = self._body.is_eof() or self._body.exception() or self._socket.is_closing()
+        if ended or len(data) > _LARGEST_READ or self._over.done():
+            self._end()
+            return b""
+        parsed = self._body.read_nowait()
+        self._between_chunks = _shows_chunk_end(data, parsed)
+        self._step_in()
+        return parsed
 
     def _step_in(self) -> None:
         self._in_front = True

@@ -17,10 +17,16 @@ def second_reply() -> GatewayError:
     return bad_reply("The provider began a second reply in the middle of the first.")
 
 
-def refuse_conflicting_keys(source: bytes) -> None:
-    """For a document with arguments as an object: its parser kept only a key's last value."""
-    if has_conflicting_keys(source.decode(errors="replace")):
-        raise broken_call("A tool call has two values for one argument.")
+class ObjectArguments:
+    """Refuses arguments that came as an object with a key twice, as the parser kept only one value."""
+
+    seen = False  # the document that is being read holds some
+
+    def check(self, source: bytes) -> None:
+        if self.seen:
+            self.seen = False
+            if has_conflicting_keys(source.decode(errors="replace")):
+                raise broken_call("A tool call has two values for one argument.")
 
 
 class Progress(StrEnum):
@@ -67,6 +73,7 @@ class Reader(ABC):
         self.streamed = True  # the documents come as events, not as plain JSON
         self.single_document = False  # the whole reply was one document
         self.made_progress = False  # the last document showed real work, but gave no event
+        self.object_arguments = ObjectArguments()
         self.generated_tokens: int | None = None  # the upstream's own running count
 
     def advance(self, saw: Saw) -> None:

@@ -89,8 +89,12 @@ SEEDS = {
         *(b"\0" + b"".join([*case[0], *END]) for case in READINGS.values()),
     ],
     "plain_chunks": [
-        bytes([n]) + b"".join(shape(TURN))
-        for n, shape in enumerate((shapes.openrouter, shapes.vllm, shapes.openrouter))
+        *(
+            bytes([n]) + b"".join(shape(TURN))
+            for n, shape in enumerate((shapes.openrouter, shapes.vllm, shapes.openrouter))
+        ),
+        *(bytes([n]) + b"".join(frames("anthropic", TURN)) for n in range(5, 10)),
+        *(bytes([n]) + b"".join(shapes.ollama(TURN)) for n in range(10, 15)),
     ],
     "ollama_replies": [bytes([n]) + b"".join(frames("ollama", TURN, n < 5)) for n in range(10)],
     "ollama_requests": [

@@ -34,6 +34,7 @@ from gateway.reconcile.reply.prefill import Repetition, fingerprint
 from gateway.reconcile.toolbox import Declared, DeclaredTools, Toolbox
 from gateway.routing.table import RouteTable
 from gateway.wires import DIALECTS as READERS
+from gateway.wires import WIRES as WIRE_NAMED
 from gateway.wires.bedrock import embeddings as bedrock
 from gateway.wires.errors.read import http_error, without_echoes
 from gateway.wires.errors.refusals import Refused, find_remedy
@@ -41,7 +42,6 @@ from gateway.wires.framing.framer import Framer
 from gateway.wires.gemini import embeddings as google
 from gateway.wires.model_lists import read_models
 from gateway.wires.ollama.server import OllamaServer
-from gateway.wires.openai_chat.read_reply import ChatReader
 from gateway.wires.shared.embeddings import EmbeddingRequest, read_request, written_vectors
 from gateway.wires.transcripts import transcribe
 from tests.support.chunked import LAST_CHUNK, read_body
@@ -89,11 +89,15 @@ def readers(data):
 
 
 def plain_chunks(data):
-    """The Chat reader's fast path must agree with its general one."""
-    dialect, reads = EVERY_DIALECT[int.from_bytes(data[:1]) % 5], data[1:].splitlines(True)
-    with mock.patch.object(ChatReader, "read_plain", return_value=False):
-        general = Run(dialect=dialect).finish(*reads)
-    assert Run(dialect=dialect).finish(*reads).result == general.result
+    """The first byte chooses the wire and the dialect. A reader's two paths must agree."""
+    choice, reads = int.from_bytes(data[:1]), data[1:].splitlines(True)
+    wire, dialect = (
+        ("openai-chat", "anthropic", "ollama")[choice // 5 % 3],
+        EVERY_DIALECT[choice % 5],
+    )
+    with mock.patch.object(WIRE_NAMED[wire].reader, "read_plain", return_value=False):
+        general = Run(wire, dialect).finish(*reads)
+    assert Run(wire, dialect).finish(*reads).result == general.result
 
 
 def ollama_replies(data):

@@ -65,6 +65,17 @@ async def test_real_events_reset_the_idle_timer(serve, provider):
     assert (await gateway.ask()).status == 200
 
 
+@fake_clock
+async def test_a_flowing_stream_needs_no_keepalive_and_times_out_only_once_it_stops(
+    serve, provider
+):
+    gateway = await serve(defaults={"idle_timeout": "500ms", "keepalive": "200ms"})
+    provider.play(Raw([*[TEXT, 0.02] * 40, HANG]))
+    flowing, _, stopped = (await gateway.ask(stream=True)).data.rpartition(b'"Hi"')
+    assert flowing.count(b'"Hi"') == 39 and b"keep-alive" not in flowing
+    assert b"keep-alive" in stopped and b"idle_timeout" in stopped
+
+
 async def test_a_connection_that_never_stands_times_out(serve):
     with socket.create_server(("127.0.0.1", 0)) as silent:  # it never answers the TLS greeting
         providers = {"p": {"base_url": f"https://127.0.0.1:{silent.getsockname()[1]}"}}

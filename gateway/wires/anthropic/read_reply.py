@@ -24,13 +24,13 @@ from gateway.core.jsontext import Json, dumps, is_object, loads
 from gateway.core.ledger import Loss, Repair
 from gateway.core.prompt import AttemptContext
 from gateway.wires.anthropic import search
+from gateway.wires.anthropic.plain_delta import Arguments, Text, Thinking, parse_plain_delta
 from gateway.wires.anthropic.usage import read_usage
 from gateway.wires.errors.read import provider_error
 from gateway.wires.reader import (
     CUT_ARGUMENTS,
     Reader,
     Saw,
-    refuse_conflicting_keys,
     second_reply,
 )
 from gateway.wires.shared.finishes import read_finish
@@ -90,7 +90,22 @@ class MessagesReader(Reader):
         self._started = False
         self._answer_size = 0  # in characters
         self._searches: dict[str, Json] = {}  # the blocks that await their results, by id
-        self._had_object = False  # this document holds arguments as an object
+
+    def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
+        try:
+            event = parse_plain_delta(source)
+            block, delta = self._blocks[event.index], event.delta
+        except (ValueError, KeyError):
+            return False
+        if type(delta) is Text and block.kind == "text":
+            self._say(delta.text, out)
+        elif type(delta) is Thinking and delta.thinking:
+            self._think(block, delta.thinking, out)
+        elif type(delta) is Arguments and block.kind == "tool_use":
+            self._arguments(block, delta.partial_json, out)
+        else:
+            return False
+        return True
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if "type" not in document and not document.get("error"):
@@ -124,9 +139,7 @@ class MessagesReader(Reader):
             out.append(WireSpecific("event", document))
         elif any(filled(document.get(name)) for name in ("delta", "content_block", "choices")):
             raise unreadable("an event", kind)
-        if self._had_object:
-            self._had_object = False
-            refuse_conflicting_keys(source)
+        self.object_arguments.check(source)
 
     def _message(self, message: Json, out: list[ProviderEvent]) -> None:
         if self._opened:
@@ -214,7 +227,7 @@ class MessagesReader(Reader):
         field, arguments = arguments_in(block)
         if field not in ("", "input"):
             self.ledger.repair(Repair.ARGUMENTS_MISPLACED)
-        self._had_object = self._had_object or bool(mapping(arguments))
+        self.object_arguments.seen |= bool(mapping(arguments))
         raw = without(block, "type", "id", "name", *ARGUMENT_KEYS) if self.same_wire else None
         if raw is None:
             refuse_unknown_fields(block)
@@ -320,7 +333,8 @@ class MessagesReader(Reader):
             if delta["stop_reason"] == "pause_turn" and not self.same_wire:
                 reason = "length"  # a long search was stopped halfway, which is no answer
             raw = {**rest, "delta": delta} if self.same_wire else None
-            out.append(Finish(reason, raw))
+            is_pause = self.same_wire and delta["stop_reason"] in ("pause_turn", "compaction")
+            out.append(Finish(reason, raw, is_pause=is_pause))
 
     def close(self, out: list[ProviderEvent]) -> None:
         for index in [i for i, block in self._blocks.items() if block.kind != "tool_use"]:

@@ -29,7 +29,6 @@ from gateway.wires.reader import (
     CUT_ARGUMENTS,
     Reader,
     Saw,
-    refuse_conflicting_keys,
     second_reply,
 )
 from gateway.wires.shared.bills import read_bill
@@ -80,8 +79,8 @@ class ConverseReader(Reader):
             document = unwrapped(document, "output")
         if "output" in document:
             self._read_whole(document, out)
-            if self._count:
-                refuse_conflicting_keys(source)
+            self.object_arguments.seen = self._count > 0
+            self.object_arguments.check(source)
             return
         if "error" in document or "message" in document:
             raise provider_error(document)

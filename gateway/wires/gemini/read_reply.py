@@ -34,7 +34,6 @@ from gateway.wires.reader import (
     CUT_ARGUMENTS,
     Reader,
     Saw,
-    refuse_conflicting_keys,
     second_reply,
 )
 from gateway.wires.shared.bills import read_bill
@@ -107,7 +106,6 @@ class GeminiReader(Reader):
         self._latest_usage: tuple[Usage, Json] | None = None
         self._bill: Bill | None = None
         self._ids: list[str] = []  # of the first document, and of the latest after it
-        self._had_object = False  # this document holds arguments as an object
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if document.get("error"):
@@ -128,9 +126,7 @@ class GeminiReader(Reader):
             every_object(document.get("candidates"), "a candidate")
         ):
             self._candidate(candidate, position, out)
-        if self._had_object:
-            self._had_object = False
-            refuse_conflicting_keys(source)
+        self.object_arguments.check(source)
         if mapping(document.get("promptFeedback")).get("blockReason"):
             self.advance(Saw.FINISH_REASON)
             out.append(Finish("content_filter"))
@@ -294,7 +290,7 @@ class GeminiReader(Reader):
         out.append(fragment)
         self.budget.hold(len(dumps(call)))
         if type(arguments) is dict:
-            self._had_object = True
+            self.object_arguments.seen = True
             open_call.arguments.merge(arguments)
         else:
             fragment.arguments = argument_text(arguments)

@@ -20,7 +20,8 @@ from gateway.core.jsontext import Json
 from gateway.core.ledger import Repair
 from gateway.core.prompt import AttemptContext, Media
 from gateway.wires.errors.read import provider_error
-from gateway.wires.reader import Reader, Saw, refuse_conflicting_keys
+from gateway.wires.ollama.plain_line import parse_plain_line
+from gateway.wires.reader import Reader, Saw
 from gateway.wires.shared.finishes import read_finish
 from gateway.wires.shared.openai_extras import read_tokens
 from gateway.wires.shared.reply_values import (
@@ -53,6 +54,19 @@ class OllamaReader(Reader):
         self._outgrown_at = context.outgrown_at
         self._started = False
         self._calls = 0
+
+    def read_plain(self, source: bytes, out: list[ProviderEvent]) -> bool:
+        try:
+            line = parse_plain_line(source)
+        except ValueError:
+            return False
+        if line.done or not self._started:
+            return False
+        if thinking := line.message.thinking:
+            out.append(ReasoningDelta(thinking))
+        if text := line.message.content:
+            out.append(TextDelta(text))
+        return True
 
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None:
         if document.get("error"):
@@ -106,8 +120,9 @@ class OllamaReader(Reader):
                 out += _images(message[name])
             else:
                 raise unreadable("a message with a field", name)
-        if calls := every_object(message.get("tool_calls"), "a tool call"):
-            refuse_conflicting_keys(source)
+        calls = every_object(message.get("tool_calls"), "a tool call")
+        self.object_arguments.seen = bool(calls)
+        self.object_arguments.check(source)
         for call in calls:
             self._call(call, out)
 

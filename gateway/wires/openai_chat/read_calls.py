@@ -28,10 +28,10 @@ class ChatCalls:
 
     def __init__(self, reader: Reader) -> None:
         self._ledger = reader.ledger
+        self._object_arguments = reader.object_arguments
         self._same_wire = reader.same_wire
         self._begun: dict[int, dict[tuple[CallIndex, str], None]] = {}  # index and id, by choice
         self._indexes: set[CallIndex] = set()
-        self.had_object = False  # arguments came as an object, since this was last cleared
 
     @property
     def begun(self) -> bool:
@@ -84,7 +84,7 @@ class ChatCalls:
             name, arguments = self._read_unusual(call, function, fragment)
         if type(arguments) is not str and arguments is not None:
             self._ledger.repair_once(Repair.ARGUMENTS_OBJECT)
-            self.had_object = self.had_object or type(arguments) is dict
+            self._object_arguments.seen |= type(arguments) is dict
             arguments = text_of(arguments)
         fragment.name, fragment.arguments = token(name) if name else "", arguments or ""
         return fragment

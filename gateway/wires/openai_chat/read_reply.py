@@ -29,7 +29,7 @@ from gateway.wires.openai_chat.read_calls import ChatCalls
 from gateway.wires.openai_chat.read_content import read_parts, reasoning_in, unknown_fields
 from gateway.wires.openai_chat.read_extras import listed_citations, read_extras
 from gateway.wires.openai_chat.reasoning_details import MessageState
-from gateway.wires.reader import Reader, Saw, refuse_conflicting_keys, second_reply
+from gateway.wires.reader import Reader, Saw, second_reply
 from gateway.wires.shared import openai_usage
 from gateway.wires.shared.bills import read_bill
 from gateway.wires.shared.finishes import KNOWN_FINISHES, read_finish
@@ -107,7 +107,7 @@ class ChatReader(Reader):
         elif delta.tool_calls:
             self._streamed.add("tool_calls")
             self._read_calls(delta.tool_calls, out)
-            self._check_objects(source)
+            self.object_arguments.check(source)
         self._last_id = chunk.id
         return True
 
@@ -152,7 +152,7 @@ class ChatReader(Reader):
             self.single_document = self._is_whole(document, choices[0])
         for position, choice in enumerate(choices):
             self._read_choice(choice, position, out)
-        self._check_objects(source)
+        self.object_arguments.check(source)
         usage = document.get("usage") or mapping(document.get("x_groq")).get("usage")
         if not usage and choices:  # Moonshot puts it on the choice
             usage = choices[0].get("usage") or usage
@@ -167,11 +167,6 @@ class ChatReader(Reader):
         read.bill = read_bill(usage, service_tier)
         out.append(read)
         self._has_usage = True
-
-    def _check_objects(self, source: bytes) -> None:
-        if self._calls.had_object:
-            self._calls.had_object = False
-            refuse_conflicting_keys(source)
 
     def _refuse_second_reply(self, reply_id: Any, choice: Json) -> None:
         """Some servers give each chunk a new id, so only a change from a steady one counts."""

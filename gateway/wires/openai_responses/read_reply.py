@@ -40,7 +40,7 @@ from gateway.wires.openai_responses.reply_items import (
     text_of_part,
 )
 from gateway.wires.openai_responses.usage import read_usage
-from gateway.wires.reader import Reader, Saw, refuse_conflicting_keys, second_reply
+from gateway.wires.reader import Reader, Saw, second_reply
 from gateway.wires.shared.finishes import read_finish
 from gateway.wires.shared.openai_extras import read_citations, read_tokens
 from gateway.wires.shared.reply_values import (
@@ -85,7 +85,6 @@ class ResponsesReader(Reader):
         self._latest: dict[str, Item] = {}  # by type
         self._thought = False  # the next part of reasoning starts a new paragraph
         self._awaits_signature = False
-        self._had_object = False  # this document holds arguments as an object
         self._call_was_cut = False
         self._awaits_client = False
         self._wants_json = context.wants_json
@@ -120,9 +119,7 @@ class ResponsesReader(Reader):
             self._other_event(document, out)
         elif any(filled(document.get(name)) for name in ("delta", "item", "choices")):
             raise unreadable("an event", kind)
-        if self._had_object:
-            self._had_object = False
-            refuse_conflicting_keys(source)
+        self.object_arguments.check(source)
 
     def _start(self, response: Json, out: list[ProviderEvent]) -> None:
         if not self._started:
@@ -180,7 +177,7 @@ class ResponsesReader(Reader):
         raw = without(item, *known) if self.same_wire else None
         if raw is None:
             refuse_unknown_fields(item)
-        self._had_object = self._had_object or type(arguments_in(item)[1]) is dict
+        self.object_arguments.seen |= type(arguments_in(item)[1]) is dict
         call_id = "" if call.call_id else string(item.get("call_id"))
         name = string(item.get("name"))
         if call.name and name != call.name and ("{" in name or name not in call.name):
@@ -403,7 +400,7 @@ class ResponsesReader(Reader):
         if cause or step == "incomplete" or self._call_was_cut or not normal:
             reason = "content_filter" if cause == "content_filter" else "length"
         raw = response if self.same_wire else None
-        out.append(Finish(reason, raw, awaits_client=self._awaits_client))
+        out.append(Finish(reason, raw, is_pause=self._awaits_client))
         self.advance(Saw.END)
 
     def _relays(self) -> bool:

@@ -20,7 +20,6 @@ from gateway.core.events import (
     WireSpecific,
     is_commentary_mark,
     is_other_output,
-    is_pause,
 )
 from gateway.core.held_bytes import EVENT_BYTES, HeldBytes
 from gateway.core.jsontext import is_json
@@ -75,7 +74,7 @@ class JsonAnswer:
     def is_owed(self, finish: Finish) -> bool:
         """False for a refusal, and for a reply that pauses at a tool, to go on in the next request."""
         is_at_tool = self._tool is not None and not self._has_words
-        return not (self._has_refusal or (is_at_tool and is_pause(finish)))
+        return not (self._has_refusal or (is_at_tool and finish.is_pause))
 
     def hold_all(self) -> None:
         """Says that the reply came as one document, so that nothing is gained by going live."""

@@ -45,7 +45,8 @@ class TextReview:
         if self.json:
             self.json.feed(event, out)
         else:
-            self._so_far.has_answer = self._so_far.has_answer or not event.text.isspace()
+            if not (self._so_far.has_answer or event.text.isspace()):
+                self._so_far.has_answer = True
             out.append(event)
 
     def take_other(self, event: ClientEvent, out: list[ClientEvent]) -> None:
