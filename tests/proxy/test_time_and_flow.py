@@ -71,9 +71,9 @@ async def test_a_flowing_stream_needs_no_keepalive_and_times_out_only_once_it_st
 ):
     gateway = await serve(defaults={"idle_timeout": "500ms", "keepalive": "200ms"})
     provider.play(Raw([*[TEXT, 0.02] * 40, HANG]))
-    flowing, _, stopped = (await gateway.ask(stream=True)).data.rpartition(b'"Hi"')
-    assert flowing.count(b'"Hi"') == 39 and b"keep-alive" not in flowing
-    assert b"keep-alive" in stopped and b"idle_timeout" in stopped
+    flowing, _, stopped = (await gateway.ask(stream=True)).data.rpartition('"Hi"')
+    assert flowing.count('"Hi"') == 39 and "keep-alive" not in flowing
+    assert "keep-alive" in stopped and "idle_timeout" in stopped
 
 
 async def test_a_connection_that_never_stands_times_out(serve):
