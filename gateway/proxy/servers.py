@@ -15,6 +15,7 @@ from gateway.pipeline.endings import Complete
 from gateway.proxy.exchange import Attempt, Exchange, Operation
 from gateway.proxy.internal_requests import InternalRequest, one_try
 from gateway.proxy.sending import NO_SUCH_ROUTE, send
+from gateway.routing.learned import Unanswered
 from gateway.routing.table import Target
 from gateway.routing.windows import ServedModel
 from gateway.upstream.transport import Peeked, UpstreamResponse, read_all
@@ -23,6 +24,7 @@ from gateway.wires.interface import ModelServer, Question, Wire
 
 _TIMEOUT_SECONDS = 3
 _LONGEST_ANSWER = 2**22
+_TRY_LATER = (408, 429)
 
 
 async def ask_server(
@@ -44,8 +46,11 @@ async def _fetch(exchange: Exchange, target: Target, question: Question, seconds
 
 async def settle_wire(exchange: Exchange, provider: Provider) -> None:
     """Moves a provider with no preset and no `wire` to Ollama's own wire, if that is what it is."""
-    if provider.wire_is_assumed and provider.name not in exchange.learned.unsure_of:
-        await _shared_check(exchange, provider)
+    unsure_of = exchange.learned.unsure_of
+    if not provider.wire_is_assumed or provider.name in unsure_of:
+        return
+    if await _shared_check(exchange, provider) is Unanswered.SLOW:  # or each request would wait
+        unsure_of.setdefault(provider.name, Unanswered.SLOW)
 
 
 async def confirm_wire(
@@ -53,32 +58,41 @@ async def confirm_wire(
 ) -> UpstreamResponse:
     """Passes a model's reply on, unless it shows that the prompt took Ollama's route that cuts.
 
-    A server that was too slow for `settle_wire` has now answered, so it is asked again.
+    A server that did not answer `settle_wire` is now answering, so it is asked again.
     """
     provider, unsure_of = attempt.target.provider, exchange.learned.unsure_of
-    if not provider.wire_is_assumed and wire.name in provider.base_urls:
+    is_settled = not provider.wire_is_assumed and wire.name in provider.base_urls
+    if is_settled or attempt.cache == "hit":
         return response
     with contextlib.ExitStack() as unread:
         unread.callback(response.close)
-        if provider.wire_is_assumed and provider.name not in unsure_of:
+        why = unsure_of.get(provider.name)
+        if provider.wire_is_assumed and why in (None, Unanswered.SLOW):
             with exchange.deadlines.paused:
-                unsure_of[provider.name] = await _shared_check(exchange, provider, attempt.key)
-        is_one = wire.name not in provider.base_urls
-        if provider.wire_is_assumed and not unsure_of.get(provider.name):
+                why = await _shared_check(exchange, provider, attempt.key)
+            unsure_of[provider.name] = why if why is Unanswered.FORBIDDEN else Unanswered.FAILED
+        is_ollama = wire.name not in provider.base_urls  # a check has moved it to its own wire
+        if provider.wire_is_assumed and why is not Unanswered.FORBIDDEN:
             response = Peeked(response, start := await response.read())
-            is_one = SERVER.has_signed(start)
-        if is_one:
+            is_ollama = SERVER.has_signed(start)
+        if is_ollama:
             unsure_of.pop(provider.name, None)
-            message = (
-                f"Provider '{provider.name}' is Ollama, but did not say so in time, and may have "
-                "cut the prompt. Try again, or give it `preset: ollama`."
-            )
-            raise GatewayError(Fault.UPSTREAM, 503, message, code="wire_unsettled", retry_after=0)
+            raise _recognised_late(provider)
         unread.pop_all()
     return response
 
 
-async def _shared_check(exchange: Exchange, provider: Provider, key: str = "") -> bool:
+def _recognised_late(provider: Provider) -> GatewayError:
+    message = (
+        f"Provider '{provider.name}' is Ollama, but did not say so in time, and may have cut the "
+        "prompt. Try again, or give it `preset: ollama`. If a proxy before it passes on only /v1, "
+        "`wire: openai-chat` accepts that risk."
+    )
+    return GatewayError(Fault.UPSTREAM, 503, message, code="wire_unsettled", retry_after=0)
+
+
+async def _shared_check(exchange: Exchange, provider: Provider, key: str = "") -> Unanswered | None:
+    """Requests that arrive together share one check."""
     checks = exchange.learned.wire_checks
     if provider.name not in checks:
         checks[provider.name] = asyncio.create_task(_check_wire(exchange, provider, key))
@@ -86,17 +100,17 @@ async def _shared_check(exchange: Exchange, provider: Provider, key: str = "") -
     return await asyncio.shield(checks[provider.name])
 
 
-async def _check_wire(exchange: Exchange, provider: Provider, key: str) -> bool:
-    """Settles the wire if the server's answer allows. Returns whether the question is forbidden."""
+async def _check_wire(exchange: Exchange, provider: Provider, key: str) -> Unanswered | None:
+    """Settles the wire, or returns why the server's answer does not allow that."""
     moved = replace(provider, keys=(key,) if key else provider.keys)
     moved.move_to(SERVER_WIRE)
     target = Target.of(moved)
     try:
         is_one = SERVER.is_one(await ask_server(exchange, target, SERVER.loaded_models))
     except GatewayError as error:
-        if error.upstream_status in (400, *NO_SUCH_ROUTE):
-            provider.wire_is_assumed = False
-        return _is_hidden(error)
+        if error.upstream_status not in (400, *NO_SUCH_ROUTE):
+            return _why_unanswered(error)
+        is_one = False
     if is_one:
         with contextlib.suppress(GatewayError):
             front_page = await _fetch(exchange, target, Question("/"), _TIMEOUT_SECONDS)
@@ -104,12 +118,14 @@ async def _check_wire(exchange: Exchange, provider: Provider, key: str) -> bool:
     if is_one:
         provider.move_to(SERVER_WIRE)
     provider.wire_is_assumed = False
-    return False
+    return None
 
 
-def _is_hidden(error: GatewayError) -> bool:
-    """Whether the server, or a proxy before it, will not answer this question at all."""
-    return 300 <= error.upstream_status <= 405 or error.upstream_status in NO_SUCH_ROUTE
+def _why_unanswered(error: GatewayError) -> Unanswered:
+    status = error.upstream_status
+    if status in NO_SUCH_ROUTE or (300 <= status < 500 and status not in _TRY_LATER):
+        return Unanswered.FORBIDDEN
+    return Unanswered.SLOW if error.fault is Fault.TIMEOUT and not status else Unanswered.FAILED
 
 
 async def served_model(exchange: Exchange, target: Target, server: ModelServer) -> ServedModel:
@@ -139,7 +155,7 @@ async def always_cuts(exchange: Exchange, target: Target, server: ModelServer) -
     try:
         return server.always_cuts(await ask_server(exchange, target, server.version))
     except GatewayError as error:
-        if _is_hidden(error):
+        if _why_unanswered(error) is Unanswered.FORBIDDEN:
             return False
         raise
 

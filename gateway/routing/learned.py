@@ -10,6 +10,7 @@ import asyncio
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 
 from cachetools import TTLCache
 from msgspec import Struct
@@ -100,6 +101,14 @@ def _weight(lessons: list[_Lesson]) -> int:
     return sum(8 + len(lesson.details) for lesson in lessons)
 
 
+class Unanswered(Enum):
+    """Why a server has not said whether it is Ollama."""
+
+    SLOW = auto()  # the question timed out, and no reply has come since
+    FAILED = auto()
+    FORBIDDEN = auto()  # the server, or a proxy before it, will never answer it
+
+
 class LearnedQuirks:
     """Each target's learned quirks, as the config would write them."""
 
@@ -111,10 +120,9 @@ class LearnedQuirks:
         self._taught = TTLCache[str, bool](_MOST_TARGETS, _SECONDS, clock)  # they have lessons
         self._stated = TTLCache[str, Json](_MOST_TARGETS, _SECONDS, clock)
         self._served = TTLCache[str, ServedModel](_MOST_TARGETS, _SECONDS, clock)
-        # By provider: the running checks of an assumed wire, and those that showed nothing though
-        # the server was answering. Each value says whether the question was forbidden.
-        self.wire_checks: dict[str, asyncio.Task[bool]] = {}
-        self.unsure_of = TTLCache[str, bool](_MOST_TARGETS, _UNSURE_SECONDS, clock)
+        # By provider: the running checks of an assumed wire, and those that lately showed nothing.
+        self.wire_checks: dict[str, asyncio.Task[Unanswered | None]] = {}
+        self.unsure_of = TTLCache[str, Unanswered](_MOST_TARGETS, _UNSURE_SECONDS, clock)
 
     def of(self, target: Target, account: str, traits: Callable[[], Traits | None]) -> Json:
         """The quirks for one request. `traits` is called only if the target has any lesson."""

@@ -247,7 +247,11 @@ async def test_one_that_is_too_slow_to_say_is_asked_again_once_it_answers(local)
 
 @pytest.mark.parametrize(
     ("status", "fingerprint", "expected"),
-    [(504, "fp_ollama", "wire_unsettled"), (504, "fp_1", "Hi."), (403, "fp_ollama", "Hi.")],
+    [
+        *((status, "fp_ollama", "wire_unsettled") for status in (429, 504)),
+        *((status, "fp_ollama", "Hi.") for status in (403, 410)),
+        (504, "fp_1", "Hi."),
+    ],
 )
 async def test_one_that_never_says_is_known_by_its_reply(local, status, fingerprint, expected):
     server, gateway = await local({})
@@ -257,6 +261,36 @@ async def test_one_that_never_says_is_known_by_its_reply(local, status, fingerpr
     assert [await outcome(gateway, 9) for _ in range(2)] == [expected] * 2
     if expected == "Hi.":
         assert len(server.failing["/api/ps"]) == 97  # the second request asked nothing
+
+
+async def test_only_one_request_waits_for_a_question_that_times_out(local):
+    server, gateway = await local({})
+    server.failing["/api/ps"] = [HANG]
+    server.play(refusal(400, "No."), refusal(400, "No."), Turn("Cut."), Turn("Whole."))
+    assert [(await gateway.ask("m")).status for _ in range(2)] == [400, 400]
+    assert not server.questions
+    assert [await outcome(gateway, 9) for _ in range(2)] == ["wire_unsettled", "Whole."]
+
+
+async def test_a_cached_reply_does_not_show_that_the_server_is_answering(serve, tmp_path):
+    server = await Ollama(trained=8192).start()
+    config = {
+        "providers": {"p": {"base_url": f"{server.url}/v1"}},
+        "models": {"m": {"targets": ["p/m"], "cache": "1h"}},
+        "store": f"sqlite:{tmp_path / 'store.db'}",
+    }
+    try:
+        server.failing["/api/ps"] = [502] * 2
+        assert await outcome(await serve(**config), 9) == "Hello."
+        server.failing["/api/ps"] = [502] * 2
+        restarted = await serve(**config)
+        assert (await restarted.ask("m", messages=prompt_of(9))).headers["x-gateway-cache"] == "hit"
+        server.failing.clear()
+        server.play(Raw([{"data": [{"embedding": [0.5]}]}]))
+        async with restarted.post("/v1/embeddings", {"model": "m", "input": "a" * 27000}) as reply:
+            assert reply.status == 400 and "context length" in await reply.text()
+    finally:
+        await server.stop()
 
 
 async def test_its_list_of_models_shows_that_too(local):

@@ -97,6 +97,13 @@ def test_the_fast_path_of_messages_agrees_with_the_general_one(dialect, content,
     assert events_of(stream, dialect, "anthropic") == general
 
 
+def test_a_delta_of_messages_that_is_too_deep_to_parse_fails_the_reply():
+    stream = message_events([({"type": "text", "text": ""}, [])])
+    delta = b'{"x":%b,"type":"text_delta"}' % (b"[" * 100_000 + b"]" * 100_000)
+    stream.insert(2, b'data: {"type":"content_block_delta","index":0,"delta":%b}\n\n' % delta)
+    assert Run("anthropic").finish(*stream).error.message == "The provider sent invalid JSON."
+
+
 lines = st.builds(
     ollama_line,
     done=st.sampled_from([False] * 5 + [True]),

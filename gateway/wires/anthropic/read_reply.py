@@ -95,7 +95,7 @@ class MessagesReader(Reader):
         try:
             event = parse_plain_delta(source)
             block, delta = self._blocks[event.index], event.delta
-        except (ValueError, KeyError):
+        except (ValueError, KeyError, RecursionError):  # it skips any value to find the type
             return False
         if type(delta) is Text and block.kind == "text":
             self._say(delta.text, out)
