@@ -57,6 +57,11 @@ def dumps(value: Any) -> bytes:
         return bytes(_write_exactly(value, bytearray()))
 
 
+def as_json(value: Any) -> Any:
+    """A Struct as dicts and lists. msgspec knows no long decimal, so one becomes a float."""
+    return msgspec.to_builtins(value, enc_hook=float)
+
+
 def _digits(value: Any) -> orjson.Fragment:
     if type(value) is not LongDecimal:
         raise TypeError

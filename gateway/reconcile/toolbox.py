@@ -6,7 +6,7 @@ from bisect import bisect_left
 import msgspec
 
 from gateway.core.events import ToolKind
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, as_json
 from gateway.core.packed import Packed, pack
 from gateway.core.schema.walk import required_of
 
@@ -66,7 +66,7 @@ class Toolbox:
     def shrink(self) -> Packed:
         """Packs the tools until a call needs them, to save memory for each open stream."""
         if isinstance(self._contents, DeclaredTools):
-            self._contents = pack(msgspec.to_builtins(self._contents))
+            self._contents = pack(as_json(self._contents))
         return self._contents
 
     def find(self, name: str) -> Declared | None:

@@ -93,3 +93,20 @@ def test_it_stays_in_the_history_while_settings_and_schemas_get_floats(wire, dia
     prompt = read_prompt(READERS[dialect], parse_body(with_long(HISTORIES[dialect])))
     sent = dumps(translate(prompt, context_for(wire, dialect)).body)
     assert sent.count(LONG.encode()) == 1
+
+
+@pytest.mark.parametrize("dialect", ["openai-chat", "anthropic"])
+@pytest.mark.parametrize("state", [{"n": STAND_IN}, {"type": "odd_call", "n": STAND_IN}])
+def test_one_in_a_providers_state_does_not_fail_the_call_that_carries_it(dialect, state):
+    call = {"id": "a", "function": {"name": "now", "arguments": "{}"}, "extra_content": state}
+    reply = with_long(completion({"tool_calls": [call]}, "tool_calls"))
+    run = Run(dialect=dialect).finish(reply)
+    assert run.calls == [("now", {})] and b"gwCarry" in run.sent
+
+
+def test_one_that_is_left_in_a_schema_does_not_fail_a_stream():
+    schema = parse_body(with_long({"type": "object", "examples": [{"tool_calls": STAND_IN}]}))
+    run = Run(tools={"now": schema}).finish(
+        *frames("openai-chat", Turn("Hi.", calls=[("a", "now", {})]))
+    )
+    assert run.calls == [("now", {})]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 from cachetools import FIFOCache
 
-from gateway.core.jsontext import Json, dumps, loads, too_deep
+from gateway.core.jsontext import Json, as_json, dumps, loads, too_deep
 
 _FAMILY = "gwCarry"
 _PREFIX = _FAMILY + "1"
@@ -39,7 +39,7 @@ class Envelope(msgspec.Struct, omit_defaults=True):
 
 
 def pack(envelope: Envelope) -> str:
-    return _PREFIX + base64.b64encode(zlib.compress(dumps(msgspec.to_builtins(envelope)))).decode()
+    return _PREFIX + base64.b64encode(zlib.compress(dumps(as_json(envelope)))).decode()
 
 
 def pack_into_id(short_id: str, envelope: Envelope) -> str:

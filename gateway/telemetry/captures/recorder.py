@@ -1,11 +1,10 @@
 """Collects one attempt's reply, to be saved as a capture."""
 
-import msgspec
 from msgspec.structs import replace
 
 from gateway.core.errors import Fault, GatewayError
 from gateway.core.events import ClientEvent, Delta, WireSpecific
-from gateway.core.jsontext import dumps
+from gateway.core.jsontext import as_json, dumps
 from gateway.core.ledger import REPLY_REPAIRS, Check, Ledger, Loss
 from gateway.core.mask import Hide
 from gateway.memory.budget import Reservation
@@ -107,7 +106,7 @@ def render(capture: Capture, bodies: list[bytes], redact: Hide) -> bytes:
     for each, body in zip(filled, bodies, strict=True):
         clean = redact(without_split_keys(body, redact))
         each.set_body(clean if each.is_refusal else reply_without_prompt(clean))
-    return dumps(msgspec.to_builtins(replace(filled[-1], earlier=filled[:-1]))) + b"\n"
+    return dumps(as_json(replace(filled[-1], earlier=filled[:-1]))) + b"\n"
 
 
 def is_wanted(when: str, error: GatewayError | None, ledger: Ledger) -> bool:

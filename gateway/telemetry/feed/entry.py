@@ -3,11 +3,9 @@
 import time
 from collections.abc import Callable, Mapping
 
-import msgspec
-
 from gateway.core import prompt
 from gateway.core.errors import GatewayError
-from gateway.core.jsontext import Json, dumps
+from gateway.core.jsontext import Json, as_json, dumps
 from gateway.core.mask import Hide
 from gateway.telemetry.captures.format import Capture
 from gateway.telemetry.captures.recorder import Recorder
@@ -109,7 +107,7 @@ class Entry:
             for number, other in enumerate(self.trips, 1)
             if any(other.recorded is earlier for earlier in capture.earlier)
         ]
-        fields = hidden(msgspec.to_builtins(capture), self.hide)
+        fields = hidden(as_json(capture), self.hide)
         trip.calls = describe_calls(fields["outcome"]["calls"])
         trip.capture.add(dumps(fields))
         trip.capture.seal(_as_it_is)
@@ -147,7 +145,7 @@ class Entry:
             }
             for attempt, trip in zip(record.attempts, self.trips, strict=True)
         ]
-        request = {**self.request.head(), "stand_ins": msgspec.to_builtins(self.stand_ins)}
+        request = {**self.request.head(), "stand_ins": as_json(self.stand_ins)}
         heads = {"request": request, "reply": self.reply.head()}
         report: Json = hidden({"row": self._row(record), "attempts": attempts, **heads}, self.hide)
         return report

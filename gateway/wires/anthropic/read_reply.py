@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gateway.core.decimals import round_outside_calls
 from gateway.core.errors import broken_call
 from gateway.core.events import (
     CUT_REASONS,
@@ -194,7 +193,6 @@ class MessagesReader(Reader):
             opened.search = block
         elif kind == search.RESULT:
             self.budget.hold(len(dumps(block)))
-            round_outside_calls(block)
             use = self._searches.pop(string(block.get("tool_use_id")), {})
             out.append(search.read_blocks(use, block))
         elif kind == "image" and (source.get("data") or source.get("url")):

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from gateway.core.decimals import round_outside_calls
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import (
     CUT_REASONS,
@@ -248,7 +247,6 @@ class GeminiReader(Reader):
         elif others and self.same_wire:
             out.append(WireSpecific("part", without(part, "text"), content=True))
         elif signature and ("toolCall" in others or "toolResponse" in others):
-            round_outside_calls(part)
             out.append(State(without(part, "text")))
         else:
             self.made_progress = self.made_progress or bool(others)

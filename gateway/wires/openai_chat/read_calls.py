@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gateway.core.decimals import round_outside_calls
 from gateway.core.errors import bad_reply, broken_call
 from gateway.core.events import CallIndex, Fragment
 from gateway.core.fields import mapping, string
@@ -97,7 +96,6 @@ class ChatCalls:
         else:
             refuse_unknown_fields(call, _CALL_FIELDS)
         fragment.state = {key: call[key] for key in _CALL_STATE if call.get(key)} or None
-        round_outside_calls(fragment.state)
         fragment.id = fragment.id or string(call.get("call_id"))
         key, arguments = arguments_in(function, call)
         if key not in ("", "input" if fragment.freeform else "arguments"):

@@ -1,6 +1,5 @@
 """Collects the state that a Chat server wants back on its assistant message."""
 
-from gateway.core.decimals import round_outside_calls
 from gateway.core.fields import string
 from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import Json, dumps
@@ -84,5 +83,4 @@ class MessageState:
             state["reasoning_details"] = details
         if self._text and any(self._text):
             state["reasoning_content"] = "".join(self._text)
-        round_outside_calls(state)
         return state

@@ -10,7 +10,7 @@ import msgspec
 from gateway.core.errors import broken_call
 from gateway.core.events import ToolCall, ToolKind
 from gateway.core.fields import mapping, objects, string, without
-from gateway.core.jsontext import Json, embedded, is_object, loads, text_of
+from gateway.core.jsontext import Json, as_json, embedded, is_object, loads, text_of
 from gateway.core.prompt import BUILT_IN_NAMESPACE, Call, Result, Text, Tool
 from gateway.wires.openai_responses.ids import mint
 from gateway.wires.shared import fields
@@ -155,5 +155,5 @@ def write_call(call: ToolCall) -> Json:
         action = msgspec.convert(loads(call.arguments), known.form)
     except ValueError as error:  # half a character in the wrong place is no ValidationError
         raise broken_call(f"Tool call '{call.name}' does not fit that tool: {error}.") from None
-    item[known.field] = msgspec.to_builtins(action)
+    item[known.field] = as_json(action)
     return {"id": mint(known.id_prefix), "type": f"{call.kind}_call", **item}
