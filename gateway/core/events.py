@@ -55,6 +55,7 @@ class ReasoningDelta(Struct, gc=False):
     """The next piece of the model's reasoning."""
 
     text: str
+    written: bytes = b""  # the client's frame, if it also holds fields that came beside the text
 
 
 @final

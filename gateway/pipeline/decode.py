@@ -1,5 +1,8 @@
 """Turns a provider's bytes into events for the client: framing, the wire's reader, the stages."""
 
+from collections import defaultdict
+from functools import partial
+
 from gateway.core.errors import Fault, GatewayError, bad_reply, unsupported_output
 from gateway.core.events import (
     BrokenCall,
@@ -24,16 +27,17 @@ from gateway.core.events import (
 from gateway.core.jsontext import loads, strict_loads, too_deep
 from gateway.core.ledger import Check, Loss, Repair
 from gateway.core.prompt import AttemptContext
-from gateway.pipeline.estimate import BYTES_PER_TOKEN, utf8_size
+from gateway.pipeline.reasoning_limit import ReasoningLimit
 from gateway.pipeline.stages import Continuation, Stages
 from gateway.reconcile.carrier.stage import Slot
 from gateway.reconcile.reply.checks.lookback import Lookback
 from gateway.reconcile.reply.options import ReplyOptions
+from gateway.reconcile.reply.prose_check import ProseCheck
 from gateway.reconcile.reply.text_stages import calls_in_refusal
 from gateway.reconcile.toolbox import Toolbox
 from gateway.wires import WIRES
 from gateway.wires.errors.refusals import quoted_reply
-from gateway.wires.framing.framer import Framer
+from gateway.wires.framing.framer import Framer, whole_documents
 from gateway.wires.framing.sse import END_MARKER
 from gateway.wires.interface import Dialect
 from gateway.wires.reader import Progress, Saw
@@ -69,24 +73,28 @@ class ReplyDecoder:
         self.start: Start | None = None
         self.usage: Usage | None = None
         self.continuation: Continuation | None = None  # with `error`, if a re-ask should follow
+        self.skipped = b""  # a frame of reasoning that has left already, for the reader alone
 
         self._context = context
         self._ledger = context.ledger
         self._toolbox = toolbox
         self._dialect = dialect
-        self._slot = _slot_for(context, dialect, client_slot, options)
         self._options = options
         self._lookback = lookback
         self._earlier = earlier
         self._framer = Framer(options.event_bytes)
         self._reader = WIRES[context.wire].reader(context, options.stream)
-        self._choices: dict[int, Stages] = {}
-        self._stages = self._choice(0)
+        slot = _slot_for(context, dialect, client_slot, options)
+        self._choices: dict[int, Stages] = defaultdict(
+            partial(Stages, context, toolbox, dialect, slot, options, lookback, earlier)
+        )
+        self._stages = self._choices[0]
         self._awaits_content = options.stream  # the client streams, and has had none yet
-        self._may_end_early = bool(options.max_reasoning_tokens or options.review.stops)
+        most_tokens = options.max_reasoning_tokens
+        self._reasoning_limit = ReasoningLimit(most_tokens) if most_tokens else None
+        self._may_end_early = bool(most_tokens or options.review.stops)
         self._irregular = False  # a document took the slow path, so text may hold half characters
-        self._reasoned = 0
-        self._answered = False
+        self._read_one_plain = False  # the last bytes held one document, of a usual shape
         self._was_stopped = False  # the gateway ended the reply, and not its provider
         self._unfit_media = ""  # the type of some output that the client's dialect cannot hold
 
@@ -138,6 +146,8 @@ class ReplyDecoder:
         """The events that these bytes release. Afterwards, check `done` and `error`."""
         out: list[ClientEvent] = []
         try:
+            if self.skipped:
+                self._read_skipped()
             self._read(self._framer.feed(data), out)
             if self._may_end_early:
                 self._end_early(out)
@@ -151,6 +161,13 @@ class ReplyDecoder:
             self._awaits_content = False
             self._toolbox.shrink()
         return out
+
+    def check_for_repeats(self) -> ProseCheck | None:
+        """What a read like the last would have to pass, if that was one whole frame of reasoning."""
+        is_whole_event = self._read_one_plain and self._framer.streamed and not self._framer.held
+        if is_whole_event and not (self._reasoning_limit or self.nears_end or self.done):
+            return self._stages.reasoning_check()
+        return None
 
     def close(self, interruption: GatewayError | None = None) -> list[ClientEvent]:
         """Ends the body. An interruption is a failure, unless the reply was complete without it."""
@@ -245,7 +262,7 @@ class ReplyDecoder:
     def _read(self, documents: list[bytes], out: list[ClientEvent], last: bool = False) -> None:
         reader = self._reader
         events: list[ProviderEvent] = []
-        self.made_progress = False
+        self.made_progress, self._read_one_plain = False, len(documents) == 1
         try:
             for source in documents:
                 if reader.progress is _ENDED:
@@ -257,8 +274,13 @@ class ReplyDecoder:
         finally:
             self._run(_merged(events) if len(documents) > 1 and self._may_merge() else events, out)
 
+    def _read_skipped(self) -> None:
+        """A reader may have to keep the reasoning, to send it back with its signature."""
+        (source,), self.skipped = whole_documents(self.skipped), b""
+        self._reader.read_plain(source, [])
+
     def _read_document(self, source: bytes, events: list[ProviderEvent], last: bool) -> None:
-        reader = self._reader
+        reader, self._read_one_plain = self._reader, False
         try:
             document = strict_loads(source)
         except (ValueError, RecursionError):
@@ -335,28 +357,16 @@ class ReplyDecoder:
         elif not 0 <= choice.index < self._options.choices:
             raise bad_reply(f"The provider sent choice {choice.index}, which was not asked for.")
         else:
-            self._stages = self._choice(choice.index)
+            self._stages = self._choices[choice.index]
             out.append(choice)
-
-    def _choice(self, index: int) -> Stages:
-        if index not in self._choices:
-            self._choices[index] = Stages(
-                self._context,
-                self._toolbox,
-                self._dialect,
-                self._slot,
-                self._options,
-                self._lookback,
-                self._earlier,
-            )
-        return self._choices[index]
 
     def _end_early(self, out: list[ClientEvent]) -> None:
         """Stops reading a model of which no more is wanted."""
         reason: FinishReason
         if self._reader.progress is _ENDED:
             return
-        if tokens := self._reasoning_past_limit(out):
+        limit, holds_answer = self._reasoning_limit, self._stages.holds_answer
+        if limit and (tokens := limit.excess(out, self._reader.generated_tokens, holds_answer)):
             self._ledger.lose(Loss.REASONING_CUT)
             known = self.usage or Usage()
             self.usage = Usage(known.input, tokens, known.cache_read, known.cache_write, tokens)
@@ -369,19 +379,6 @@ class ReplyDecoder:
         self._reader.advance(Saw.END)
         for stages in self._choices.values():
             stages.note_finish(Finish(reason))
-
-    def _reasoning_past_limit(self, out: list[ClientEvent]) -> int:
-        """The tokens of reasoning so far, if they are too many and no answer has begun. Else 0."""
-        if not (limit := self._options.max_reasoning_tokens):
-            return 0
-        for event in out:
-            if type(event) is ReasoningDelta:
-                self._reasoned += utf8_size(event.text)
-            elif type(event) is TextDelta and not event.text.isspace():
-                self._answered = True
-        self._answered = self._answered or self._stages.calls.begun or self._stages.holds_answer
-        tokens = self._reader.generated_tokens or self._reasoned // BYTES_PER_TOKEN
-        return tokens if self._reasoned and not self._answered and tokens > limit else 0
 
     def _runs_past_stop_sequence(self) -> bool:
         stops = [stages.text.stops for stages in self._choices.values()]

@@ -106,8 +106,12 @@ class Stages:
 
     @property
     def holds_answer(self) -> bool:
-        """Whether text has come that waits for the checks of a JSON answer."""
-        return self._json is not None and self._json.has_begun
+        """Whether a call has begun, or text that waits for the checks of a JSON answer."""
+        return self.calls.begun or (self._json is not None and self._json.has_begun)
+
+    def reasoning_check(self) -> ProseCheck | None:
+        """All that more reasoning has to pass, if the last event was reasoning that left as it came."""
+        return self._passes if self._flowing is ReasoningDelta else None
 
     def feed(self, event: ProviderEvent, out: list[ClientEvent]) -> None:
         # More prose of the kind that is flowing concerns few stages, and metadata amid it none.

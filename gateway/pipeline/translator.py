@@ -30,6 +30,7 @@ from gateway.pipeline.encode import ReplyEncoder
 from gateway.pipeline.endings import Adapt, AskAgain, Complete, Failed, Tally
 from gateway.pipeline.estimate import BYTES_PER_TOKEN, estimate_tokens
 from gateway.pipeline.options import reply_options, review_rules
+from gateway.pipeline.repeats import Repeats
 from gateway.pipeline.stages import Continuation
 from gateway.reconcile.reply.checks.lookback import ConversationLookback, Lookback
 from gateway.reconcile.reply.options import ReplyOptions
@@ -108,6 +109,7 @@ class Translator:
         self._written: WrittenPrompt | None = None  # until the provider has accepted it
         self._replayed_state = False
         self._decoder: ReplyDecoder | None = None
+        self._repeats: Repeats | None = None  # while there may be some
         self._lookback: ConversationLookback | None = None  # if the reply may hold a call
         self._toolbox: Toolbox | None = None
         self._watcher: Watcher | None = None
@@ -170,6 +172,7 @@ class Translator:
         """Drops what the last attempt left, but for what a re-ask takes over."""
         self.state, self.has_tokens, self._last = WAITING, False, b""
         self._written = self._decoder = self._toolbox = self._lookback = self._watcher = None
+        self._repeats = None
         if not asks_again:
             self._continuation = self._earlier_watcher = None
 
@@ -216,6 +219,7 @@ class Translator:
             earlier,
         )
         self._toolbox, self._watcher = reading.toolbox, watcher
+        self._repeats = Repeats(self._decoder) if self._encoder.stream else None
         if watcher and self._earlier_watcher:
             watcher.continue_from(self._earlier_watcher)
         self._encoder.begin_attempt(context.budget, continues=earlier is not None)
@@ -226,7 +230,14 @@ class Translator:
         assert decoder is not None
         if self._watcher:
             self._watcher.add(data)
-        out = self._encode(decoder, decoder.feed(data), len(data))
+        repeats = self._repeats
+        if repeats and repeats.is_on and (events := repeats.take(data)):
+            out = self._encode(decoder, events, len(data))
+        else:
+            events = decoder.feed(data)
+            out = self._encode(decoder, events, len(data))
+            if repeats and events and not repeats.learn(data, events, out):
+                self._repeats = None
         if self.state is GENERATING and not (decoder.nears_end or decoder.done):
             return out
         self.has_tokens = decoder.generating
@@ -358,7 +369,8 @@ class Translator:
             start = decoder.start
             own_id = start.id if start and start.raw is not None else ""
             return Complete(last=last, tally=tally, provider_id=own_id)
-        self._continuation, self._decoder = decoder.continuation or self._continuation, None
+        self._continuation = decoder.continuation or self._continuation
+        self._decoder = self._repeats = None
         if self._continuation is None:
             self._encoder.drop_held()
         elif self._watcher:

@@ -9,6 +9,7 @@ import contextlib
 import json
 import math
 import random
+import re
 import tempfile
 import zlib
 from functools import partial
@@ -90,7 +91,7 @@ def readers(data):
 
 def plain_chunks(data):
     """The first byte chooses the wire and the dialect. A reader's two paths must agree."""
-    choice, reads = int.from_bytes(data[:1]), data[1:].splitlines(True)
+    choice, reads = int.from_bytes(data[:1]), re.split(rb"(?<=\n)(?!\n)", data[1:])
     wire, dialect = (
         ("openai-chat", "anthropic", "ollama")[choice // 5 % 3],
         EVERY_DIALECT[choice % 5],

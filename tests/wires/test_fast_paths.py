@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.pipeline.repeats import Repeats
 from gateway.reconcile.reply.text_stages import TextStages
 from gateway.wires.anthropic.read_reply import MessagesReader
 from gateway.wires.ollama.read_reply import OllamaReader
 from gateway.wires.openai_chat.read_reply import ChatReader
-from gateway.wires.openai_chat.reasoning_details import Details
 from gateway.wires.transcripts import transcribe
 from tests.bench import shapes
 from tests.support.offline_pipeline import Run
@@ -52,6 +52,7 @@ ENDS = [
 ]
 
 
+@mock.patch.object(Repeats, "learn", lambda *_: False)  # it joins events; see test_repeats.py
 def events_of(stream, dialect, wire="openai-chat"):
     run = Run(wire, dialect).finish(*stream)
     calls_have_random_ids = [event for event in run.events if not hasattr(event, "arguments")]
@@ -132,16 +133,6 @@ def test_a_longer_stream_of_another_wire_takes_the_general_path_no_more_often(wi
         return read.call_count
 
     assert general_reads(20) == general_reads(2)
-
-
-@given(st.lists(st.tuples(details, st.integers(1, 3)), max_size=6))
-def test_details_join_alike_whether_or_not_a_piece_is_like_the_last(runs):
-    quick, general = Details(), Details()
-    for piece, times in runs:
-        for _ in range(times):
-            quick.add(piece)
-            general._merge(piece)
-    assert quick.joined() == general.joined()
 
 
 @pytest.mark.parametrize("shape", [shapes.openai, shapes.openrouter, shapes.vllm, shapes.ollama_v1])

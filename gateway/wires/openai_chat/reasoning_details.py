@@ -5,7 +5,6 @@ from gateway.core.held_bytes import HeldBytes
 from gateway.core.jsontext import Json, dumps
 
 _GROWING = ("text", "summary", "signature")
-_PIECE_BYTES = 64  # about what one held string costs
 
 
 class Details:
@@ -13,22 +12,8 @@ class Details:
 
     def __init__(self) -> None:
         self._entries: list[tuple[Json, dict[str, list[str]]]] = []
-        self._latest: Json = {}  # the last piece, if another like it would only add its text
 
-    def add(self, piece: Json) -> int:
-        """Returns about how many more bytes it now holds."""
-        text, latest = piece.get("text"), self._latest
-        if latest and type(text) is str:
-            latest["text"] = text
-            if piece == latest:
-                self._entries[-1][1]["text"].append(text)
-                return len(text) + _PIECE_BYTES
-        self._merge(piece)
-        is_only_text = not any(map(piece.get, ("summary", "signature"))) and "data" not in piece
-        self._latest = dict(piece) if is_only_text and text and type(text) is str else {}
-        return len(dumps(piece))
-
-    def _merge(self, piece: Json) -> None:
+    def add(self, piece: Json) -> None:
         if not self._continues(piece):
             self._entries.append(({}, {}))
         fields, texts = self._entries[-1]
@@ -70,7 +55,8 @@ class MessageState:
 
     def add_reasoning(self, thought: str, details: list[Json]) -> None:
         for piece in details:
-            self._budget.hold(self._details.add(piece))
+            self._budget.hold(len(dumps(piece)))
+            self._details.add(piece)
         if self._text is not None:
             self._budget.hold(len(thought))
             self._text.append(thought)

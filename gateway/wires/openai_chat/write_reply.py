@@ -79,21 +79,12 @@ class ChatWriter(Writer):
             return self.write([prose])
         if type(prose) is TextDelta:
             return self._text(prose)
+        if prose.written:
+            return prose.written
         delta = dict.fromkeys(self._reasoning_names, prose.text)
         return _CHUNK % (self._prefix, self._choice, dumps(delta))
 
     def write(self, events: list[ClientEvent]) -> bytes:
-        if len(events) == 2 and self._calls and not self._extras:
-            thought, beside = events  # as from OpenRouter, with `reasoning_details`
-            if (
-                type(thought) is ReasoningDelta
-                and type(beside) is WireSpecific
-                and beside.kind == "delta"
-            ):
-                delta: Json = dict.fromkeys(self._reasoning_names, thought.text)
-                for name, value in beside.data.items():
-                    delta[name] = self._indexed(name, value)
-                return _CHUNK % (self._prefix, self._choice, dumps(delta))
         out = self._out = []
         for event in events:
             if not self._prefix:
