@@ -165,9 +165,10 @@ class ReplyDecoder:
     def check_for_repeats(self) -> ProseCheck | None:
         """What a read like the last would have to pass, if that was one whole frame of reasoning."""
         is_whole_event = self._read_one_plain and self._framer.streamed and not self._framer.held
-        if is_whole_event and not (self._reasoning_limit or self.nears_end or self.done):
-            return self._stages.reasoning_check()
-        return None
+        if not is_whole_event or self._reasoning_limit or self.nears_end or self.done:
+            return None
+        check = self._stages.reasoning_check()
+        return check if check and self._reader.joins_reasoning() else None
 
     def close(self, interruption: GatewayError | None = None) -> list[ClientEvent]:
         """Ends the body. An interruption is a failure, unless the reply was complete without it."""

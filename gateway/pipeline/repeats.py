@@ -4,6 +4,8 @@ Most servers repeat every byte of a frame but its token. Such a frame needs no p
 but the one that watches prose. The reader gets the words later, in one frame.
 """
 
+import re
+
 from msgspec.json import Decoder
 
 from gateway.core.events import ClientEvent, ReasoningDelta
@@ -13,6 +15,8 @@ from gateway.reconcile.reply.prose_check import ProseCheck, any_prose
 
 _MOST_UNREAD = 2**11  # characters that the reader has not had, which count against no limit
 _MOST_MISSES = 16  # in a row: the reasoning is over, or its server pads each frame
+_LONGEST_WORDS = 2 + 12 * _MOST_UNREAD  # in bytes, if each character is two escapes
+_FRAME_START = re.compile(rb"^data: ?\{", re.MULTILINE)
 _QUOTE = ord('"')
 _parse_string = Decoder(str).decode
 
@@ -22,9 +26,10 @@ Form = list[bytes]  # the bytes around each place where the words stand, as a JS
 class Repeats:
     """Learns the form of one attempt's reads, and takes those that have it."""
 
-    def __init__(self, decoder: ReplyDecoder) -> None:
+    def __init__(self, decoder: ReplyDecoder, event_bytes: int) -> None:
         self.is_on = False
         self._decoder = decoder
+        self._event_bytes = event_bytes
         self._passes: ProseCheck = any_prose
         self._read: Form = []
         self._reply: Form = []  # only if the client gets more than the words
@@ -42,13 +47,20 @@ class Repeats:
         first, passes = events[0], self._decoder.check_for_repeats()
         if passes and type(first) is ReasoningDelta:
             words = dumps(first.text)
-            read, reply = data.split(words), out.split(words) if len(events) > 1 else []
-            is_same = read == self._read and reply == self._reply and words != self._learnt_from
-            self.is_on = is_same and len(read) > 1
+            read = data.split(words)
+            reply = out.split(words) if len(events) > 1 else []
+            is_repeat = read == self._read and reply == self._reply and words != self._learnt_from
             self._read, self._reply, self._form_size = read, reply, sum(map(len, read))
             self._passes, self._learnt_from = passes, words
+            self.is_on = is_repeat and self._needs_no_framer()
         self._misses = 0 if self.is_on else self._misses + 1
         return self._misses < _MOST_MISSES
+
+    def _needs_no_framer(self) -> bool:
+        """Whether any read that `take` accepts is a frame from its start, and within the limit."""
+        places = len(self._read) - 1
+        fits = self._form_size + places * _LONGEST_WORDS <= self._event_bytes
+        return places > 0 and fits and _FRAME_START.search(self._read[0]) is not None
 
     def take(self, data: bytes) -> list[ClientEvent]:
         """The events of a read that has the form. With none, the decoder must be fed the read."""

@@ -219,7 +219,8 @@ class Translator:
             earlier,
         )
         self._toolbox, self._watcher = reading.toolbox, watcher
-        self._repeats = Repeats(self._decoder) if self._encoder.stream else None
+        if self._encoder.stream:
+            self._repeats = Repeats(self._decoder, reading.options.event_bytes)
         if watcher and self._earlier_watcher:
             watcher.continue_from(self._earlier_watcher)
         self._encoder.begin_attempt(context.budget, continues=earlier is not None)

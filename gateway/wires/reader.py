@@ -90,6 +90,10 @@ class Reader(ABC):
         """
         return False
 
+    def joins_reasoning(self) -> bool:
+        """Whether more frames like the last would have the effect of one with all their words."""
+        return True
+
     @abstractmethod
     def read(self, document: Json, source: bytes, out: list[ProviderEvent]) -> None: ...
 

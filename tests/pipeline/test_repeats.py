@@ -97,6 +97,33 @@ def test_what_is_not_one_string_in_the_place_of_the_words_is_read_as_ever(odd):
     assert outcome(reads) == general_outcome(reads)
 
 
+def test_the_end_of_a_frame_is_not_taken_for_a_frame():
+    halves = [chunk(reasoning=word).partition(b'"reasoning"') for word in "abcd"]
+    reads = [read for start, name, rest in halves for read in (start, name + rest)]
+    reads += [reads[-1].replace(b'"d"', b'"e"'), *ENDING]
+    assert outcome(reads) == general_outcome(reads)
+
+
+@pytest.mark.parametrize(
+    "details",
+    [
+        lambda text: [{"text": text, "index": 0, "signature": "c2ln"}],
+        lambda text: [{"data": text, "index": 0}],
+        lambda text: [{"text": text, "index": 0}, {"data": "c2ln", "index": 1}],
+    ],
+)
+def test_details_that_are_entries_of_their_own_are_not_joined(details):
+    said = [chunk(reasoning=word, reasoning_details=details(word)) for word in "abcdefg"]
+    run = Run().finish(*said, *ENDING)
+    (state,) = EnvelopeReader().open(split_id(run.ids[0])[1]).before
+    assert state["reasoning_details"] == [entry for word in "abcdefg" for entry in details(word)]
+
+
+def test_a_frame_past_the_limit_on_one_event_is_refused():
+    said = [chunk(reasoning=word) for word in (*"abcd", "x" * 2000)]
+    assert Run(event_bytes=1000).finish(*said, *ENDING).error.fault is Fault.LIMIT
+
+
 def test_words_that_are_a_fields_name_teach_no_form():
     said = [chunk(reasoning=word) for word in ("a", "b ", "reasoning", "reasoning")]
     run = Run().finish(*said, chunk(content="content"), *ENDING)

@@ -126,6 +126,10 @@ class ChatReader(Reader):
             if self.same_wire:
                 out.append(WireSpecific("delta", {"reasoning_details": details}))
 
+    def joins_reasoning(self) -> bool:
+        state = self._states.get(self._choice)
+        return state is None or state.details.are_growing()
+
     def _mirror_reasoning(self, out: list[ProviderEvent]) -> None:
         """A client of this wire gets the reasoning under the provider's name for it too."""
         if self.same_wire and "reasoning" not in self._extras:

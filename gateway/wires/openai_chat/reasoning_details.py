@@ -32,6 +32,10 @@ class Details:
         same = all(piece.get(name) == fields.get(name) for name in ("type", "index"))
         return same and not (signed and string(piece.get("text")))
 
+    def are_growing(self) -> bool:
+        """False if the last entry is one piece, as when each piece comes signed."""
+        return not self._entries or any(len(pieces) > 1 for pieces in self._entries[-1][1].values())
+
     def joined(self) -> list[Json]:
         return [
             {**fields, **{name: "".join(pieces) for name, pieces in texts.items()}}
@@ -44,7 +48,7 @@ class MessageState:
 
     def __init__(self, keeps_text: bool, budget: HeldBytes) -> None:
         self._budget = budget
-        self._details = Details()
+        self.details = Details()
         self._fields: Json = {}
         self._text: list[str] | None = [] if keeps_text else None
 
@@ -56,14 +60,14 @@ class MessageState:
     def add_reasoning(self, thought: str, details: list[Json]) -> None:
         for piece in details:
             self._budget.hold(len(dumps(piece)))
-            self._details.add(piece)
+            self.details.add(piece)
         if self._text is not None:
             self._budget.hold(len(thought))
             self._text.append(thought)
 
     def collected(self) -> Json:
         state = dict(self._fields)
-        details = self._details.joined()
+        details = self.details.joined()
         # Plain text in the details is a copy of the reasoning, and no server checks for it.
         if any(entry.get("signature") or entry.get("data") for entry in details):
             state["reasoning_details"] = details
