@@ -42,7 +42,7 @@ class Repeats:
         """Takes a read that the decoder was fed, and what it gave. Returns False to give up.
 
         A form counts once two reads with different words have had it, as one read's words could
-        also be a field's name or another field's value.
+        also be another field's value.
         """
         first, passes = events[0], self._decoder.check_for_repeats()
         if passes and type(first) is ReasoningDelta:
@@ -52,7 +52,8 @@ class Repeats:
             is_repeat = read == self._read and reply == self._reply and words != self._learnt_from
             self._read, self._reply, self._form_size = read, reply, sum(map(len, read))
             self._passes, self._learnt_from = passes, words
-            self.is_on = is_repeat and self._needs_no_framer()
+            is_a_name = any(rest.lstrip().startswith(b":") for rest in read)
+            self.is_on = is_repeat and not is_a_name and self._needs_no_framer()
         self._misses = 0 if self.is_on else self._misses + 1
         return self._misses < _MOST_MISSES
 

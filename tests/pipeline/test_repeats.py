@@ -125,9 +125,17 @@ def test_a_frame_past_the_limit_on_one_event_is_refused():
 
 
 def test_words_that_are_a_fields_name_teach_no_form():
-    said = [chunk(reasoning=word) for word in ("a", "b ", "reasoning", "reasoning")]
-    run = Run().finish(*said, chunk(content="content"), *ENDING)
-    assert run.text == "content"
+    names = ("reasoning", "reasoning_content", "content")
+    said = [chunk(reasoning="a"), chunk(reasoning="b"), *(chunk(**{n: n}) for n in names)]
+    assert Run().finish(*said, *ENDING).text == "content"
+
+
+def test_words_that_are_another_fields_value_teach_no_form():
+    said = [chunk(role="assistant", reasoning=word) for word in ("<", "a", *["assistant"] * 3)]
+    reads = [*said, chunk(role="user", reasoning="user"), *ENDING]
+    with mock.patch.object(Repeats, "take", autospec=True, side_effect=Repeats.take) as take:
+        Run().finish(*reads)
+    take.assert_not_called()
 
 
 def test_reasoning_that_is_kept_still_counts_against_the_limit():
