@@ -42,6 +42,7 @@ from gateway.wires.shared.reply_values import (
     unwrapped,
 )
 
+_CHUNK = "chat.completion.chunk"
 _CHUNK_FIELDS = {"id", "object", "created", "model", "choices", "usage", "obfuscation", "p"}
 _CONSTANT_FIELDS = ("created", "system_fingerprint", "service_tier", "provider")
 _CHOICE_FIELDS = {"index", "delta", "message", "finish_reason"}
@@ -85,25 +86,23 @@ class ChatReader(Reader):
         except ValueError:
             return False
         delta = chunk.choices[0].delta
-        if delta.role and chunk.id != self._first_id:  # it may begin a second reply
+        if (text := delta.content) and delta == PlainDelta(text):  # so the client can have a copy
+            self._streamed.add("content")
+            if self._copies and chunk.object == _CHUNK and _LINE_FEED not in source:
+                out.append(TextDelta(text, b"data: %b\n\n" % source))
+            else:
+                out.append(TextDelta(text))
+        elif delta.role and chunk.id != self._first_id:  # it may begin a second reply
             return False
-        if delta.reasoning_content or delta.reasoning:
-            if delta.content or delta.tool_calls:
+        elif delta.reasoning_content or delta.reasoning:
+            if text or delta.tool_calls:
                 return False
             self._read_plain_reasoning(delta, out)
-        elif delta.reasoning_details or bool(delta.content) == bool(delta.tool_calls):
+        elif delta.reasoning_details or bool(text) == bool(delta.tool_calls):
             return False
-        elif delta.content:
+        elif text:
             self._streamed.add("content")
-            is_fit_to_copy = (
-                self._copies
-                and delta == PlainDelta(delta.content)
-                and chunk.object == "chat.completion.chunk"
-                and _LINE_FEED not in source
-            )
-            out.append(
-                TextDelta(delta.content, b"data: %b\n\n" % source if is_fit_to_copy else b"")
-            )
+            out.append(TextDelta(text))
         elif delta.tool_calls:
             self._streamed.add("tool_calls")
             self._read_calls(delta.tool_calls, out)
